@@ -1,0 +1,3 @@
+from lineo.cli import main
+
+main(prog_name="lineo")

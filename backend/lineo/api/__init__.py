@@ -1,0 +1,40 @@
+"""The openEO API: one blueprint for each resource. They translate HTTP, and leave the work to others."""
+
+from flask import Flask, Response, request
+
+from lineo.api import accounts, collections, discovery, errors, jobs, processing, results
+from lineo.api.context import Services, authenticate
+from lineo.auth.accounts import Accounts
+from lineo.auth.signing import Links
+from lineo.catalog.folders import Catalog
+from lineo.jobs.bells import Bells
+from lineo.jobs.desk import Desk
+from lineo.store.home import Home
+
+MAX_BODY_BYTES = 32 * 2**20
+
+
+def create_app(home: Home, catalog: Catalog, bells: Bells, link_lifetime: int) -> Flask:
+    app = Flask(__name__, static_folder=None)
+    app.config["MAX_CONTENT_LENGTH"] = MAX_BODY_BYTES
+    app.json.sort_keys = False  # type: ignore[attr-defined]
+    app.url_map.strict_slashes = False  # clients do not follow redirects
+    links = Links(home.signing_key(), link_lifetime)
+    app.extensions["lineo"] = Services(home, catalog, Accounts(home.database), Desk(home, bells), links)
+    for resource in discovery, accounts, collections, processing, jobs, results, errors:
+        app.register_blueprint(resource.blueprint)
+    app.before_request(authenticate)
+    app.after_request(_allow_browsers)
+    return app
+
+
+def _allow_browsers(response: Response) -> Response:
+    """Any page may call the API. That is safe because a token, and never a cookie, lets a caller in."""
+    response.headers["Access-Control-Allow-Origin"] = "*"
+    response.headers["Access-Control-Expose-Headers"] = "Link, Location, OpenEO-Costs, OpenEO-Identifier"
+    response.headers["X-Content-Type-Options"] = "nosniff"
+    if request.method == "OPTIONS" and response.status_code == 200:
+        response.status_code = 204
+        response.headers["Access-Control-Allow-Methods"] = response.headers["Allow"]
+        response.headers["Access-Control-Allow-Headers"] = "Authorization, Content-Type, Range"
+    return response

@@ -1,0 +1,41 @@
+"""Logging in."""
+
+import base64
+from typing import Any
+
+from flask import Blueprint, g, request
+
+from lineo.api.context import public, services
+from lineo_processes.errors import OpenEOError
+
+blueprint = Blueprint("accounts", __name__)
+
+
+@blueprint.get("/credentials/basic")
+@public
+def log_in() -> tuple[dict[str, Any], dict[str, str]]:
+    scheme, _, encoded = request.headers.get("Authorization", "").partition(" ")
+    if not scheme:
+        raise OpenEOError("AuthenticationRequired", "Send a user name and password, with HTTP Basic.")
+    if scheme.lower() != "basic":
+        raise OpenEOError("AuthenticationSchemeInvalid", "Send a user name and password, with HTTP Basic.")
+    return {"access_token": services().accounts.log_in(*_credentials(encoded))}, {"Cache-Control": "no-store"}
+
+
+def _credentials(encoded: str) -> tuple[str, str]:
+    """Browsers and curl send UTF-8, but the Python client sends Latin-1, which Werkzeug would drop."""
+    try:
+        raw = base64.b64decode(encoded)
+    except ValueError:
+        raise OpenEOError("CredentialsInvalid", "The credentials are not in Base64.") from None
+    try:
+        text = raw.decode()
+    except UnicodeDecodeError:
+        text = raw.decode("latin-1")
+    name, _, password = text.partition(":")
+    return name, password
+
+
+@blueprint.get("/me")
+def me() -> dict[str, Any]:
+    return {"user_id": g.user}

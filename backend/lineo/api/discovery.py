@@ -1,0 +1,86 @@
+"""What this back-end is and what it can do."""
+
+import re
+from collections import defaultdict
+from typing import Any
+
+import pystac
+from flask import Blueprint, current_app, request, url_for
+
+from lineo import __version__, formats
+from lineo.api.context import public
+from lineo_processes.families import PROCESSES
+
+blueprint = Blueprint("discovery", __name__)
+
+API_VERSION = "1.3.0"
+_CONFORMANCE = [f"https://api.openeo.org/{API_VERSION}"]
+# The root and the version list are not endpoints by the API's rule, and signed links are not part of it.
+_UNLISTED = ("discovery.capabilities", "discovery.versions", "results.download")
+
+
+@blueprint.get("/.well-known/openeo")
+@public
+def versions() -> dict[str, Any]:
+    return {"versions": [{"url": request.url_root, "api_version": API_VERSION, "production": True}]}
+
+
+@blueprint.get("/")
+@public
+def capabilities() -> dict[str, Any]:
+    links = {
+        "self": ".capabilities",
+        "data": "collections.list_collections",
+        "conformance": ".conformance",
+        "version-history": ".versions",
+    }
+    return {
+        "api_version": API_VERSION,
+        "backend_version": __version__,
+        "stac_version": pystac.get_stac_version(),
+        "type": "Catalog",
+        "id": "lineo",
+        "title": "Lineo",
+        "description": "An openEO back-end on local files, with a W3C PROV record of every job.",
+        "production": True,
+        "conformsTo": _CONFORMANCE,
+        "endpoints": _endpoints(),
+        "links": [
+            {"rel": rel, "href": url_for(view, _external=True), "type": "application/json"}
+            for rel, view in links.items()
+        ],
+    }
+
+
+def _endpoints() -> list[dict[str, Any]]:
+    methods: dict[str, set[str]] = defaultdict(set)
+    for rule in current_app.url_map.iter_rules():
+        if rule.endpoint not in _UNLISTED:
+            methods[re.sub(r"<(\w+)>", r"{\1}", rule.rule)] |= (rule.methods or set()) - {"HEAD", "OPTIONS"}
+    return [{"path": path, "methods": sorted(each)} for path, each in sorted(methods.items())]
+
+
+@blueprint.get("/conformance")
+@public
+def conformance() -> dict[str, Any]:
+    return {"conformsTo": _CONFORMANCE}
+
+
+@blueprint.get("/processes")
+@public
+def processes() -> dict[str, Any]:
+    return {
+        "version": "2.0.0-rc.2",
+        "processes": [PROCESSES[name].definition for name in sorted(PROCESSES)],
+        "links": [],
+    }
+
+
+@blueprint.get("/file_formats")
+@public
+def file_formats() -> dict[str, Any]:
+    output = {
+        each.name: {"title": each.title, "gis_data_types": each.gis_data_types, "parameters": formats.OPTIONS}
+        for each in formats.FORMATS
+    }
+    return {"input": {}, "output": output}

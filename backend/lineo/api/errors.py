@@ -1,0 +1,60 @@
+"""Every failure leaves as an openEO error."""
+
+import logging
+from typing import Any
+
+from flask import Blueprint, request
+from werkzeug.exceptions import HTTPException
+
+from lineo_processes.errors import OpenEOError
+
+logger = logging.getLogger(__name__)
+blueprint = Blueprint("errors", __name__)
+
+# From the API's list of errors. All others, those of processes included, are the caller's fault: 400.
+STATUS = {
+    "AuthenticationRequired": 401,
+    "AuthenticationSchemeInvalid": 403,
+    "CredentialsInvalid": 403,
+    "PermissionsInsufficient": 403,
+    "TokenInvalid": 403,
+    "CollectionNotFound": 404,
+    "FileNotFound": 404,
+    "JobNotFound": 404,
+    "NotFound": 404,
+    "RequestTimeout": 408,
+    "ResultLinkExpired": 410,
+    "Internal": 500,
+    "StorageFailure": 500,
+    "FeatureUnsupported": 501,
+}
+
+
+def described(error: OpenEOError) -> dict[str, Any]:
+    return {"code": error.code, "message": str(error)}
+
+
+@blueprint.app_errorhandler(OpenEOError)
+def _refused(error: OpenEOError) -> tuple[dict[str, Any], int]:
+    return described(error), STATUS.get(error.code, 400)
+
+
+@blueprint.app_errorhandler(HTTPException)
+def _not_routed(error: HTTPException) -> tuple[dict[str, Any], int, list[tuple[str, str]]]:
+    known = {
+        404: ("NotFound", f"There is nothing at {request.path}."),
+        405: ("FeatureUnsupported", f"{request.method} {request.path} is not supported."),
+        413: (
+            "FileSizeExceeded",
+            f"The request's body is larger than the limit of {request.max_content_length:,} bytes.",
+        ),
+    }
+    code, message = known.get(error.code or 0, (error.name.replace(" ", ""), error.description))
+    headers = [(name, value) for name, value in error.get_headers() if name != "Content-Type"]
+    return {"code": code, "message": message}, STATUS.get(code, error.code or 400), headers
+
+
+@blueprint.app_errorhandler(Exception)
+def _broken(error: Exception) -> tuple[dict[str, Any], int]:
+    logger.error("%s %s failed", request.method, request.path, exc_info=error)
+    return {"code": "Internal", "message": "Lineo has a fault. The server's log has the details."}, 500

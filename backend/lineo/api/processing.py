@@ -1,0 +1,78 @@
+"""Validation and synchronous requests."""
+
+import os
+import tempfile
+import time
+import zipfile
+from pathlib import Path
+from typing import IO, Any
+
+from flask import Blueprint, Response, jsonify, send_file
+
+from lineo import provenance
+from lineo.api.context import body, services, submit
+from lineo.api.errors import STATUS, described
+from lineo.api.results import provenance_links, stored_document
+from lineo.engine.validate import validate
+from lineo.jobs.job import ACTIVE, SYNC, Job
+from lineo.stac.results import COLLECTION
+from lineo_processes.errors import OpenEOError
+
+blueprint = Blueprint("processing", __name__)
+
+_PATIENCE_SECONDS = 30 * 60  # as long as the Python client waits
+
+
+@blueprint.post("/validation")
+def validation() -> dict[str, Any]:
+    return {"errors": [described(error) for error in validate(body(), services().catalog)]}
+
+
+@blueprint.post("/result")
+def result() -> Response:
+    desk = services().desk
+    desk.forget_requests(before=time.time() - services().links.lifetime)
+    job = submit(SYNC)
+    desk.start(job)
+    job = desk.wait(job, _PATIENCE_SECONDS)
+    if job.status in ACTIVE:
+        desk.delete(job)
+        raise OpenEOError("RequestTimeout", "The request took more than 30 minutes. Use a batch job.")
+    if job.error:
+        response = jsonify(code=job.error["code"], message=job.error["message"])
+        response.status_code = STATUS.get(job.error["code"], 400)
+    else:
+        response = _hand_over(job)
+    for link in provenance_links(job)[:1]:
+        response.headers["Link"] = '<{href}>; rel="{rel}"; type="{type}"'.format(**link)
+    return response
+
+
+def _hand_over(job: Job) -> Response:
+    """Send the files, in a zip if there are several. Only the provenance is kept."""
+    folder = services().home.results(job.id, job.attempt)
+    assets = stored_document(job, COLLECTION)["assets"]
+    if len(assets) == 1:
+        [(name, asset)] = assets.items()
+        stream, media_type = (folder / name).open("rb"), asset["type"]
+    else:
+        name, stream, media_type = (
+            "openEO.zip",
+            _zipped([folder / name for name in assets]),
+            "application/zip",
+        )
+    for path in folder.iterdir():
+        if path.name != provenance.DOCUMENT:
+            path.unlink()
+    response = send_file(stream, media_type, download_name=name)
+    response.content_length = os.fstat(stream.fileno()).st_size
+    return response
+
+
+def _zipped(paths: list[Path]) -> IO[bytes]:
+    stream = tempfile.TemporaryFile(dir=paths[0].parent)  # noqa: SIM115 - the response closes it
+    with zipfile.ZipFile(stream, "w") as archive:
+        for path in paths:
+            archive.write(path, path.name)
+    stream.seek(0)
+    return stream

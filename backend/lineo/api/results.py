@@ -1,0 +1,93 @@
+"""A job's results, and the signed links to them.
+
+The STAC on disk has relative links. Each is replaced by a signed URL as a document goes out.
+"""
+
+import json
+from typing import Any
+
+from flask import Blueprint, Response, jsonify, request, send_from_directory, url_for
+
+from lineo import provenance
+from lineo.api.context import own_job, public, services, timestamp
+from lineo.jobs.job import ENDED, Job
+from lineo.provenance.files import picture
+from lineo.stac.results import COLLECTION, ITEM_ENDING, provenance_assets
+from lineo_processes.errors import OpenEOError
+
+blueprint = Blueprint("results", __name__)
+
+
+@blueprint.get("/jobs/<job_id>/results")
+def list_results(job_id: str) -> tuple[dict[str, Any], int, dict[str, str]]:
+    job = own_job(job_id)
+    if job.error:
+        return {"id": job.id, "level": "error", **job.error, "links": provenance_links(job)}, 424, {}
+    if job.status == "canceled":
+        raise OpenEOError("JobNotFinished", "The job was canceled. Its description links its provenance.")
+    if job.status == "created":
+        raise OpenEOError("JobNotStarted", "The job has not been started.")
+    if job.status != "finished":
+        raise OpenEOError("JobNotFinished", f"The job is still {job.status}.")
+    return _signed_document(job, COLLECTION, services().links.expiry()), 200, {"OpenEO-Costs": "0"}
+
+
+@blueprint.get("/results/<job_id>/<name>")
+@public
+def download(job_id: str, name: str) -> Response:
+    job = services().desk.for_link(job_id)
+    if job is None:
+        raise OpenEOError("JobNotFound", f"There is no job '{job_id}'.")
+    services().links.check(job.id, job.attempt, name, request.args)
+    folder = services().home.results(job.id, job.attempt)
+    if name == COLLECTION or name.endswith(ITEM_ENDING):
+        # Its links end when it does, or a link could be used to get itself renewed for ever.
+        response = jsonify(_signed_document(job, name, int(request.args["expires"])))
+        response.mimetype = "application/json" if name == COLLECTION else "application/geo+json"
+        response.make_conditional(request, accept_ranges=True, complete_length=response.content_length)
+        return response
+    if name == provenance.PICTURE:
+        picture(folder)
+    media_type = provenance.MEDIA_TYPES.get(name) or stored_document(job, COLLECTION)["assets"][name]["type"]
+    response = send_from_directory(folder, name, mimetype=media_type)
+    response.headers["Content-Security-Policy"] = "default-src 'none'; sandbox"
+    return response
+
+
+def provenance_links(job: Job) -> list[dict[str, str]]:
+    if (
+        job.status not in ENDED
+        or not (services().home.results(job.id, job.attempt) / provenance.DOCUMENT).exists()
+    ):
+        return []
+    expires = services().links.expiry()
+    return [
+        {"rel": provenance.RELATION, "href": _signed(job, name, expires), "type": media_type}
+        for name, media_type in provenance.MEDIA_TYPES.items()
+    ]
+
+
+def stored_document(job: Job, name: str) -> dict[str, Any]:
+    return json.loads((services().home.results(job.id, job.attempt) / name).read_bytes())
+
+
+def _signed(job: Job, name: str, expires: int) -> str:
+    query: dict[str, Any] = services().links.query(job.id, job.attempt, name, expires)
+    return url_for("results.download", job_id=job.id, name=name, _external=True, **query)
+
+
+def _signed_document(job: Job, name: str, expires: int) -> dict[str, Any]:
+    document = stored_document(job, name)
+    own = {"href": name, "type": "application/json" if name == COLLECTION else "application/geo+json"}
+    document["links"].append({"rel": "self", **own})
+    if name == COLLECTION:
+        document["links"].append({"rel": "canonical", **own})
+        document |= {
+            key: text for key, text in {"title": job.title, "description": job.description}.items() if text
+        }
+        document |= {"openeo:status": job.status, "expires": timestamp(expires)}
+        if job.options.get("provenance_assets") is True:
+            document["assets"] |= {key: asset.to_dict() for key, asset in provenance_assets().items()}
+    for target in (*document["assets"].values(), *document["links"]):
+        target["href"] = _signed(job, target["href"].removeprefix("./"), expires)
+    return document

@@ -1,0 +1,30 @@
+"""The `lineo` command. Each subcommand imports what it needs when it runs, so that `--help` is quick."""
+
+import logging
+import os
+from typing import Any
+
+import click
+
+from lineo.cli.demo import demo
+from lineo.cli.run import run
+from lineo.cli.serve import serve, user
+from lineo_processes.errors import OpenEOError
+
+
+class _Lineo(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except OpenEOError as error:
+            raise click.ClickException(f"{error} [{error.code}]") from None
+        except OSError as error:
+            raise click.ClickException(str(error)) from None
+
+
+@click.group(cls=_Lineo, commands=[demo, run, serve, user], context_settings={"show_default": True})
+@click.version_option(package_name="lineo")
+def main() -> None:
+    """The openEO back-end that you run on your own data."""
+    logging.basicConfig(format="%(levelname)s: %(message)s")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the engine's threads already fill the cores

@@ -1,0 +1,102 @@
+"""`lineo run`."""
+
+import getpass
+import json
+import signal
+import uuid
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import click
+import platformdirs
+
+from lineo.cli.serve import DATA
+
+
+def _parameters(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, Any]:
+    parameters = {}
+    for name, _, text in (each.partition("=") for each in given):
+        try:
+            parameters[name] = json.loads(text)
+        except ValueError:
+            raise click.BadParameter(
+                f"'{name}' needs a JSON value, like {name}=0.5 or {name}='\"text\"'."
+            ) from None
+    return parameters
+
+
+@click.command()
+@click.argument("graph", type=click.File("rb"))
+@click.option(
+    "--data", multiple=True, type=DATA, help="A folder of collections, or one file. May be repeated."
+)
+@click.option(
+    "--out",
+    required=True,
+    type=click.Path(file_okay=False, resolve_path=True, path_type=Path),
+    help="The folder for the results.",
+)
+@click.option(
+    "--param",
+    "parameters",
+    multiple=True,
+    metavar="NAME=JSON",
+    callback=_parameters,
+    help="A value for one of the process's parameters. May be repeated.",
+)
+def run(graph: BinaryIO, data: tuple[Path, ...], out: Path, parameters: dict[str, Any]) -> None:
+    """Run the process graph in the file GRAPH, with no server.
+
+    Writes the results, their STAC, provenance.json and provenance.svg; the last two also on failure.
+    """
+    if out in data:
+        raise click.UsageError("--out must not be a data folder: Lineo never writes among the data.")
+    process = _read_process(graph)
+
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from lineo import run as runner
+    from lineo.catalog.folders import Catalog
+    from lineo.engine.execute import Order
+    from lineo.engine.monitor import Monitor
+    from lineo.provenance.files import picture
+
+    cache = platformdirs.user_cache_path("lineo") / "checksums.db"
+    order = Order(
+        f"r-{uuid.uuid4().hex}", _user(), process, Catalog(data, ignore=out), out, cache, parameters
+    )
+    console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("Computing", total=1)
+        monitor = Monitor(
+            log=lambda level, message: console.print(f"Warning: {message}") if level == "warning" else None,
+            progress=lambda share: bar.update(task, completed=share),
+        )
+        for number in signal.SIGINT, signal.SIGTERM:
+            signal.signal(number, lambda *_: monitor.stop.set())
+        record = runner.run(order, monitor)
+    picture(out)
+    if record.status != "finished":
+        raise record.error or click.Abort
+    for output in record.outputs:
+        click.echo(output.file.path)
+
+
+def _read_process(file: BinaryIO) -> Any:
+    """A process as clients save it, the bare nodes, or the body of a request."""
+    try:
+        content = json.loads(file.read())
+    except (ValueError, RecursionError) as error:
+        raise click.ClickException(f"'{file.name}' is not valid JSON: {error}") from None
+    if not isinstance(content, dict) or "process_graph" in content:
+        return content
+    is_request = isinstance(content.get("process"), dict) and "process_graph" in content["process"]
+    return content["process"] if is_request else {"process_graph": content}
+
+
+def _user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return "unknown"

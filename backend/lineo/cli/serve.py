@@ -1,0 +1,65 @@
+"""`lineo serve` and `lineo user`."""
+
+import os
+from pathlib import Path
+
+import click
+import platformdirs
+
+DATA = click.Path(exists=True, resolve_path=True, path_type=Path)
+
+_home = click.option(
+    "--home",
+    type=click.Path(file_okay=False, path_type=Path),
+    envvar="LINEO_HOME",
+    show_envvar=True,
+    default=lambda: platformdirs.user_data_path("lineo"),
+    show_default="the user data folder",
+    help="Where the database, the signing key and the results are kept.",
+)
+
+
+def _setting(name: str, kind: click.ParamType, default: object, help: str):  # type: ignore[no-untyped-def]
+    variable = "LINEO_" + name.upper().replace("-", "_")
+    return click.option(f"--{name}", type=kind, default=default, envvar=variable, show_envvar=True, help=help)
+
+
+@click.command()
+@click.argument("data", nargs=-1, required=True, type=DATA, envvar="LINEO_DATA")
+@_home
+@_setting("host", click.STRING, "127.0.0.1", "The address to listen on.")
+@_setting("port", click.IntRange(0, 65535), 8000, "The port to listen on; 0 takes a free one.")
+@_setting("workers", click.IntRange(0, 256), 2, "How many batch jobs run at once.")
+@_setting("link-lifetime", click.IntRange(1, 10**9), 7 * 86400, "For how many seconds a signed URL works.")
+def serve(data: tuple[Path, ...], home: Path, host: str, port: int, workers: int, link_lifetime: int) -> None:
+    """Serve the files and folders in DATA as openEO collections.
+
+    The first account is 'admin'. Its password is LINEO_PASSWORD, or is made up and shown at the first start.
+    """
+    from lineo.server import supervisor
+    from lineo.server.settings import Settings
+
+    if home.resolve() in data:
+        raise click.UsageError("--home must not be a data folder: Lineo never writes among the data.")
+    password = os.environ.pop("LINEO_PASSWORD", None)
+    supervisor.serve(Settings(data, home, host, port, workers, link_lifetime, password), click.echo)
+
+
+@click.group()
+def user() -> None:
+    """Manage accounts."""
+
+
+@user.command()
+@click.argument("name")
+@_home
+def add(name: str, home: Path) -> None:
+    """Add an account. Its password is LINEO_PASSWORD, or is asked for."""
+    from lineo.auth.accounts import Accounts
+    from lineo.store.home import Home
+
+    password = os.environ.get("LINEO_PASSWORD") or click.prompt(
+        "Password", hide_input=True, confirmation_prompt=True
+    )
+    Accounts(Home(home).prepare().database).add(name, password)
+    click.echo(f"Added the user '{name}'.")

@@ -1,0 +1,147 @@
+"""One run: a process in, data files and a record out."""
+
+import tempfile
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from lineo import formats
+from lineo.catalog.folders import Catalog
+from lineo.engine.compute import Computation
+from lineo.engine.evaluate import Evaluator
+from lineo.engine.monitor import Canceled, Monitor
+from lineo.engine.trace import Trace, blame
+from lineo.engine.tuning import Tuning
+from lineo.engine.workspace import Save, Workspace
+from lineo.graph.check import faults
+from lineo.graph.model import Graph
+from lineo.graph.parse import parameter_defaults, parse
+from lineo.graph.twins import twins
+from lineo.record import Input, Output, Run
+from lineo.sources.files import File, checksums, sha256, unreadable
+from lineo.sources.reading import Reading
+from lineo_processes.cubes.cube import Cube
+from lineo_processes.errors import listing
+
+
+@dataclass(frozen=True)
+class Order:
+    """What to run, for whom, and where."""
+
+    id: str
+    user: str
+    process: Any
+    catalog: Catalog
+    folder: Path  # for the results
+    checksum_cache: Path
+    parameters: dict[str, Any] = field(default_factory=dict)
+    default_format: str | None = None  # for a graph with no save_result; None chooses one that suits
+    tuning: Tuning = field(default_factory=Tuning)
+
+
+def execute(order: Order, monitor: Monitor) -> Run:
+    """A fault or a stop ends up in the record, and leaves no data file."""
+    order.folder.mkdir(parents=True, exist_ok=True)
+    with (
+        tempfile.TemporaryDirectory(prefix=".partial-", dir=order.folder) as scratch,
+        Reading(order.tuning.direct_decoding) as reading,
+    ):
+        return _Execution(order, monitor, Workspace(order.catalog, reading, monitor), Path(scratch)).run()
+
+
+class _Execution:
+    def __init__(self, order: Order, monitor: Monitor, workspace: Workspace, scratch: Path) -> None:
+        self.order, self.monitor, self.workspace, self.scratch = order, monitor, workspace, scratch
+        self.trace = Trace()
+        self.graph = Graph((), "")
+        self.twins: dict[str, str] = {}
+
+    def run(self) -> Run:
+        status, error, outputs, inputs = "finished", None, [], None
+        try:
+            self._evaluate()
+            outputs = self._save_all()
+            inputs = self._inputs()
+            for each in inputs:
+                if each.sha256 is None:
+                    raise blame(unreadable(each.path, "it changed while the job ran"), each.nodes[0])
+            outputs = [self._publish(output) for output in outputs]
+        except Canceled:
+            status, outputs = "canceled", []
+        except Exception as fault:
+            status, error, outputs = "error", blame(fault, None), []
+        if inputs is None:
+            inputs = self._inputs()
+        times = [time for touched in self.workspace.touched.values() for time in touched.times]
+        return Run(
+            self.order.id,
+            self.order.user,
+            self.order.process,
+            self.order.parameters,
+            status,
+            self.trace.started,
+            self.trace.now(),
+            self.trace.steps(self.graph, self.twins, error, complete=status == "finished"),
+            error,
+            inputs,
+            outputs,
+            (min(times).gregorian(), max(times).gregorian()) if times else None,
+        )
+
+    def _evaluate(self) -> None:
+        self.graph = parse(self.order.process)
+        for fault in faults(self.graph):
+            raise fault
+        if self.order.tuning.merge_twins:
+            self.twins = twins(self.graph)
+        parameters = parameter_defaults(self.order.process) | self.order.parameters
+        result = Evaluator(self.workspace, self.trace, self.monitor, self.twins).graph(self.graph, parameters)
+        if not self.workspace.saves:
+            with self.trace.at(self.graph.result):
+                self.workspace.save(result, self.order.default_format or formats.suitable(result).name, {})
+
+    def _save_all(self) -> list[Output]:
+        computation = Computation(self.trace, self.monitor, self.order.tuning, self.scratch)
+        outputs = [
+            output
+            for done, save in enumerate(self.workspace.saves)
+            for output in self._save(save, computation, done)
+        ]
+        for node, touched in self.workspace.touched.items():
+            dates = f" on {len(touched.times)} dates" if len(touched.times) > 1 else ""
+            files = f"{len(touched.files)} file{'s' * (len(touched.files) != 1)}"
+            self.monitor.log(
+                "info", f"Node '{node}' read the bands {listing(sorted(touched.bands))}{dates} from {files}."
+            )
+        return outputs
+
+    def _save(self, save: Save, computation: Computation, done: int) -> list[Output]:
+        def progress(share: float) -> None:
+            self.monitor.progress((done + 0.9 * share) / len(self.workspace.saves))  # the rest is for writing
+
+        values = None
+        if isinstance(save.data, Cube):
+            with self.trace.at(save.node):
+                values = computation.values(save.data, progress)
+        self.monitor.check()
+        with self.trace.at(save.node, working=True):
+            files = save.format.write(save.data, values, self.scratch / save.stem)
+            media_type = save.format.media_type
+            return [
+                Output(file, media_type, file.path.stat().st_size, sha256(file.path), save.node)
+                for file in files
+            ]
+
+    def _publish(self, output: Output) -> Output:
+        path = output.file.path.replace(self.order.folder / output.file.path.name)
+        return replace(output, file=replace(output.file, path=path))
+
+    def _inputs(self) -> list[Input]:
+        readers: dict[File, list[str]] = defaultdict(list)
+        for node, touched in self.workspace.touched.items():
+            for file in touched.files:
+                readers[file].append(node)
+        files = sorted(readers)
+        sums = checksums(files, self.order.checksum_cache) if files else {}
+        return [Input(file.path, file.size, sums.get(file), tuple(readers[file])) for file in files]

@@ -1,0 +1,20 @@
+"""How a run reports to whoever started it, and how they stop it."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+
+class Canceled(BaseException):
+    """Not an Exception, so that nothing mistakes it for a fault of the node in hand."""
+
+
+@dataclass(frozen=True)
+class Monitor:
+    log: Callable[[str, str], None] = lambda level, message: None
+    progress: Callable[[float], None] = lambda share: None  # from 0 to 1
+    stop: threading.Event = field(default_factory=threading.Event)
+
+    def check(self) -> None:
+        if self.stop.is_set():
+            raise Canceled

@@ -1,0 +1,147 @@
+"""Notes what each node did, while it does it."""
+
+import logging
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from lineo.graph.model import Graph, Node, Parameter, Reference
+from lineo.record import Step, Value
+from lineo_processes.cubes.cube import Cube, current_node
+from lineo_processes.cubes.series import Series
+from lineo_processes.errors import OpenEOError
+
+logger = logging.getLogger(__name__)
+
+Work = dict[str | None, list[float]]  # by node: the seconds spent, and the clock when they ended
+
+
+def blame(error: Exception, node: str | None) -> OpenEOError:
+    """Any exception, as an error that names the innermost node it passed."""
+    if isinstance(error, OpenEOError):
+        return OpenEOError(error.code, error.message, node if error.node is None else error.node)
+    if isinstance(error, OSError):
+        return OpenEOError("StorageFailure", f"{error}.", node)
+    logger.error("Unexpected error in node '%s'", node, exc_info=error)
+    return OpenEOError("Internal", f"{type(error).__name__}: {error}", node)
+
+
+class Trace:
+    def __init__(self) -> None:
+        self._origin = datetime.now(UTC), time.perf_counter()
+        self._lock = threading.Lock()
+        self._start: dict[str, float] = {}
+        self._end: dict[str | None, float] = defaultdict(float)
+        self._seconds: dict[str | None, float] = defaultdict(float)
+        self._values: dict[str, Value] = {}
+        self._lazy: set[str] = set()  # nodes whose real work comes after their evaluation
+
+    @property
+    def started(self) -> datetime:
+        return self._origin[0]
+
+    def now(self) -> datetime:
+        return self._moment(time.perf_counter())
+
+    def _moment(self, clock: float) -> datetime:
+        """One steady clock for the whole run, so that its times are in order whatever the wall clock does."""
+        return self._origin[0] + timedelta(seconds=clock - self._origin[1])
+
+    @contextmanager
+    def at(self, node: str, working: bool = False) -> Iterator[None]:
+        """Evaluating a node only builds a lazy cube, so that time does not count unless it is `working`."""
+        token, start = current_node.set(node), time.perf_counter()
+        self._start.setdefault(node, start)
+        try:
+            yield
+        except Exception as error:
+            raise blame(error, node) from error
+        finally:
+            current_node.reset(token)
+            end = time.perf_counter()
+            self.add_work({node: [end - start if working else 0.0, end]})
+
+    def produced(self, node: str, value: Any, pending: bool) -> None:
+        if node not in self._values:
+            self._values[node] = _describe(value)
+        if pending:
+            self._lazy.add(node)
+
+    def add_work(self, work: Work) -> None:
+        with self._lock:
+            for node, (seconds, end) in work.items():
+                self._seconds[node] += seconds
+                self._end[node] = max(self._end[node], end)
+
+    def steps(
+        self, graph: Graph, twins: dict[str, str], error: OpenEOError | None, complete: bool
+    ) -> list[Step]:
+        nodes = {node.id: node for node in graph.walk()}
+        seconds, ends = dict(self._seconds), dict(self._end)
+        failed = {error.node} if error else set()
+        for node in reversed(nodes.values()):  # a node's figures include those of its callbacks
+            if node.parent:
+                seconds[node.parent] = seconds.get(node.parent, 0) + seconds.get(node.id, 0)
+                ends[node.parent] = max(ends.get(node.parent, 0), ends.get(node.id, 0))
+                failed |= {node.parent} if node.id in failed else set()
+        kept = set(twins.values())
+        steps = []
+        for node in nodes.values():
+            doer = twins.get(node.id, node.id)
+            status = "error" if node.id in failed else self._status(doer, seconds.get(doer, 0), complete)
+            timed = status != "skipped" and doer in self._start
+            steps.append(
+                Step(
+                    node.id,
+                    node.process_id,
+                    node.submitted,
+                    node.parent,
+                    _inputs(node, nodes),
+                    status,
+                    error=error.message if error and status == "error" else None,
+                    start=self._moment(self._start[doer]) if timed else None,
+                    end=self._moment(ends[doer]) if timed else None,
+                    seconds=seconds.get(node.id, 0.0),
+                    fused_into=doer if doer in kept else None,
+                    value=self._values.get(doer) if status == "finished" else None,
+                )
+            )
+        return steps
+
+    def _status(self, node: str, seconds: float, complete: bool) -> str:
+        if node in self._values and (complete or node not in self._lazy):
+            return "finished"
+        return "canceled" if seconds else "skipped"
+
+
+def _inputs(node: Node, nodes: dict[str, Node]) -> tuple[str, ...]:
+    """The nodes whose values it took: by reference, through its parent's parameters, or from its callbacks."""
+    references = node.holds(Reference)
+    if node.parent and node.holds(Parameter):
+        references += nodes[node.parent].holds(Reference)
+    return tuple(
+        dict.fromkeys([each.node for each in references] + [each.result for each in node.holds(Graph)])
+    )
+
+
+def _describe(value: Any) -> Value:
+    if not isinstance(value, Cube | Series):
+        kinds = {
+            bool: "boolean",
+            int: "number",
+            float: "number",
+            str: "string",
+            list: "array",
+            dict: "object",
+        }
+        if isinstance(value, list):
+            return Value("array", {"array": len(value)})
+        return Value(kinds.get(type(value), "null"))
+    cube = value if isinstance(value, Cube) else value.cube
+    sizes = {each.name if each.name.isprintable() else "array": len(each) for each in cube.dimensions}
+    crs = next((each.crs for each in cube.dimensions if each.crs), None)
+    return Value("datacube" if cube is value else "array", sizes, cube.encoding().dtype.name, crs)

@@ -1,0 +1,34 @@
+"""Finds a process's faults without reading a pixel."""
+
+from typing import Any
+
+from lineo.catalog.folders import Catalog
+from lineo.engine.evaluate import PARAMETER_MISSING, Evaluator
+from lineo.engine.monitor import Monitor
+from lineo.engine.trace import Trace
+from lineo.engine.workspace import Workspace
+from lineo.graph.check import faults
+from lineo.graph.model import Reference
+from lineo.graph.parse import parameter_defaults, parse
+from lineo.sources.reading import Reading
+from lineo_processes.errors import OpenEOError
+
+
+def validate(process: Any, catalog: Catalog) -> list[OpenEOError]:
+    """A parameter without a value is no fault. What depends on one, or on a faulty node, is passed over."""
+    try:
+        graph, parameters = parse(process), parameter_defaults(process)
+    except OpenEOError as error:
+        return [error]
+    if errors := list(faults(graph)):
+        return errors
+    monitor = Monitor()
+    evaluator = Evaluator(Workspace(catalog, Reading(), monitor), Trace(), monitor, twins={})
+    values: dict[str, Any] = {}
+    for node in graph.nodes:
+        if all(reference.node in values for reference in node.holds(Reference)):
+            try:
+                values[node.id] = evaluator.node(node, values, parameters)
+            except OpenEOError as error:
+                errors.append(error)
+    return [error for error in errors if error.code != PARAMETER_MISSING]

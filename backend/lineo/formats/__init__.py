@@ -1,0 +1,49 @@
+"""Output formats, one module each."""
+
+import itertools
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from lineo.formats.format import Format
+from lineo.formats.geotiff import GEOTIFF
+from lineo.formats.json import JSON
+from lineo.formats.netcdf import NETCDF
+from lineo_processes.errors import invalid, listing
+
+FORMATS = (GEOTIFF, NETCDF, JSON)
+_PREFIX = r"\w[\w\-. ]{0,99}"
+OPTIONS = {
+    "filename_prefix": {
+        "description": "The start of each file's name.",
+        "type": "string",
+        "pattern": f"^{_PREFIX}$",
+        "default": "openEO",
+    }
+}
+_RESERVED = ("provenance", "collection")  # the names of a run's other files
+
+
+def named(name: str) -> Format:
+    for each in FORMATS:
+        if each.name.casefold() == name.casefold():
+            return each
+    raise invalid(
+        "format", f"there is no format '{name}'. There are {listing(each.name for each in FORMATS)}."
+    )
+
+
+def suitable(data: Any) -> Format:
+    return next((each for each in FORMATS if not each.objection(data)), JSON)
+
+
+def free_stem(options: dict[str, Any], taken: Sequence[str]) -> str:
+    """A start for file names that no other file of the run has."""
+    prefix = options.get("filename_prefix", OPTIONS["filename_prefix"]["default"])
+    if not isinstance(prefix, str) or not re.fullmatch(_PREFIX, prefix) or prefix.endswith(".stac-item"):
+        raise invalid(
+            "options", "'filename_prefix' takes up to 100 letters, digits, spaces and the signs _-."
+        )
+    used = {stem.casefold() for stem in (*taken, *_RESERVED)}
+    candidates = itertools.chain([prefix], (f"{prefix}-{number}" for number in itertools.count(2)))
+    return next(stem for stem in candidates if stem.casefold() not in used)

@@ -1,0 +1,1 @@
+"""Process graphs: parsing, checking and simplifying them. Nothing here touches data."""

@@ -1,0 +1,33 @@
+"""The faults that show without evaluating anything."""
+
+from collections.abc import Iterator
+from difflib import get_close_matches
+
+from lineo.graph.model import Graph, Node, Parameter, Reference, leaves
+from lineo_processes.errors import OpenEOError
+from lineo_processes.families import PROCESSES
+
+
+def faults(graph: Graph) -> Iterator[OpenEOError]:
+    for node in graph.walk():
+        try:
+            _check(node)
+        except OpenEOError as error:
+            error.node = node.id
+            yield error
+
+
+def _check(node: Node) -> None:
+    if node.namespace not in (None, "backend"):
+        message = f"There is no process '{node.process_id}' in the namespace '{node.namespace}'."
+        raise OpenEOError("ProcessUnsupported", message)
+    if node.process_id not in PROCESSES:
+        hint = "".join(
+            f" Did you mean '{name}'?" for name in get_close_matches(node.process_id[:50], PROCESSES, 1, 0.8)
+        )
+        raise OpenEOError("ProcessUnsupported", f"There is no process '{node.process_id}'.{hint}")
+    process = PROCESSES[node.process_id]
+    process.check_names(node.arguments)
+    for name, value in node.arguments.items():
+        if not any(isinstance(leaf, Reference | Parameter | Graph) for leaf in leaves(value)):
+            process.check_value(name, value)

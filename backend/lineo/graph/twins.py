@@ -1,0 +1,51 @@
+"""Finds the nodes that repeat another, which clients emit a lot of."""
+
+import json
+from typing import Any
+
+from lineo.graph.model import Graph, Node, Parameter, Reference
+from lineo_processes.families import PROCESSES
+
+
+def twins(graph: Graph) -> dict[str, str]:
+    """For each repeated node, the id of the first that computes the same in the same scope."""
+    found: dict[str, str] = {}
+    _search(graph, found)
+    return found
+
+
+def _search(graph: Graph, found: dict[str, str]) -> None:
+    def spelled(value: Reference | Parameter | Graph) -> dict[str, Any]:
+        if isinstance(value, Reference):
+            return {"from_node": found.get(value.node, value.node)}
+        if isinstance(value, Parameter):
+            return {"from_parameter": value.name}
+        return {
+            "process_graph": [
+                (each.process_id, each.id == value.result, _local(each), each.submitted)
+                for each in value.nodes
+            ]
+        }
+
+    first: dict[str, Node] = {}
+    for node in graph.nodes:
+        kept = node
+        if all(PROCESSES[each.process_id].pure for each in _family(node)):
+            key = json.dumps([node.process_id, node.arguments], sort_keys=True, default=spelled)
+            kept = first.setdefault(key, node)
+        if kept is node:
+            for callback in node.holds(Graph):
+                _search(callback, found)
+        else:
+            for each in _family(node):
+                twin = kept.id + each.id.removeprefix(node.id)
+                found[each.id] = found.get(twin, twin)
+
+
+def _family(node: Node) -> list[Node]:
+    """A node and those of its callbacks."""
+    return list(Graph((node,), node.id).walk())
+
+
+def _local(node: Node) -> str:
+    return node.id.removeprefix(node.parent or "")

@@ -1,0 +1,33 @@
+"""How one server's processes wake each other, so that none has to poll the database."""
+
+import os
+import select
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from lineo.jobs.job import BATCH, SYNC
+
+
+class Bell:
+    """A pipe that forked processes inherit. Unlike a lock, it survives the death of any of them."""
+
+    def __init__(self) -> None:
+        self._reader, self._writer = os.pipe()
+        for end in self._reader, self._writer:
+            os.set_blocking(end, False)
+
+    def ring(self) -> None:
+        with suppress(BlockingIOError):  # full of rings already
+            os.write(self._writer, b".")
+
+    def wait(self, seconds: float) -> None:
+        """Until a ring, or at most this long. Whoever wakes must look for itself whether there is work."""
+        if select.select([self._reader], [], [], seconds)[0]:
+            with suppress(BlockingIOError):  # another waiter took it
+                os.read(self._reader, 4096)
+
+
+@dataclass(frozen=True)
+class Bells:
+    queued: dict[str, Bell] = field(default_factory=lambda: {BATCH: Bell(), SYNC: Bell()})
+    ended: Bell = field(default_factory=Bell)

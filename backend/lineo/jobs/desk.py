@@ -1,0 +1,120 @@
+"""What users do with their jobs. Every lookup takes the owner."""
+
+import shutil
+import threading
+import time
+import uuid
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import Row, delete, insert, select, update
+
+from lineo.jobs import logs
+from lineo.jobs.bells import Bells
+from lineo.jobs.job import ACTIVE, BATCH, SYNC, Job
+from lineo.store import tables
+from lineo.store.home import Home
+from lineo.store.tables import jobs
+from lineo_processes.errors import OpenEOError
+
+_STOP_SECONDS = 5
+
+
+class Desk:
+    def __init__(self, home: Home, bells: Bells) -> None:
+        self._home, self._database, self._bells = home, home.database, bells
+        self._ending = threading.Condition()
+        self._endings = 0
+        threading.Thread(target=self._relay_endings, daemon=True).start()
+
+    def create(self, owner: str, lane: str, process: dict[str, Any], **fields: Any) -> Job:
+        now = time.time()
+        row = {"id": f"{lane[0]}-{uuid.uuid4().hex}", "owner": owner, "lane": lane, "process": process}
+        row |= {"status": "created", "progress": 0, "attempt": 0, "interruptions": 0, "stopping": False}
+        with self._database.begin() as connection:
+            statement = insert(jobs).values(**row, **fields, created=now, updated=now).returning(jobs)
+            return Job(*connection.execute(statement).one())
+
+    def get(self, owner: str, job_id: str, lane: str = BATCH) -> Job:
+        job = self.for_link(job_id)
+        if job is None or (job.owner, job.lane) != (owner, lane):
+            raise OpenEOError("JobNotFound", f"There is no job '{job_id}'.")
+        return job
+
+    def for_link(self, job_id: str) -> Job | None:
+        """Whoever owns it: the caller must check a signature instead."""
+        with self._database.connect() as connection:
+            row = connection.execute(select(jobs).where(jobs.c.id == job_id)).first()
+        return Job(*row) if row else None
+
+    def list(self, owner: str) -> Sequence[Row]:
+        """Newest first, and without their processes."""
+        columns = (column for column in jobs.c if column.name != "process")
+        query = (
+            select(*columns)
+            .where(jobs.c.owner == owner, jobs.c.lane == BATCH)
+            .order_by(jobs.c.created.desc())
+        )
+        with self._database.connect() as connection:
+            return connection.execute(query).all()
+
+    def logs(self, job: Job, after: int, level: str) -> Sequence[Row]:
+        with self._database.connect() as connection:
+            return logs.entries(connection, job, after, level)
+
+    def start(self, job: Job) -> None:
+        """Queue it, unless it is queued or running. That discards an earlier run's results and log."""
+        now = time.time()
+        idle = update(jobs).where(
+            jobs.c.id == job.id, jobs.c.attempt == job.attempt, jobs.c.status.not_in(ACTIVE)
+        )
+        fresh = {"progress": 0, "error": None, "interruptions": 0, "stopping": False, "started": None}
+        with self._database.begin() as connection:
+            queued = idle.values(status="queued", attempt=job.attempt + 1, queued=now, updated=now, **fresh)
+            if not connection.execute(queued).rowcount:
+                return
+            connection.execute(delete(tables.logs).where(tables.logs.c.job == job.id))
+        self._bells.queued[job.lane].ring()
+        shutil.rmtree(self._home.results(job.id, job.attempt), ignore_errors=True)
+
+    def stop(self, job: Job) -> None:
+        """Returns once a running job has stopped and left its provenance."""
+        this = update(jobs).where(jobs.c.id == job.id).values(updated=time.time())
+        with self._database.begin() as connection:
+            connection.execute(this.where(jobs.c.status == "queued").values(status="created", queued=None))
+            connection.execute(this.where(jobs.c.status == "running").values(stopping=True))
+        self.wait(job, _STOP_SECONDS)
+
+    def delete(self, job: Job) -> None:
+        self.stop(job)
+        with self._database.begin() as connection:
+            connection.execute(delete(jobs).where(jobs.c.id == job.id))
+        shutil.rmtree(self._home.job_folder(job.id), ignore_errors=True)
+
+    def forget_requests(self, before: float) -> None:
+        """Remove the synchronous requests whose provenance links have expired, which nobody can reach."""
+        old = delete(jobs).where(
+            jobs.c.lane == SYNC, jobs.c.status.in_(("finished", "error")), jobs.c.updated < before
+        )
+        with self._database.begin() as connection:
+            forgotten = connection.scalars(old.returning(jobs.c.id)).all()
+        for job_id in forgotten:
+            shutil.rmtree(self._home.job_folder(job_id), ignore_errors=True)
+
+    def wait(self, job: Job, seconds: float) -> Job:
+        """The job once it is neither queued nor running, or as it is when the time is up."""
+        deadline = time.monotonic() + seconds
+        while True:
+            seen = self._endings
+            job = self.get(job.owner, job.id, job.lane)
+            if job.status not in ACTIVE or (left := deadline - time.monotonic()) <= 0:
+                return job
+            with self._ending:
+                self._ending.wait_for(lambda seen=seen: self._endings != seen, min(left, 1))  # type: ignore[misc]
+
+    def _relay_endings(self) -> None:
+        while True:
+            self._bells.ended.wait(60)
+            with self._ending:
+                self._endings += 1
+                self._ending.notify_all()

@@ -1,0 +1,76 @@
+"""How an attempt at a job ends: by its record, or because its worker is gone."""
+
+import logging
+import shutil
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+from lineo import provenance
+from lineo.graph.model import Reference
+from lineo.graph.parse import parse
+from lineo.jobs.job import Job
+from lineo.jobs.queue import Entry, Queue
+from lineo.provenance.files import write_document
+from lineo.record import Run, Step
+from lineo.stac.results import item_name
+from lineo.store.home import Home
+from lineo_processes.errors import OpenEOError, listing
+
+logger = logging.getLogger(__name__)
+
+MOST_INTERRUPTIONS = 2  # a job that kills its worker must not do so for ever
+
+
+def conclude(job: Job, record: Run, queue: Queue) -> bool:
+    """False if the job was deleted or given to another worker meanwhile."""
+    entries: list[Entry] = []
+    error = None
+    if record.error:
+        details = {"code": record.error.code, "path": _path(record)}
+        error = {"message": str(record.error), **details}
+        entries.append(("error", str(record.error), details))
+    elif record.status == "canceled":
+        entries.append(("info", "The job was canceled.", {}))
+    else:
+        seconds = (record.end - record.start).total_seconds()
+        files = listing(output.file.path.name for output in record.outputs)
+        message = f"Finished in {seconds:.2f} s. Results: {files}. STAC items: {listing(map(item_name, record.outputs))}."
+        entries.append(("info", message, {}))
+    entries.append(("info", f"Provenance: {listing(provenance.MEDIA_TYPES)}.", {}))
+    return queue.end(job, record.status, entries, error)
+
+
+def _path(record: Run) -> list[dict[str, Any]]:
+    """The failed node, and then those whose callbacks it is in."""
+    failed = [step for step in record.steps if step.status == "error"]
+    return [{"node_id": step.id, "process_id": step.process_id} for step in reversed(failed)]
+
+
+def recover(job: Job, reason: str, home: Home, queue: Queue, counts: bool = True) -> None:
+    """Settle a running job whose worker is gone. `counts` is false if the job cannot have been the cause."""
+    folder = home.results(job.id, job.attempt)
+    shutil.rmtree(folder, ignore_errors=True)
+    if not job.stopping and (not counts or job.interruptions < MOST_INTERRUPTIONS):
+        queue.requeue(job, reason, counts)
+        return
+    message = f"{reason} That happened {job.interruptions + 1} times, so the job is given up."
+    record = unfinished(job, None if job.stopping else OpenEOError("Internal", message))
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        write_document(record, folder)
+    except OSError:
+        logger.exception("No provenance could be written for job %s", job.id)
+    conclude(job, record, queue)
+
+
+def unfinished(job: Job, error: OpenEOError | None) -> Run:
+    """The record of a run that left none. What its nodes did is not known, so it claims no times."""
+    steps = []
+    with suppress(OpenEOError):
+        for node in parse(job.process).walk():
+            inputs = tuple(dict.fromkeys(reference.node for reference in node.holds(Reference)))
+            steps.append(Step(node.id, node.process_id, node.submitted, node.parent, inputs, "canceled"))
+    start = datetime.fromtimestamp(job.started or job.updated, UTC)
+    end = max(start, datetime.now(UTC))
+    return Run(job.id, job.owner, job.process, {}, "error" if error else "canceled", start, end, steps, error)

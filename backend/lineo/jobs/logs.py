@@ -1,0 +1,26 @@
+"""A job's log."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import Connection, Row, insert, select
+
+from lineo.jobs.job import Job
+from lineo.store.tables import logs
+
+LEVELS = ("debug", "info", "warning", "error")
+
+
+def append(connection: Connection, job: Job, level: str, message: str, **details: Any) -> None:
+    if LEVELS.index(level) >= LEVELS.index(job.log_level):
+        # A file's name may not be valid Unicode.
+        message = message.encode(errors="backslashreplace").decode()
+        connection.execute(
+            insert(logs).values(job=job.id, time=time.time(), level=level, message=message, details=details)
+        )
+
+
+def entries(connection: Connection, job: Job, after: int, level: str) -> Sequence[Row]:
+    wanted = logs.c.job == job.id, logs.c.id > after, logs.c.level.in_(LEVELS[LEVELS.index(level) :])
+    return connection.execute(select(logs).where(*wanted).order_by(logs.c.id)).all()

@@ -1,0 +1,65 @@
+"""A worker process: takes one job after another from its lane."""
+
+import shutil
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import NoReturn
+
+from lineo.catalog.folders import Catalog
+from lineo.engine.execute import Order
+from lineo.engine.monitor import Monitor
+from lineo.engine.trace import blame
+from lineo.jobs.endings import conclude, unfinished
+from lineo.jobs.job import SYNC, Job
+from lineo.jobs.queue import Queue
+from lineo.run import run
+from lineo.store.home import Home
+
+_HEARTBEAT_SECONDS = 0.2
+_IDLE_SECONDS = 5  # between looks at the queue when no bell rings
+
+
+def work(name: str, lane: str, home: Home, catalog: Catalog, queue: Queue) -> NoReturn:
+    while True:
+        if job := queue.claim(lane, name):
+            _attempt(job, home, catalog, queue)
+        else:
+            queue.bells.queued[lane].wait(_IDLE_SECONDS)
+
+
+def _attempt(job: Job, home: Home, catalog: Catalog, queue: Queue) -> None:
+    folder = home.results(job.id, job.attempt)
+    # The client's `execute()` sends no save_result, and reads the reply as JSON.
+    default_format = "JSON" if job.lane == SYNC else None
+    order = Order(
+        job.id, job.owner, job.process, catalog, folder, home.checksum_cache, default_format=default_format
+    )
+    with _monitored(job, queue) as monitor:
+        monitor.log("info", "The job has started.")
+        try:
+            record = run(order, monitor)
+        except Exception as error:  # even the record could not be written, as on a full disk
+            shutil.rmtree(folder, ignore_errors=True)
+            record = unfinished(job, blame(error, None))
+    if not conclude(job, record, queue):
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def _monitored(job: Job, queue: Queue) -> Iterator[Monitor]:
+    """While the job runs, a thread renews its lease, stores its progress and learns of a stop."""
+    share, done = [0.0], threading.Event()
+    monitor = Monitor(partial(queue.log, job), partial(share.__setitem__, 0))
+
+    def beat() -> None:
+        while not done.wait(_HEARTBEAT_SECONDS):
+            if not queue.renew(job, round(100 * share[0], 1)):
+                monitor.stop.set()
+
+    threading.Thread(target=beat, daemon=True).start()
+    try:
+        yield monitor
+    finally:
+        done.set()

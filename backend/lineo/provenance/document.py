@@ -1,0 +1,180 @@
+"""A run's record as a flat PROV document, with ProvONE's types."""
+
+import json
+import platform
+import re
+from collections import defaultdict
+from functools import cache
+from importlib.metadata import version
+from typing import Any
+
+import rasterio
+from prov.constants import PROV
+from prov.identifier import Namespace, QualifiedName
+from prov.model import ProvDocument
+
+from lineo.record import Run, Step, Value
+from lineo_processes.cubes.dimension import crs_name
+
+FORMAT_VERSION = 1
+LINEO = Namespace("lineo", "urn:lineo:terms:")
+PROVONE = Namespace("provone", "https://purl.dataone.org/provone/2015/01/15/ontology#")
+
+_LIBRARIES = (
+    "dask imagecodecs netCDF4 numba numpy openeo-pg-parser-networkx openeo-processes-dask pyproj rasterio "
+    "shapely tifffile xarray"
+)
+
+
+def document(run: Run) -> ProvDocument:
+    return _Builder(run).build()
+
+
+@cache
+def software() -> dict[str, str]:
+    """Lineo and what it computes with, by name, with versions."""
+    libraries = {name: version(name) for name in ["lineo", *_LIBRARIES.split()]}
+    return libraries | {"GDAL": rasterio.__gdal_version__, "Python": platform.python_version()}
+
+
+class _Builder:
+    def __init__(self, run: Run) -> None:
+        self.run, self.doc = run, ProvDocument()
+        self._spaces: dict[str, Namespace] = {}
+        self._ids: dict[tuple[str, str], QualifiedName] = {}
+        self._uses: dict[tuple[str, str], int] = defaultdict(int)
+        self.whole, self.plan = self.id("run", "run"), self.id("run", "plan")
+        self.user, self.lineo = self.id("user", run.user), self.id("software", "lineo")
+
+    def id(self, kind: str, key: str, name: str | None = None) -> QualifiedName:
+        """Short and readable, since viewers caption by id, and made only of signs that PROV-N allows."""
+        if (kind, key) not in self._ids:
+            if kind not in self._spaces:
+                self._spaces[kind] = self.doc.add_namespace(kind, f"urn:lineo:{self.run.id}:{kind}:")
+            plain = (
+                re.sub(r"[^\w.-]", "_", (name or key).replace("/", "."), flags=re.ASCII).strip(".-") or "_"
+            )
+            local = plain
+            while self._uses[kind, local]:
+                self._uses[kind, plain] += 1
+                local = f"{plain}-{self._uses[kind, plain]}"
+            self._uses[kind, local] = 1
+            self._ids[kind, key] = self._spaces[kind][local]
+        return self._ids[kind, key]
+
+    def build(self) -> ProvDocument:
+        self._run()
+        self._agents()
+        produced = {step.id for step in self.run.steps if step.value and step.process_id != "save_result"}
+        sources = {
+            step.id: [self.id("value", node) for node in step.inputs if node in produced]
+            for step in self.run.steps
+        }
+        for node, group in self._inputs().items():
+            sources[node].append(group)
+        for step in self.run.steps:
+            self._step(step, sources[step.id])
+            if step.value and step.id in produced:
+                self._generated(self._value(step.id, step.value), step.id, sources[step.id])
+        for output in self.run.outputs:
+            file = self._file("output", output.file.path.name, output.size, output.sha256)
+            self.doc.get_record(file)[0].add_attributes({LINEO["media_type"]: output.media_type})
+            # A graph with no save_result has its last node's value saved.
+            last = [self.id("value", output.node)] if output.node in produced else sources[output.node]
+            self._generated(file, output.node, last)
+            self.doc.wasAttributedTo(file, self.user)
+        return self.doc
+
+    def _run(self) -> None:
+        run = self.run
+        measured = [step.seconds for step in run.steps if not step.parent and step.seconds is not None]
+        attributes = _attributes(
+            PROVONE["Execution"],
+            run.id,
+            format_version=FORMAT_VERSION,
+            run_id=run.id,
+            status=run.status,
+            error=str(run.error) if run.error else None,
+            error_code=run.error.code if run.error else None,
+            compute_seconds=round(sum(measured), 6) if measured else None,
+        )
+        self.doc.activity(self.whole, run.start, run.end, attributes)
+        plan = _attributes(
+            PROVONE["Workflow"], "process", process=json.dumps(run.process), parameters=json.dumps(run.parameters)
+        )
+        self.doc.entity(self.plan, plan)
+        self.doc.used(self.whole, self.plan)
+
+    def _agents(self) -> None:
+        self.doc.agent(self.user, _attributes(PROV["Person"], self.run.user))
+        self.doc.wasAssociatedWith(self.whole, self.user)
+        for name, release in software().items():
+            agent = self.doc.agent(
+                self.id("software", name), _attributes(PROV["SoftwareAgent"], name, version=release)
+            )
+            self.doc.wasAssociatedWith(self.whole, agent, self.plan if name == "lineo" else None)
+        self.doc.actedOnBehalfOf(self.lineo, self.user, self.whole)
+
+    def _inputs(self) -> dict[str, QualifiedName]:
+        """Declare the input files, and for each node that read some, their group."""
+        groups: dict[str, QualifiedName] = {}
+        for each in self.run.inputs:
+            file = self._file("input", str(each.path), each.size, each.sha256)
+            for node in each.nodes:
+                if node not in groups:
+                    groups[node] = self.id("files", node)
+                    self.doc.entity(groups[node], _attributes(PROV["Collection"], f"files read by {node}"))
+                self.doc.hadMember(groups[node], file)
+                self.doc.used(self.id("node", node), file)
+        return groups
+
+    def _file(self, kind: str, location: str, size: int, sha256: str | None) -> QualifiedName:
+        name = location.rpartition("/")[2]
+        attributes = _attributes(PROVONE["Data"], name, size=size, sha256=sha256) | {
+            PROV["location"]: location
+        }
+        self.doc.entity(self.id(kind, location, name), attributes)
+        return self.id(kind, location)
+
+    def _step(self, step: Step, sources: list[QualifiedName]) -> None:
+        activity = self.id("node", step.id)
+        attributes = _attributes(
+            PROVONE["Execution"],
+            step.process_id,
+            node_id=step.id,
+            process_id=step.process_id,
+            arguments=json.dumps(step.arguments),
+            status=step.status,
+            error=step.error,
+            compute_seconds=None if step.seconds is None else round(step.seconds, 6),
+            fused_into=step.fused_into,
+        )
+        attributes[PROVONE["wasPartOf"]] = self.id("node", step.parent) if step.parent else self.whole
+        self.doc.activity(activity, step.start, step.end, attributes)
+        self.doc.wasAssociatedWith(activity, self.lineo, self.plan)
+        for source in sources if step.status != "skipped" else ():
+            self.doc.used(activity, source)
+        for node in step.inputs:
+            self.doc.wasInformedBy(activity, self.id("node", node))
+
+    def _value(self, node: str, value: Value) -> QualifiedName:
+        attributes = _attributes(
+            PROVONE["Data"],
+            f"result of {node}",
+            type=value.type,
+            dimensions=json.dumps(value.sizes) if value.sizes else None,
+            dtype=value.dtype,
+            crs=crs_name(value.crs) if value.crs else None,
+        )
+        self.doc.entity(self.id("value", node), attributes)
+        return self.id("value", node)
+
+    def _generated(self, entity: QualifiedName, node: str, sources: list[QualifiedName]) -> None:
+        self.doc.wasGeneratedBy(entity, self.id("node", node))
+        for source in sources:
+            self.doc.wasDerivedFrom(entity, source)
+
+
+def _attributes(kind: QualifiedName, label: str, /, **own: Any) -> dict[QualifiedName, Any]:
+    given = {LINEO[name]: value for name, value in own.items() if value is not None}
+    return {PROV["type"]: kind, PROV["label"]: label, **given}

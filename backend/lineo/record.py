@@ -1,0 +1,82 @@
+"""The plain record of one run. Its STAC, its provenance and its job's log are all made from this."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from pyproj import CRS
+
+from lineo_processes.cubes.cube import Encoding
+from lineo_processes.cubes.dimension import Dimension
+from lineo_processes.errors import OpenEOError
+
+
+@dataclass(frozen=True)
+class Value:
+    """What a node gave."""
+
+    type: str
+    sizes: dict[str, int] = field(default_factory=dict)
+    dtype: str | None = None
+    crs: CRS | None = None
+
+
+@dataclass(frozen=True)
+class Step:
+    """One submitted node."""
+
+    id: str
+    process_id: str
+    arguments: dict[str, Any]
+    parent: str | None
+    inputs: tuple[str, ...]
+    status: str  # finished, error, skipped or canceled
+    error: str | None = None
+    start: datetime | None = None
+    end: datetime | None = None
+    seconds: float | None = None  # of work on the data, summed over threads; None if that is not known
+    fused_into: str | None = None
+    value: Value | None = None
+
+
+@dataclass(frozen=True)
+class Input:
+    path: Path
+    size: int
+    sha256: str | None  # None if the file changed during the run
+    nodes: tuple[str, ...]  # that read it
+
+
+@dataclass(frozen=True)
+class Written:
+    """A file as its format describes it."""
+
+    path: Path
+    dimensions: tuple[Dimension, ...] = ()
+    bands: dict[str, Encoding] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Output:
+    file: Written
+    media_type: str
+    size: int
+    sha256: str
+    node: str  # that saved it
+
+
+@dataclass(frozen=True)
+class Run:
+    id: str
+    user: str
+    process: Any  # as submitted
+    parameters: dict[str, Any]
+    status: str  # finished, error or canceled
+    start: datetime
+    end: datetime
+    steps: list[Step]
+    error: OpenEOError | None = None
+    inputs: list[Input] = field(default_factory=list)
+    outputs: list[Output] = field(default_factory=list)
+    period: tuple[datetime, datetime] | None = None  # of the observations that were read

@@ -1,0 +1,1 @@
+"""The processes of `lineo serve`: one supervisor, gunicorn for the API, and the workers."""

@@ -1,0 +1,24 @@
+"""Runs the API under gunicorn."""
+
+import socket
+from collections.abc import Callable
+
+from flask import Flask
+from gunicorn.app.base import BaseApplication
+
+# One process, because requests only wait: for the database, a file or a worker.
+_SETTINGS = {"workers": 1, "worker_class": "gthread", "threads": 64, "loglevel": "warning", "timeout": 120}
+
+
+class _Gunicorn(BaseApplication):
+    def __init__(self, listener: socket.socket, create_app: Callable[[], Flask]) -> None:
+        self._bind, self.load = f"fd://{listener.fileno()}", create_app
+        super().__init__()
+
+    def load_config(self) -> None:
+        for name, value in {**_SETTINGS, "bind": self._bind, "control_socket_disable": True}.items():
+            self.cfg.set(name, value)
+
+
+def serve_http(listener: socket.socket, create_app: Callable[[], Flask]) -> None:
+    _Gunicorn(listener, create_app).run()

@@ -1,0 +1,13 @@
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Settings:
+    data: tuple[Path, ...]
+    home: Path
+    host: str
+    port: int
+    workers: int  # for batch jobs; synchronous requests get as many again
+    link_lifetime: int  # in seconds
+    password: str | None  # for admin

@@ -1,0 +1,1 @@
+"""Input files: what is in them, and their pixels."""

@@ -1,0 +1,77 @@
+"""What every file format is reduced to."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from lineo.sources.files import File
+from lineo.sources.reading import Reading
+from lineo_processes.cubes.cube import Encoding
+from lineo_processes.cubes.dimension import Dimension
+from lineo_processes.cubes.pixelwise import overwrite
+
+# Fills `out`, of shape (steps, rows, columns), with values as they are stored.
+Reader = Callable[[Sequence[int], range, range, np.ndarray, Reading], None]
+
+
+@dataclass(frozen=True)
+class Packing:
+    """How stored values stand for real ones."""
+
+    stored: np.dtype
+    nodata: tuple[float, ...] = ()
+    scale: float = 1.0
+    offset: float = 0.0
+    precision: np.dtype = np.dtype(np.float32)  # noqa: RUF009 - the least that the file asks for
+    masked: bool = False  # the file has a mask, so its reader gives floats with NaN in the gaps
+
+    @property
+    def as_read(self) -> np.dtype:
+        return self.dtype if self.masked else self.stored
+
+    @cached_property
+    def dtype(self) -> np.dtype:
+        return np.result_type(self.stored, self.precision)
+
+    @property
+    def encoding(self) -> Encoding:
+        if (self.scale, self.offset) != (1, 0) or self.stored.kind == "f":
+            return Encoding(self.dtype)
+        return Encoding(self.stored, self.nodata[0] if self.nodata else None)
+
+    @cached_property
+    def _sentinels(self) -> list[np.generic]:
+        """The no-data values that can occur, in the stored type, where comparing is exact and fast."""
+        if self.stored.kind == "f":
+            with np.errstate(over="ignore"):
+                return [self.stored.type(value) for value in self.nodata if not np.isnan(value)]
+        limits = np.iinfo(self.stored)
+        possible = [
+            value for value in self.nodata if limits.min <= value <= limits.max and value == int(value)
+        ]
+        return [self.stored.type(value) for value in possible]
+
+    def unpack(self, stored: np.ndarray) -> np.ndarray:
+        values = stored
+        if (self.scale, self.offset) != (1, 0):
+            values = stored.astype(np.float64) * self.scale + self.offset
+        for sentinel in self._sentinels:
+            if (missing := stored == sentinel).any():
+                values = overwrite(values, missing, np.nan, self.dtype)
+        # Bytes are mostly classes, which are only compared, and that is faster as they are.
+        return values if values.itemsize == 1 else values.astype(self.dtype, copy=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    """One band of one file. Its dimensions are in the file's own order and direction."""
+
+    file: File
+    band: str | None  # None if the file does not name it
+    t: Dimension | None
+    y: Dimension
+    x: Dimension
+    packing: Packing
+    read: Reader

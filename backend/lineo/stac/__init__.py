@@ -1,0 +1,1 @@
+"""STAC 1.1 for collections and for results."""

@@ -1,0 +1,156 @@
+"""The STAC of a run's results: a collection, and an item for each file. Links are relative."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import pystac
+import shapely
+
+from lineo import provenance
+from lineo.formats.geotiff import transform
+from lineo.record import Output, Run
+from lineo.stac import cubes
+from lineo_processes.cubes.dimension import crs_name
+from lineo_processes.cubes.instant import Instant
+from lineo_processes.extents import Bounds
+
+COLLECTION = "collection.json"
+ITEM_ENDING = ".stac-item.json"
+
+
+def write_stac(run: Run, folder: Path) -> None:
+    items = [_item(run, output) for output in run.outputs]
+    for item, output in zip(items, run.outputs, strict=True):
+        _write(folder / item_name(output), item)
+    _write(folder / COLLECTION, _collection(run, items))
+
+
+def item_name(output: Output) -> str:
+    return output.file.path.stem + ITEM_ENDING
+
+
+def provenance_assets() -> dict[str, pystac.Asset]:
+    return {
+        name: pystac.Asset(f"./{name}", "Provenance", media_type=media_type, roles=["metadata"])
+        for name, media_type in provenance.MEDIA_TYPES.items()
+    }
+
+
+def _write(path: Path, stac: pystac.STACObject) -> None:
+    described = stac.to_dict(include_self_link=False, transform_hrefs=False)
+    # pystac gives a collection a root link to itself, with no address.
+    described["links"] = [link for link in described["links"] if link["href"]]
+    path.write_text(json.dumps(described, indent=1))
+
+
+def _item(run: Run, output: Output) -> pystac.Item:
+    dimensions = output.file.dimensions
+    dates = [label.gregorian() for each in dimensions for label in each.labels if isinstance(label, Instant)]
+    # A composite stands for the observations behind it, and a result with no dates for when it was made.
+    start, end = (min(dates), max(dates)) if dates else run.period or (run.end, run.end)
+    box = cubes.bounds(dimensions)
+    properties = {"cube:dimensions": cubes.cube_dimensions(dimensions)} if dimensions else {}
+    asset = _asset(output)
+    item = pystac.Item(
+        output.file.path.stem,
+        _geometry(box) if box else None,
+        list(box) if box else None,
+        start if start == end else None,
+        properties | {"created": pystac.utils.datetime_to_str(run.end)},
+        *(() if start == end else (start, end)),  # type: ignore[arg-type]
+        stac_extensions=cubes.extensions(
+            properties, asset.extra_fields, *asset.extra_fields.get("bands", ())
+        ),
+        collection=run.id,
+        assets={output.file.path.name: asset, **provenance_assets()},
+    )
+    item.add_links(
+        [pystac.Link(rel, f"./{COLLECTION}", "application/json") for rel in ("collection", "parent", "root")]
+    )
+    return item
+
+
+def _geometry(box: Bounds) -> dict[str, Any]:
+    west, south, east, north = box
+    if west <= east:
+        return json.loads(shapely.to_geojson(shapely.box(*box)))
+    halves = shapely.multipolygons(
+        [shapely.box(west, south, 180, north), shapely.box(-180, south, east, north)]
+    )
+    return json.loads(shapely.to_geojson(halves))
+
+
+def _asset(output: Output) -> pystac.Asset:
+    file = output.file
+    fields: dict[str, Any] = {
+        "file:size": output.size,
+        "file:checksum": f"1220{output.sha256}",
+    }  # a multihash
+    labels = {label: label for each in file.dimensions if each.type == "bands" for label in each.labels}
+    if file.bands:
+        fields["bands"] = [
+            cubes.band(labels.get(name, name), encoding) for name, encoding in file.bands.items()
+        ]
+    if grid := cubes.grid(file.dimensions):
+        y, x = grid
+        name = crs_name(x.crs)
+        fields |= {"proj:code": name} if name.startswith("EPSG:") else {"proj:code": None, "proj:wkt2": name}
+        fields |= {
+            "proj:shape": [len(y), len(x)],
+            "proj:bbox": [x.edges()[0], y.edges()[0], x.edges()[1], y.edges()[1]],
+        }
+        if y.step and x.step:
+            fields["proj:transform"] = list(transform(y, x))[:6]
+    return pystac.Asset(f"./{file.path.name}", file.path.name, None, output.media_type, ["data"], fields)
+
+
+def _collection(run: Run, items: list[pystac.Item]) -> pystac.Collection:
+    area = [item.bbox for item in items if item.bbox] or [list(cubes.WORLD)]
+    box = [min(each[side] for each in area) for side in (0, 1)] + [
+        max(each[side] for each in area) for side in (2, 3)
+    ]
+    if len({tuple(each) for each in area}) > 1 and any(each[0] > each[2] for each in area):
+        box[0], box[2] = -180, 180
+    dates = [
+        date
+        for item in items
+        for date in (item.datetime, item.common_metadata.start_datetime, item.common_metadata.end_datetime)
+        if date
+    ]
+    assets = {
+        name: asset.clone() for item in items for name, asset in item.assets.items() if asset.has_role("data")
+    }
+    bands = {band["name"]: band for asset in assets.values() for band in asset.extra_fields.get("bands", ())}
+    fields = _shared_dimensions(run)
+    collection = pystac.Collection(
+        run.id,
+        f"The results of run {run.id}.",
+        pystac.Extent(pystac.SpatialExtent([box]), pystac.TemporalExtent([[min(dates), max(dates)]])),
+        stac_extensions=sorted(
+            {*cubes.extensions(fields, *bands.values(), *(each.extra_fields for each in assets.values()))}
+        ),
+        extra_fields=fields,
+        summaries=pystac.Summaries({"bands": list(bands.values())} if bands else {}, maxcount=len(bands) + 1),
+        assets=assets,
+    )
+    collection.add_links(
+        [pystac.Link("item", f"./{item_name(each)}", "application/geo+json") for each in run.outputs]
+    )
+    collection.add_links(
+        [pystac.Link(provenance.RELATION, f"./{name}", kind) for name, kind in provenance.MEDIA_TYPES.items()]
+    )
+    return collection
+
+
+def _shared_dimensions(run: Run) -> dict[str, Any]:
+    """The saved cube's dimensions, if all files come from one cube."""
+    files = [output.file for output in run.outputs]
+    if len({output.node for output in run.outputs}) > 1 or not files[0].dimensions:
+        return {}
+    parts = zip(*(file.dimensions for file in files), strict=True)
+    joined = [
+        same[0] if same[0] is same[-1] else same[0].relabel([each.labels[0] for each in same])
+        for same in parts
+    ]
+    return {"cube:dimensions": cubes.cube_dimensions(joined)}

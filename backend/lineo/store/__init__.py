@@ -1,0 +1,1 @@
+"""The home folder: the database, the signing key and the results."""

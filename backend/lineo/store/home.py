@@ -1,0 +1,48 @@
+"""What lies where in the home folder."""
+
+import secrets
+from pathlib import Path
+from sqlite3 import Connection
+
+import sqlalchemy
+from alembic import command
+from alembic.config import Config
+
+
+class Home:
+    def __init__(self, path: Path) -> None:
+        self.path = path.resolve()
+        self.checksum_cache = self.path / "checksums.db"
+        url = sqlalchemy.URL.create("sqlite", database=str(self.path / "lineo.db"))
+        self.database = sqlalchemy.create_engine(url, connect_args={"timeout": 30}, max_overflow=-1)
+        sqlalchemy.event.listen(self.database, "connect", _configure)
+
+    def prepare(self) -> "Home":
+        """Create what is missing, and bring the database up to date."""
+        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        for private in "lineo.db", "signing.key":
+            (self.path / private).touch(mode=0o600)
+        if not self.signing_key():
+            (self.path / "signing.key").write_text(secrets.token_hex(32))
+        config = Config()
+        config.set_main_option("script_location", "lineo.store:migrations")
+        with self.database.begin() as connection:
+            # Python's SQLite driver would commit each CREATE by itself, and a crash would leave half a schema.
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+            config.attributes["connection"] = connection
+            command.upgrade(config, "head")
+        return self
+
+    def signing_key(self) -> str:
+        return (self.path / "signing.key").read_text()
+
+    def job_folder(self, job_id: str) -> Path:
+        return self.path / "results" / job_id
+
+    def results(self, job_id: str, attempt: int) -> Path:
+        return self.job_folder(job_id) / str(attempt)
+
+
+def _configure(connection: Connection, _: object) -> None:
+    for pragma in "journal_mode = WAL", "synchronous = NORMAL", "foreign_keys = ON":
+        connection.execute(f"PRAGMA {pragma}")

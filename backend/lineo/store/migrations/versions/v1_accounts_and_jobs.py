@@ -1,0 +1,56 @@
+"""Accounts, tokens, jobs and their logs."""
+
+from alembic import op
+from sqlalchemy import JSON, Boolean, Column, Float, ForeignKey, Integer, String, Text
+
+revision = "1"
+down_revision = None
+
+
+def upgrade() -> None:
+    op.create_table(
+        "users",
+        Column("name", String, primary_key=True),
+        Column("password_hash", String, nullable=False),
+    )
+    op.create_table(
+        "tokens",
+        Column("sha256", String, primary_key=True),
+        Column("owner", String, ForeignKey("users.name", ondelete="CASCADE"), nullable=False),
+        Column("expires", Float, nullable=False),
+    )
+    op.create_table(
+        "jobs",
+        Column("id", String, primary_key=True),
+        Column("owner", String, ForeignKey("users.name"), nullable=False),
+        Column("lane", String, nullable=False),
+        Column("title", Text),
+        Column("description", Text),
+        Column("process", JSON, nullable=False),
+        Column("options", JSON, nullable=False),
+        Column("log_level", String, nullable=False),
+        Column("status", String, nullable=False),
+        Column("progress", Float, nullable=False),
+        Column("error", JSON),
+        Column("attempt", Integer, nullable=False),
+        Column("interruptions", Integer, nullable=False),
+        Column("worker", String),
+        Column("lease", Float),
+        Column("stopping", Boolean, nullable=False),
+        Column("created", Float, nullable=False),
+        Column("updated", Float, nullable=False),
+        Column("queued", Float),
+        Column("started", Float),
+    )
+    op.create_index("jobs_in_line", "jobs", ["status", "lane", "queued"])
+    op.create_index("jobs_by_owner", "jobs", ["owner", "lane", "created"])
+    op.create_table(
+        "logs",
+        Column("id", Integer, primary_key=True),
+        Column("job", String, ForeignKey("jobs.id", ondelete="CASCADE"), nullable=False, index=True),
+        Column("time", Float, nullable=False),
+        Column("level", String, nullable=False),
+        Column("message", Text, nullable=False),
+        Column("details", JSON, nullable=False),
+        sqlite_autoincrement=True,
+    )

@@ -1,0 +1,1 @@
+"""Times Lineo beside the reference stack. Run it with `python -m benchmarks`."""

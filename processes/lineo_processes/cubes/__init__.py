@@ -1,0 +1,1 @@
+"""Lazy data cubes, and the few operations that all processes are built from."""

@@ -1,0 +1,139 @@
+"""Dimensions and their labels."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from typing import Any, Self
+
+import numpy as np
+from pyproj import CRS
+
+from lineo_processes.cubes.instant import STANDARD_CALENDAR, Instant
+
+# Coordinates closer than this share of a pixel are the same place.
+PIXEL_TOLERANCE = 1e-3
+
+
+class Band(str):
+    """A band's label, with the other names that it answers to."""
+
+    common_name: str | None
+    aliases: tuple[str, ...]
+    wavelength: float | None  # the centre, in micrometres
+
+    def __new__(
+        cls,
+        name: str,
+        common_name: str | None = None,
+        aliases: tuple[str, ...] = (),
+        wavelength: float | None = None,
+    ) -> Self:
+        band = super().__new__(cls, name)
+        band.common_name, band.aliases, band.wavelength = common_name, aliases, wavelength
+        return band
+
+
+@dataclass(frozen=True, eq=False)
+class Dimension:
+    name: str
+    type: str  # spatial, temporal, bands or other
+    labels: tuple[Any, ...]  # pixel centres, Instants, Bands, or numbers and text
+    axis: str | None = None  # x or y
+    crs: CRS | None = None
+    step: float | None = None  # signed; None if the labels are unevenly spaced
+    calendar: str = STANDARD_CALENDAR
+    # The files decode `chunk` labels at a time, and the first label is `chunk_offset` into a chunk.
+    chunk: int = 1
+    chunk_offset: int = 0
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @cached_property
+    def coordinates(self) -> np.ndarray:
+        return np.array(self.labels, np.float64)
+
+    @cached_property
+    def _position(self) -> dict[Any, int]:
+        return {label: position for position, label in enumerate(self.labels)}
+
+    def edges(self) -> tuple[float, float]:
+        """The outer edges of the pixels, lowest first."""
+        margin = self.pixel_size() / 2
+        return float(self.coordinates.min() - margin), float(self.coordinates.max() + margin)
+
+    def pixel_size(self) -> float:
+        if self.step is not None:
+            return abs(self.step)
+        return float(np.median(np.abs(np.diff(self.coordinates)))) if len(self) > 1 else 0.0
+
+    def select(self, picks: Sequence[int]) -> "Dimension":
+        if isinstance(picks, range):
+            offset = (self.chunk_offset + picks.start) % self.chunk
+            return replace(self, labels=self.labels[picks.start : picks.stop], chunk_offset=offset)
+        return self.relabel([self.labels[pick] for pick in picks])
+
+    def relabel(self, labels: Sequence[Any]) -> "Dimension":
+        """With other labels, which keep the step only if they follow it."""
+        step = self.step
+        if step is not None and not np.allclose(np.diff(labels), step, rtol=PIXEL_TOLERANCE, atol=0):
+            step = None
+        return replace(self, labels=tuple(labels), step=step, chunk=1, chunk_offset=0)
+
+    def label(self, value: Any) -> Any:
+        """A label as a process graph spells it, in the form that this dimension keeps."""
+        if self.type == "temporal" and isinstance(value, str):
+            with suppress(ValueError):
+                return Instant.parse(value, self.calendar)
+        if self.type == "bands" and isinstance(value, str) and not isinstance(value, Band):
+            return Band(value)
+        return value
+
+    def plain_labels(self) -> list[Any]:
+        """The labels as a process graph spells them."""
+        return [str(label) if isinstance(label, Instant | Band) else label for label in self.labels]
+
+    def position(self, value: Any) -> int | None:
+        return self._position.get(self.label(value))
+
+    def find(self, value: Any) -> list[int]:
+        """Where a label is. Bands match by name, then by alias or common name, then ignoring case."""
+        if (position := self.position(value)) is not None:
+            return [position]
+        if self.type != "bands" or not isinstance(value, str):
+            return []
+        names = {
+            position: [name for name in (band, band.common_name, *band.aliases) if name]
+            for position, band in enumerate(self.labels)
+            if isinstance(band, Band)
+        }
+        return [position for position, known in names.items() if value in known] or [
+            position for position, known in names.items() if value.casefold() in map(str.casefold, known)
+        ]
+
+    def matches(self, other: "Dimension") -> bool:
+        """Whether the two have the same labels in the same order."""
+        if self is other:
+            return True
+        if self.axis is None or other.axis is None or len(self) != len(other):
+            return self.labels == other.labels
+        close = np.abs(self.coordinates - other.coordinates) <= self.pixel_size() * PIXEL_TOLERANCE
+        return bool(close.all()) and same_crs(self.crs, other.crs)
+
+
+def same_crs(a: CRS | None, b: CRS | None) -> bool:
+    return a is b or (a is not None and b is not None and a.equals(b, ignore_axis_order=True))
+
+
+def regular_axis(axis: str, edge: float, step: float, count: int, crs: CRS | None) -> Dimension:
+    """The x or y of `count` pixels that start at `edge`."""
+    centres = edge + (np.arange(count) + 0.5) * step
+    return Dimension(axis, "spatial", tuple(centres.tolist()), axis=axis, crs=crs, step=step)
+
+
+@lru_cache(maxsize=64)
+def crs_name(crs: CRS) -> str:
+    """Its EPSG code, or else its WKT. Cached, because finding the code means searching a database."""
+    code = crs.to_epsg()
+    return f"EPSG:{code}" if code else crs.to_wkt()

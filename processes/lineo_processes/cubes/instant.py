@@ -1,0 +1,52 @@
+"""Points in time that work in every calendar."""
+
+import re
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+STANDARD_CALENDAR = "proleptic_gregorian"
+
+_RFC_3339 = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:\d\d)?)?")
+_LONG_FEBRUARY = re.compile(r"\d{4}-02-(29|30)")
+
+
+class Instant(NamedTuple):
+    """A UTC time. Unlike `datetime` it can be 30 February, which climate models have."""
+
+    year: int
+    month: int
+    day: int
+    hour: int = 0
+    minute: int = 0
+    second: int = 0
+    microsecond: int = 0
+
+    @classmethod
+    def of(cls, moment: Any) -> "Instant":
+        """From a `datetime` or a `cftime.datetime`."""
+        return cls(*(getattr(moment, field) for field in cls._fields))
+
+    @classmethod
+    def parse(cls, text: str, calendar: str = STANDARD_CALENDAR) -> "Instant":
+        """From an RFC 3339 date or date-time. Raises ValueError."""
+        if not _RFC_3339.fullmatch(text.upper()):
+            raise ValueError(f"'{text}' is not a date like 2024-03-01 or 2024-03-01T12:00:00Z")
+        if calendar != STANDARD_CALENDAR and _LONG_FEBRUARY.match(text):
+            stand_in = cls.parse(f"{text[:8]}10{text[10:]}")
+            return stand_in._replace(day=stand_in.day - 10 + int(text[8:10]))
+        try:
+            moment = datetime.fromisoformat(text.upper())
+            return cls.of(moment.astimezone(UTC) if moment.tzinfo else moment)
+        except (ValueError, OverflowError) as error:
+            raise ValueError(f"'{text}' is not a date: {error}") from None
+
+    def __str__(self) -> str:
+        fraction = f".{self.microsecond:06d}".rstrip("0") if self.microsecond else ""
+        return "{:04d}-{:02d}-{:02d}T{:02d}:{:02d}:{:02d}".format(*self) + f"{fraction}Z"
+
+    def gregorian(self) -> datetime:
+        """The nearest real date, for formats such as STAC that know no other calendar."""
+        try:
+            return datetime(*self, tzinfo=UTC)
+        except ValueError:
+            return datetime(*self._replace(year=max(self.year, 1), day=28), tzinfo=UTC)

@@ -1,0 +1,178 @@
+"""Operations that move values about without changing them."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from lineo_processes.cubes.cube import Cube, Encoding, Recipe, common_encoding
+from lineo_processes.cubes.dimension import Dimension
+from lineo_processes.cubes.region import Positions, Region, as_array, positions, replaced, shape
+from lineo_processes.errors import OpenEOError
+
+NOWHERE = -1
+
+
+def unchanged(block: np.ndarray) -> np.ndarray:
+    return block
+
+
+def with_dimension(cube: Cube, name: str, dimension: Dimension) -> Cube:
+    """The same values, with one dimension renamed or relabelled."""
+    dimensions = _swap(cube, name, dimension)
+    recipe = lambda region: Recipe([(cube, region)], unchanged)  # noqa: E731
+    return Cube(dimensions, cube.dtype, recipe, _encodings_for(cube, dimensions))
+
+
+def take(cube: Cube, name: str, picks: Sequence[int] | np.ndarray) -> Cube:
+    """The labels at some positions, in that order."""
+    picks = np.asarray(picks, np.intp)
+    if len(picks) and (np.diff(picks) == 1).all():
+        return _slice(cube, name, range(picks[0], picks[-1] + 1))
+    return gather([cube], cube[name].select(picks.tolist()), picks)
+
+
+def _slice(cube: Cube, name: str, kept: range) -> Cube:
+    axis = cube.axis(name)
+    if kept == cube.whole[axis]:
+        return cube
+
+    def recipe(region: Region) -> Recipe:
+        return Recipe([(cube, replaced(region, axis, _shift(region[axis], kept.start)))], unchanged)
+
+    encodings = cube.encodings
+    if cube[name] is cube.bands and len(encodings) > 1:
+        encodings = encodings[kept.start : kept.stop]
+    return Cube(_swap(cube, name, cube[name].select(kept)), cube.dtype, recipe, encodings)
+
+
+def _shift(along: Positions, by: int) -> Positions:
+    if isinstance(along, range):
+        return range(along.start + by, along.stop + by)
+    return tuple(position + by for position in along)
+
+
+def gather(parts: Sequence[Cube], dimension: Dimension, picks: np.ndarray, fill: float = np.nan) -> Cube:
+    """Lay `parts` end to end along `dimension`, and give each of its labels the slice at `picks`.
+
+    A pick of NOWHERE gives `fill`. The parts' other dimensions must be the same, in the same order.
+    """
+    axis = parts[0].axis(dimension.name)
+    dtype = np.result_type(*{part.dtype for part in parts})
+    starts = np.cumsum([0, *(len(part.dimensions[axis]) for part in parts)])
+    owners = np.searchsorted(starts, picks, side="right") - 1
+    routes: dict[Positions, list[_Route]] = {}
+
+    def recipe(region: Region) -> Recipe:
+        along = region[axis]
+        if along not in routes:
+            wanted = as_array(along)
+            routes[along] = _routes(owners[wanted], picks[wanted] - starts[owners[wanted]])
+        needs = [(parts[owner], replaced(region, axis, need)) for owner, need, _, _ in routes[along]]
+        return Recipe(needs, _assembler(routes[along], shape(region), axis, dtype, fill))
+
+    dimensions = _swap(parts[0], dimension.name, dimension)
+    return Cube(dimensions, dtype, recipe, _gathered_encodings(parts, dimension, picks))
+
+
+# A part, the positions needed from it, where they go, and in what order (None: as they come).
+_Route = tuple[int, Positions, np.ndarray, np.ndarray | None]
+
+
+def _routes(owners: np.ndarray, sources: np.ndarray) -> list[_Route]:
+    routes: list[_Route] = []
+    for owner in np.unique(owners[owners != NOWHERE]).tolist():
+        targets = np.flatnonzero(owners == owner)
+        need = positions(sources[targets])
+        order = np.searchsorted(as_array(need), sources[targets])
+        routes.append((owner, need, targets, None if (np.diff(order) == 1).all() else order))
+    return routes
+
+
+def _assembler(
+    routes: list[_Route], size: tuple[int, ...], axis: int, dtype: np.dtype, fill: float
+) -> Callable[..., np.ndarray]:
+    complete = sum(len(targets) for _, _, targets, _ in routes) == size[axis]
+
+    def assemble(*blocks: np.ndarray) -> np.ndarray:
+        ordered = [
+            block if order is None else block.take(order, axis)
+            for block, (_, _, _, order) in zip(blocks, routes, strict=True)
+        ]
+        if complete and len(ordered) == 1:
+            return ordered[0]
+        result = np.empty(size, dtype) if complete else np.full(size, fill, dtype)
+        for block, (_, _, targets, _) in zip(ordered, routes, strict=True):
+            adjacent = targets[-1] - targets[0] + 1 == len(targets)
+            where = slice(targets[0], targets[-1] + 1) if adjacent else targets
+            result[(slice(None),) * axis + (where,)] = block
+        return result
+
+    return assemble
+
+
+def _gathered_encodings(parts: Sequence[Cube], along: Dimension, picks: np.ndarray) -> tuple[Encoding, ...]:
+    bands = parts[0].bands
+    if bands is None:
+        return (common_encoding([part.encoding() for part in parts]),)
+    if bands.name != along.name:
+        return tuple(common_encoding([part.encoding(band) for part in parts]) for band in range(len(bands)))
+    laid = [part.encoding(band) for part in parts for band in range(len(part[along.name]))]
+    return tuple(parts[0].encoding() if pick == NOWHERE else laid[pick] for pick in picks)
+
+
+def concatenate(parts: Sequence[Cube], dimension: Dimension) -> Cube:
+    return gather(parts, dimension, np.arange(len(dimension)))
+
+
+def pick(cube: Cube, name: str, position: int) -> Cube:
+    """The values at one label, without that dimension."""
+    axis = cube.axis(name)
+    here = range(position, position + 1)
+    drop = lambda block: block.squeeze(axis)  # noqa: E731
+    recipe = lambda region: Recipe([(cube, (*region[:axis], here, *region[axis:]))], drop)  # noqa: E731
+    encodings = (cube.encoding(position),) if cube[name] is cube.bands else cube.encodings
+    dimensions = (*cube.dimensions[:axis], *cube.dimensions[axis + 1 :])
+    return Cube(dimensions, cube.dtype, recipe, encodings)
+
+
+def broadcast(cube: Cube, dimensions: Sequence[Dimension]) -> Cube:
+    """The cube with exactly these dimensions, repeated along those that it lacks."""
+    names = tuple(dimension.name for dimension in dimensions)
+    if names == cube.names:
+        return cube
+    axes = [names.index(name) for name in cube.names]
+    order = tuple(np.argsort(axes).tolist())
+    spread = tuple(slice(None) if name in cube.names else None for name in names)
+
+    def recipe(region: Region) -> Recipe:
+        def repeat(block: np.ndarray) -> np.ndarray:
+            block = block.transpose(order)[spread]
+            return block if block.shape == shape(region) else np.broadcast_to(block, shape(region))
+
+        return Recipe([(cube, tuple(region[axis] for axis in axes))], repeat)
+
+    return Cube(tuple(dimensions), cube.dtype, recipe, _encodings_for(cube, dimensions))
+
+
+def joint_dimensions(*groups: Sequence[Dimension]) -> tuple[Dimension, ...]:
+    """Each dimension once, in the order in which cubes keep them: others, t, bands, y, x."""
+    joint: dict[str, Dimension] = {}
+    for dimension in (dimension for group in groups for dimension in group):
+        if not joint.setdefault(dimension.name, dimension).matches(dimension):
+            message = (
+                f"The operands differ in the labels of '{dimension.name}'. Use merge_cubes to join them."
+            )
+            raise OpenEOError("IncompatibleDataCubes", message)
+    rank = {"temporal": 1, "bands": 2, "y": 3, "x": 4}
+    return tuple(sorted(joint.values(), key=lambda dimension: rank.get(dimension.axis or dimension.type, 0)))
+
+
+def _swap(cube: Cube, name: str, dimension: Dimension) -> tuple[Dimension, ...]:
+    axis = cube.axis(name)
+    return (*cube.dimensions[:axis], dimension, *cube.dimensions[axis + 1 :])
+
+
+def _encodings_for(cube: Cube, dimensions: Sequence[Dimension]) -> tuple[Encoding, ...]:
+    """Encodings go band by band only as long as the bands stay."""
+    bands = next((dimension for dimension in dimensions if dimension.type == "bands"), ())
+    return cube.encodings if len(cube.encodings) in (0, len(bands)) else (cube.encoding(),)

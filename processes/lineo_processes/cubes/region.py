@@ -1,0 +1,61 @@
+"""A region is the part of a cube that somebody needs: ascending positions along each dimension."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+Positions = range | tuple[int, ...]
+Region = tuple[Positions, ...]
+
+
+def positions(wanted: ArrayLike) -> Positions:
+    """Sorted and unique; a range where possible, since that slices without a copy."""
+    unique = np.unique(wanted).tolist()
+    if not unique:
+        return range(0)
+    return hull(unique) if unique[-1] - unique[0] + 1 == len(unique) else tuple(unique)
+
+
+def hull(along: Sequence[int]) -> range:
+    return range(along[0], along[-1] + 1)
+
+
+def shape(region: Region) -> tuple[int, ...]:
+    return tuple(map(len, region))
+
+
+def size(region: Region) -> int:
+    return math.prod(map(len, region))
+
+
+def replaced(region: Region, axis: int, along: Positions) -> Region:
+    return (*region[:axis], along, *region[axis + 1 :])
+
+
+def union(regions: Iterable[Region]) -> Region:
+    """The smallest region that holds them all."""
+    return tuple(_unite(set(along)) for along in zip(*regions, strict=True))
+
+
+def _unite(parts: set[Positions]) -> Positions:
+    if len(parts) == 1:
+        return parts.pop()
+    return positions(np.concatenate([as_array(part) for part in parts]))
+
+
+def as_array(along: Positions) -> np.ndarray:
+    return np.arange(along.start, along.stop) if isinstance(along, range) else np.array(along, np.intp)
+
+
+def crop(block: np.ndarray, held: Region, wanted: Region) -> np.ndarray:
+    """The `wanted` part of a block that holds the region `held`."""
+    for axis, (have, want) in enumerate(zip(held, wanted, strict=True)):
+        if have == want:
+            continue
+        if isinstance(have, range) and isinstance(want, range):
+            block = block[(slice(None),) * axis + (slice(want.start - have.start, want.stop - have.start),)]
+        else:
+            block = block.take(np.searchsorted(as_array(have), as_array(want)), axis)
+    return block

@@ -1,0 +1,147 @@
+"""Boxes, intervals and geometries, as process graphs spell them."""
+
+import math
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import shapely
+from pyproj import CRS, Transformer
+from pyproj.exceptions import ProjError
+from shapely.errors import ShapelyError
+
+from lineo_processes.cubes.dimension import Dimension, same_crs
+from lineo_processes.cubes.instant import Instant
+from lineo_processes.errors import OpenEOError, invalid
+
+Bounds = tuple[float, float, float, float]  # west, south, east, north
+LON_LAT = CRS.from_epsg(4326)
+_SIDES = ("west", "south", "east", "north")
+_EDGE_POINTS = 101  # a straight edge is curved in another CRS
+
+
+def within_interval(extent: list[Any], times: Dimension, parameter: str) -> list[int]:
+    """The positions of the labels from the start of an interval up to its end."""
+    if len(extent) != 2 or extent == [None, None] or not all(isinstance(end, str | None) for end in extent):
+        raise invalid(parameter, "an interval is a start and an end date, of which one may be null.")
+    try:
+        start, end = (None if text is None else Instant.parse(text, times.calendar) for text in extent)
+    except ValueError as error:
+        raise invalid(parameter, f"{error}.") from None
+    if start and extent[0] == extent[1] and len(extent[0]) == len("2024-03-01"):
+        end = start._replace(hour=24)
+    if start and end and end <= start:
+        raise OpenEOError(
+            "TemporalExtentEmpty", f"The interval's end, {end}, is not after its start, {start}."
+        )
+    if not all(isinstance(label, Instant) for label in times.labels):
+        raise invalid(parameter, f"the labels of '{times.name}' are not dates.")
+    return [
+        position
+        for position, label in enumerate(times.labels)
+        if (start is None or start <= label) and (end is None or label < end)
+    ]
+
+
+def box_on_grid(box: dict[str, Any], y: Dimension, x: Dimension, parameter: str) -> Bounds:
+    """The smallest box in the grid's CRS around a bounding box."""
+    if not all(type(box.get(side)) in (int, float) and math.isfinite(box[side]) for side in _SIDES):
+        raise invalid(parameter, "a bounding box needs the numbers west, south, east and north.")
+    west, south, east, north = (box[side] for side in _SIDES)
+    crs = _crs(box.get("crs") or LON_LAT, parameter)
+    if south > north:
+        raise invalid(parameter, f"south ({south}) is greater than north ({north}).")
+    if west > east and not crs.is_geographic:
+        raise invalid(parameter, f"west ({west}) is greater than east ({east}).")
+    if crs.is_geographic and max(abs(south), abs(north)) > 90:
+        raise invalid(
+            parameter, "its latitudes lie beyond the poles. A box that is not in degrees needs a 'crs'."
+        )
+    if same_crs(crs, _grid_crs(x, parameter)):
+        return west, south, east, north
+    if crs.is_geographic and len(x) and len(y):
+        west, south, east, north = _near(footprint(y, x), (west, south, east, north))
+        if south > north:
+            return math.inf, math.inf, math.inf, math.inf
+    return _transformer(crs, x.crs).transform_bounds(west, south, east, north, _EDGE_POINTS)
+
+
+def _near(grid: Bounds, box: Bounds) -> Bounds:
+    """The part of a box around a grid. Far from home, a projection such as UTM gives nonsense."""
+    west, width = grid[0], (grid[2] - grid[0]) % 360 or 360
+    margin = max(width, grid[3] - grid[1], 1)
+    south, north = max(box[1], grid[1] - margin), min(box[3], grid[3] + margin)
+    if width + 2 * margin >= 360:
+        return box[0], south, box[2], north
+    start, stop = box[0], box[2] + 360 * (box[2] < box[0])
+    overlaps = [
+        (max(start + turn, west - margin), min(stop + turn, west + width + margin)) for turn in (-360, 0, 360)
+    ]
+    if overlaps := [(low, high) for low, high in overlaps if low <= high]:
+        return overlaps[0][0], south, overlaps[-1][1], north
+    return 0, 1, 0, 0
+
+
+def footprint(y: Dimension, x: Dimension) -> Bounds:
+    """A grid's bounds in longitude and latitude. West is greater than east across the antimeridian."""
+    (west, east), (south, north) = x.edges(), y.edges()
+    if x.crs is None:
+        return -180, -90, 180, 90
+    if not same_crs(x.crs, LON_LAT):
+        west, south, east, north = _transformer(x.crs, LON_LAT).transform_bounds(west, south, east, north)
+    if not all(map(math.isfinite, (west, south, east, north))):
+        return -180, -90, 180, 90
+    if east - west > 360 - 1e-6:
+        west, east = -180, 180
+    west, east = (side if abs(side) <= 180 else (side + 180) % 360 - 180 for side in (west, east))
+    return west, max(south, -90), east, min(north, 90)
+
+
+def geometries_on_grid(geojson: Any, x: Dimension, parameter: str) -> list[shapely.Geometry]:
+    """The points, lines and polygons of a GeoJSON object, in the grid's CRS."""
+    try:
+        features = geojson["features"] if geojson["type"] == "FeatureCollection" else [geojson]
+        shapes = [each["geometry"] if each["type"] == "Feature" else each for each in features]
+        parts = shapely.get_parts(
+            shapely.get_parts([shapely.geometry.shape(each) for each in shapes if each] or None)
+        )
+        # The 2008 form of GeoJSON names its CRS, and GIS programs still write that.
+        crs = _crs(geojson["crs"]["properties"]["name"], parameter) if geojson.get("crs") else LON_LAT
+    except (LookupError, TypeError, ValueError, AttributeError, ShapelyError) as error:
+        raise invalid(parameter, f"it is not valid GeoJSON ({error!r:.100}).") from None
+    parts = parts[~shapely.is_empty(parts)]
+    if not len(parts):
+        raise invalid(parameter, "it holds no geometry.")
+    if crs.is_geographic and np.abs(shapely.get_coordinates(parts)[:, 1]).max() > 90:
+        raise invalid(parameter, "its latitudes lie beyond the poles. GeoJSON is in longitude and latitude.")
+    if same_crs(crs, _grid_crs(x, parameter)):
+        return list(parts)
+    dense = [shapely.segmentize(part, part.length / _EDGE_POINTS) if part.length else part for part in parts]
+    return list(shapely.transform(dense, _transformer(crs, x.crs).transform, interleaved=False))
+
+
+def _crs(name: Any, parameter: str) -> CRS:
+    # Not PROJ strings: they can name files on the server.
+    if isinstance(name, CRS | int) or (isinstance(name, str) and "+" not in name.split("[")[0]):
+        try:
+            crs = CRS.from_user_input(name)
+            if crs.is_geographic or crs.is_projected:
+                return crs
+        except ProjError:
+            pass
+    raise invalid(
+        parameter, f"{name!r:.80} is not the EPSG code or WKT of a map's coordinate reference system."
+    )
+
+
+def _grid_crs(x: Dimension, parameter: str) -> CRS:
+    if x.crs is None:
+        raise invalid(
+            parameter, "the data has no coordinate reference system, so no place can be found in it."
+        )
+    return x.crs
+
+
+@lru_cache(maxsize=64)
+def _transformer(source: CRS, target: CRS) -> Transformer:
+    return Transformer.from_crs(source, target, always_xy=True)

@@ -1,0 +1,20 @@
+"""The processes, one module for each family. Importing this package registers them all."""
+
+from lineo_processes.families import (  # noqa: F401
+    arithmetic,
+    arrays,
+    callbacks,
+    comparison,
+    dimensions,
+    filters,
+    focal,
+    indices,
+    logic,
+    masks,
+    merge,
+    reducers,
+    storage,
+)
+from lineo_processes.registry import PROCESSES
+
+__all__ = ["PROCESSES"]

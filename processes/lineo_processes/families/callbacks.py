@@ -1,0 +1,69 @@
+"""Processes that run a child process over a cube."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from lineo_processes.cubes.cube import Cube
+from lineo_processes.cubes.dimension import Dimension
+from lineo_processes.cubes.layout import broadcast, concatenate, joint_dimensions, pick, with_dimension
+from lineo_processes.cubes.pixelwise import as_cubes
+from lineo_processes.cubes.series import Series, as_series, unlabeled
+from lineo_processes.errors import invalid, listing
+from lineo_processes.registry import Callback, process
+
+
+def spread(value: Any, dimensions: Sequence[Dimension], parameter: str) -> Cube:
+    """What a child process gave for each pixel, as a cube with these dimensions."""
+    if isinstance(value, list | Series):
+        raise invalid(parameter, "the child process must give one value, not an array. See apply_dimension.")
+    [cube] = as_cubes([value])
+    joint = joint_dimensions(dimensions, cube.dimensions)
+    if len(joint) > len(dimensions):
+        raise invalid(
+            parameter, f"the child process gave values along {listing(cube.names)}, which is too many."
+        )
+    return broadcast(cube, joint)
+
+
+@process
+def apply(data: Cube, process: Callback, context: Any) -> Cube:
+    return spread(process(x=data, context=context), data.dimensions, "process")
+
+
+@process
+def reduce_dimension(data: Cube, reducer: Callback, dimension: str, context: Any) -> Cube:
+    series = Series(data, data[dimension].name)
+    return spread(reducer(data=series, context=context), series.others, "reducer")
+
+
+@process
+def apply_dimension(
+    data: Cube, process: Callback, dimension: str, target_dimension: str | None, context: Any
+) -> Cube:
+    source = Series(data, data[dimension].name)
+    result = process(data=source, context=context)
+    # Clients send reducers here too, which the spec's "array" does not cover.
+    series = as_series(result if isinstance(result, list | Series) else [result])
+    if not len(series):
+        raise invalid("process", "the child process must give at least one value.")
+    target = dimension if target_dimension is None else target_dimension
+    others = joint_dimensions(source.others, series.others)
+    if target != dimension and target in data.names:
+        return _into_existing(series, others, data[target])
+    if target == dimension and len(series) == len(source):
+        along = source.dimension
+    else:
+        kind = "bands" if target == "bands" else source.dimension.type if target == dimension else "other"
+        along = replace(unlabeled(len(series), target), type=kind)
+    return spread(with_dimension(series.cube, series.name, along), [along, *others], "process")
+
+
+def _into_existing(series: Series, others: Sequence[Dimension], target: Dimension) -> Cube:
+    """All the values for the target's first label, then all for its second, and so on."""
+    cube = broadcast(series.cube, [series.dimension, *others])
+    parts = [pick(cube, target.name, position) for position in range(len(target))]
+    joined = concatenate(parts or [cube], unlabeled(len(series) * len(target), series.name))
+    along = replace(unlabeled(len(series) * len(target), target.name), type=target.type)
+    rest = [dimension for dimension in others if dimension.name != target.name]
+    return spread(with_dimension(joined, series.name, along), [along, *rest], "process")

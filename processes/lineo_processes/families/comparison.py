@@ -1,0 +1,110 @@
+"""Comparisons. Plain values are compared strictly by type; among pixels, booleans are 0 and 1."""
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+from lineo_processes.cubes.instant import Instant
+from lineo_processes.cubes.pixelwise import gaps, overwrite
+from lineo_processes.elementwise import Formula, Value, decide, is_lazy
+from lineo_processes.errors import invalid
+from lineo_processes.families.logic import and_, not_
+from lineo_processes.registry import process
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def _compare(relation: Formula, x: Value, y: Value) -> Value:
+    def on_pixels(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return overwrite(np.asarray(relation(x, y)), gaps(x, y), np.nan, np.dtype(np.float32))
+
+    if is_lazy(x, y):
+        if isinstance(x, str) or isinstance(y, str):
+            return _compare(lambda x, y: x != x, *[y if isinstance(x, str) else x] * 2)
+        return decide(on_pixels, x, y)
+    if x is None or y is None:
+        return None
+    return _is_number(x) and _is_number(y) and bool(relation(x, y))
+
+
+@process
+def eq(x: Value, y: Value, delta: float | None = None, case_sensitive: bool = True) -> Value:
+    if isinstance(x, str) and isinstance(y, str):
+        return x == y if case_sensitive else x.casefold() == y.casefold()
+    if isinstance(x, bool) and isinstance(y, bool):
+        return x == y
+    if delta is None:
+        return _compare(operator.eq, x, y)
+    return _compare(lambda x, y: (x == y) | (abs(np.subtract(x, y, dtype=np.float64)) <= delta), x, y)
+
+
+@process
+def neq(x: Value, y: Value, delta: float | None, case_sensitive: bool) -> Value:
+    return not_(eq(x, y, delta, case_sensitive))
+
+
+@process
+def gt(x: Value, y: Value) -> Value:
+    return _compare(operator.gt, x, y)
+
+
+@process
+def lt(x: Value, y: Value) -> Value:
+    return _compare(operator.lt, x, y)
+
+
+@process
+def gte(x: Value, y: Value) -> Value:
+    return (not is_lazy(x, y) and eq(x, y)) or _compare(operator.ge, x, y)
+
+
+@process
+def lte(x: Value, y: Value) -> Value:
+    return gte(y, x)
+
+
+@process
+def between(x: Any, min: Value, max: Value, exclude_max: bool) -> Value:
+    return and_(gte(x, min), lt(x, max) if exclude_max else lte(x, max))
+
+
+@process
+def date_between(x: str, min: str, max: str, exclude_max: bool) -> bool:
+    # A time of day is compared as one on some fixed date.
+    texts = {"x": x, "min": min, "max": max}
+    if len({text[2:3] == ":" for text in texts.values()}) > 1:
+        raise invalid("x", "a time of day can be compared only with times of day.")
+    instants = []
+    for name, text in texts.items():
+        try:
+            instants.append(Instant.parse(f"2000-01-02T{text}" if text[2:3] == ":" else text, "360_day"))
+        except ValueError as error:
+            raise invalid(name, f"{error}.") from None
+    at, start, end = instants
+    return start <= at and (at < end if exclude_max else at <= end)
+
+
+@process
+def is_nodata(x: Any) -> Value:
+    return decide(np.isnan, x) if is_lazy(x) else x is None
+
+
+@process
+def is_nan(x: Any) -> Value:
+    return decide(np.isnan, x) if is_lazy(x) else _is_number(x) and math.isnan(x)
+
+
+@process
+def is_infinite(x: Any) -> Value:
+    return decide(np.isinf, x) if is_lazy(x) else _is_number(x) and math.isinf(x)
+
+
+@process
+def is_valid(x: Any) -> Value:
+    if is_lazy(x):
+        return decide(np.isfinite, x)
+    return math.isfinite(x) if _is_number(x) else x is not None

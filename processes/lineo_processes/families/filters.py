@@ -1,0 +1,99 @@
+"""Filters. They only choose labels, so what they drop is never read."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import shapely
+
+from lineo_processes.cubes.cube import Cube
+from lineo_processes.cubes.dimension import Band, Dimension
+from lineo_processes.cubes.layout import gather, take
+from lineo_processes.elementwise import is_lazy
+from lineo_processes.errors import OpenEOError, invalid, listing
+from lineo_processes.extents import Bounds, box_on_grid, geometries_on_grid, within_interval
+from lineo_processes.families.masks import mask_geometries
+from lineo_processes.registry import Callback, process
+
+
+def find_bands(bands: Dimension, names: Sequence[str]) -> list[int]:
+    """The positions of some bands, in the order asked for."""
+    for name in names:
+        if not bands.find(name):
+            raise invalid("bands", f"there is no band '{name}'. The bands are {listing(bands.labels)}.")
+    return list(dict.fromkeys(position for name in names for position in bands.find(name)))
+
+
+@process
+def filter_bands(data: Cube, bands: list[str], wavelengths: list[list[float]]) -> Cube:
+    if not bands and not wavelengths:
+        raise OpenEOError("BandFilterParameterMissing", "Give 'bands' or 'wavelengths'.")
+    if data.bands is None:
+        raise OpenEOError("DimensionMissing", f"The cube has no bands, only {listing(data.names)}.")
+    in_range = [
+        position
+        for low, high in wavelengths
+        for position, band in enumerate(data.bands.labels)
+        if isinstance(band, Band) and band.wavelength and low <= band.wavelength <= high
+    ]
+    return take(data, data.bands.name, list(dict.fromkeys(find_bands(data.bands, bands) + in_range)))
+
+
+@process
+def filter_temporal(data: Cube, extent: list[Any], dimension: str | None) -> Cube:
+    temporal = [each for each in data.dimensions if each.type == "temporal"]
+    if dimension is None and not temporal:
+        message = f"The cube has no temporal dimension, only {listing(data.names)}."
+        raise OpenEOError("DimensionNotAvailable", message)
+    for times in temporal if dimension is None else [data[dimension]]:
+        data = take(data, times.name, within_interval(extent, times, "extent"))
+    return data
+
+
+@process
+def filter_labels(data: Cube, condition: Callback, dimension: str, context: Any) -> Cube:
+    answers = [condition(value=label, context=context) for label in data[dimension].plain_labels()]
+    if is_lazy(*answers):
+        raise invalid("condition", "it may look at the label, but not at pixels.")
+    return take(data, dimension, [position for position, answer in enumerate(answers) if answer is True])
+
+
+@process
+def filter_bbox(data: Cube, extent: dict[str, Any]) -> Cube:
+    return crop_to(data, box_on_grid(extent, *data.grid, "extent"))
+
+
+@process
+def filter_spatial(data: Cube, geometries: dict[str, Any], parameter: str = "geometries") -> Cube:
+    y, x = data.grid
+    shapes = geometries_on_grid(geometries, x, parameter)
+    # A point or line keeps the pixels that it touches, whose centres may lie beside it.
+    reach = np.where(shapely.get_dimensions(shapes) < 2, 0.5, 0)[:, None] * [x.pixel_size(), y.pixel_size()]
+    bounds = shapely.bounds(shapes)
+    (west, south), (east, north) = (bounds[:, :2] - reach).min(axis=0), (bounds[:, 2:] + reach).max(axis=0)
+    return mask_geometries(crop_to(data, (west, south, east, north)), shapes)
+
+
+def crop_to(data: Cube, bounds: Bounds) -> Cube:
+    """The pixels whose centres lie in a box that is in the cube's own CRS."""
+    (y, x), (west, south, east, north) = data.grid, bounds
+    data = take(data, y.name, np.flatnonzero(_between(y, y.coordinates, south, north)))
+    if not (x.crs and x.crs.is_geographic and np.isfinite(west)):
+        return take(data, x.name, np.flatnonzero(_between(x, x.coordinates, west, east)))
+    # Longitudes go round: a box from -10 to 10 takes both ends of a grid from 0 to 360.
+    east += 360 * (east < west)
+    turned = x.coordinates - 360 * np.floor((x.coordinates - west + _slack(x)) / 360)
+    picks = np.flatnonzero(_between(x, turned, west, east))
+    if (np.diff(picks) == 1).all():
+        return take(data, x.name, picks)
+    picks = picks[np.unique(turned[picks], return_index=True)[1]]
+    return gather([data], x.relabel(turned[picks].tolist()), picks)
+
+
+def _between(axis: Dimension, coordinates: np.ndarray, low: float, high: float) -> np.ndarray:
+    return (coordinates >= low - _slack(axis)) & (coordinates <= high + _slack(axis))
+
+
+def _slack(axis: Dimension) -> float:
+    """A centre that is on the edge but for rounding is inside."""
+    return axis.pixel_size() * 1e-4

@@ -1,0 +1,127 @@
+"""Ties each process's function to its definition, and checks arguments against both."""
+
+import inspect
+import typing
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol, TypeVar
+
+from jsonschema import Draft7Validator
+from jsonschema.exceptions import best_match
+
+from lineo_processes.cubes.cube import Cube
+from lineo_processes.cubes.series import Series
+from lineo_processes.definitions import definition
+from lineo_processes.errors import OpenEOError, invalid, listing
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+@typing.runtime_checkable
+class Callback(Protocol):
+    """A child process graph, called with its parameters by name."""
+
+    def __call__(self, **parameters: Any) -> Any: ...
+
+
+@dataclass(frozen=True)
+class Process:
+    """A function whose parameters are those of the definition, and `backend` if it needs one.
+
+    Its annotations say which parameters take cubes and series. The schemas say what else they take.
+    """
+
+    id: str
+    function: Callable[..., Any]
+    delegated: bool = False  # computed by openeo-processes-dask
+    pure: bool = True  # two calls with equal arguments may become one
+
+    @cached_property
+    def definition(self) -> dict[str, Any]:
+        return definition(self.id)
+
+    @cached_property
+    def parameters(self) -> dict[str, dict[str, Any]]:
+        return {parameter["name"]: parameter for parameter in self.definition["parameters"]}
+
+    @cached_property
+    def _signature(self) -> Mapping[str, inspect.Parameter]:
+        return inspect.signature(self.function).parameters
+
+    @cached_property
+    def _validators(self) -> dict[str, Draft7Validator]:
+        return {name: Draft7Validator(_lenient(each["schema"])) for name, each in self.parameters.items()}
+
+    def __call__(self, arguments: dict[str, Any], backend: object) -> Any:
+        self.check_names(arguments)
+        for name, value in arguments.items():
+            self.check_value(name, value)
+        complete = {name: arguments.get(name, each.get("default")) for name, each in self.parameters.items()}
+        return self.function(**complete, **({"backend": backend} if "backend" in self._signature else {}))
+
+    def check_names(self, arguments: Mapping[str, Any]) -> None:
+        for name in arguments.keys() - self.parameters.keys():
+            message = f"'{self.id}' has no parameter '{name}'. It has {listing(self.parameters)}."
+            raise OpenEOError("ProcessParameterUnsupported", message)
+        for name, parameter in self.parameters.items():
+            if name not in arguments and not parameter.get("optional"):
+                raise OpenEOError("ProcessParameterRequired", f"'{self.id}' needs the parameter '{name}'.")
+
+    def check_value(self, name: str, value: Any) -> None:
+        hint = self._signature[name].annotation if name in self._signature else Cube | Series
+        accepted = typing.get_args(hint) or (hint,)
+        if hint is Any and not callable(value):
+            return
+        if isinstance(value, Cube | Series) or callable(value):
+            kind = Callback if callable(value) else type(value)
+            if kind not in accepted:
+                raise invalid(name, f"'{self.id}' cannot take {_KINDS[kind]} here.")
+        elif hint is Cube or (
+            value is not None and accepted[0] is Callback and not isinstance(value, accepted[1:])
+        ):
+            raise invalid(name, f"'{self.id}' needs {_KINDS[accepted[0]]} here, not {value!r:.80}.")
+        elif fault := best_match(self._validators[name].iter_errors(_checkable(value, Series in accepted))):
+            raise invalid(name, f"{fault.message:.200}.")
+
+
+_KINDS = {
+    Cube: "a data cube or pixel values",
+    Series: "an array of pixel values",
+    Callback: "a child process",
+}
+
+
+def _checkable(value: Any, takes_pixels: bool) -> Any:
+    """An array's pixel values are not known yet. Null stands in, which every such array allows."""
+    if takes_pixels and isinstance(value, list):
+        return [None if isinstance(item, Cube) else item for item in value]
+    if isinstance(value, dict):
+        return {key: {} if callable(item) else item for key, item in value.items()}
+    return value
+
+
+def _lenient(schema: Any) -> dict[str, Any]:
+    """A definition's schema as JSON Schema, less what real graphs do not keep to."""
+    if isinstance(schema, list):
+        return {"anyOf": [_lenient(option) for option in schema]}
+    # Their parsers take more spellings than the schemas do, and explain a refusal better.
+    if schema.get("subtype") in ("bounding-box", "temporal-interval", "collection-id"):
+        return {"type": schema["type"]}
+    # Outside its domain a function gives NaN, as it does on pixels.
+    if schema.get("type") == ["number", "null"]:
+        return {"type": schema["type"]}
+    return schema
+
+
+PROCESSES: dict[str, Process] = {}
+
+
+def process(function: Function) -> Function:
+    """Register a function under its name, less the underscore that Python may need after it."""
+    register(Process(function.__name__.rstrip("_"), function))
+    return function
+
+
+def register(new: Process) -> None:
+    PROCESSES[new.id] = new
