@@ -55,12 +55,19 @@ def main(names: tuple[str, ...], size: int, dates: int, repeats: int, keep: Path
             local_server([stack.folder], work / "home") as server,
             ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as peer,
         ):
-            ratios = [compare(name, server.connect(), peer, stack, repeats, work) for name in names or WORKLOADS]
+            ratios = [
+                compare(name, server.connect(), peer, stack, repeats, work) for name in names or WORKLOADS
+            ]
         click.echo(f"\nGeometric mean: {statistics.geometric_mean(ratios):.1f}x")
 
 
 def compare(
-    name: str, connection: openeo.Connection, peer: ProcessPoolExecutor, stack: Stack, repeats: int, work: Path
+    name: str,
+    connection: openeo.Connection,
+    peer: ProcessPoolExecutor,
+    stack: Stack,
+    repeats: int,
+    work: Path,
 ) -> float:
     cube, ours, theirs = WORKLOADS[name](connection), work / "lineo.tif", work / "reference.tif"
     graph = cube.save_result("GTiff").flat_graph()

@@ -19,7 +19,11 @@ from openeo_pg_parser_networkx import OpenEOProcessGraph, Process, ProcessRegist
 from benchmarks.scenes import BANDS, EPSG, TRANSFORM, Stack
 
 # The stack is timed with each of these, and the fastest counts.
-CHUNKS = ({"time": 1, "y": 2048, "x": 2048}, {"time": -1, "y": 512, "x": 512}, {"time": -1, "y": 1024, "x": 1024})
+CHUNKS = (
+    {"time": 1, "y": 2048, "x": 2048},
+    {"time": -1, "y": 512, "x": 512},
+    {"time": -1, "y": 1024, "x": 1024},
+)
 
 
 def run(graph: dict, stack: Stack, chunks: dict, out: Path) -> float:
@@ -48,13 +52,20 @@ def _registry() -> ProcessRegistry:
 @cache
 def _items(stack: Stack) -> list[pystac.Item]:
     items = []
-    grid = {"proj:code": f"EPSG:{EPSG}", "proj:shape": [stack.size] * 2, "proj:transform": list(TRANSFORM)[:6]}
+    grid = {
+        "proj:code": f"EPSG:{EPSG}",
+        "proj:shape": [stack.size] * 2,
+        "proj:transform": list(TRANSFORM)[:6],
+    }
     extensions = ["https://stac-extensions.github.io/projection/v2.0.0/schema.json"]
     for day in stack.days:
         moment = datetime(day.year, day.month, day.day, tzinfo=UTC)
         item = pystac.Item(str(day), None, None, moment, dict(grid), stac_extensions=extensions)
         for band in BANDS:
-            item.add_asset(band, pystac.Asset(str(stack.path(day, band)), media_type=pystac.MediaType.COG, roles=["data"]))
+            item.add_asset(
+                band,
+                pystac.Asset(str(stack.path(day, band)), media_type=pystac.MediaType.COG, roles=["data"]),
+            )
         items.append(item)
     return items
 

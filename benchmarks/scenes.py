@@ -42,7 +42,11 @@ class Stack:
             for band, clear in layers.items():
                 noisy = clear + 4000 * np.clip(clouds - 0.6, 0, 1) + random.normal(0, 30, clear.shape)
                 self._save(day, band, noisy.clip(1, 20_000))
-            self._save(day, "SCL", np.select([clouds > 0.75, clouds > 0.62, clouds < 0.2, green > 0.3], [9, 8, 3, 4], 5))
+            self._save(
+                day,
+                "SCL",
+                np.select([clouds > 0.75, clouds > 0.62, clouds < 0.2, green > 0.3], [9, 8, 3, 4], 5),
+            )
 
     def _field(self, random: np.random.Generator, cells: int) -> np.ndarray:
         return ndimage.zoom(random.random((cells, cells)), self.size / cells, order=1)
@@ -50,5 +54,7 @@ class Stack:
     def _save(self, day: date, band: str, values: np.ndarray) -> None:
         layout = {"tiled": True, "blockxsize": 512, "blockysize": 512, "compress": "deflate"}
         grid = {"width": self.size, "height": self.size, "crs": f"EPSG:{EPSG}", "transform": TRANSFORM}
-        with rasterio.open(self.path(day, band), "w", "GTiff", count=1, dtype="uint16", nodata=0, **layout, **grid) as file:
+        with rasterio.open(
+            self.path(day, band), "w", "GTiff", count=1, dtype="uint16", nodata=0, **layout, **grid
+        ) as file:
             file.write(values.astype(np.uint16), 1)

@@ -71,7 +71,8 @@ class Process:
     def check_value(self, name: str, value: Any) -> None:
         hint = self._signature[name].annotation if name in self._signature else Cube | Series
         accepted = typing.get_args(hint) or (hint,)
-        if hint is Any and not callable(value):
+        # Whatever takes pixels takes no-data, whether or not its schema says so.
+        if (hint is Any and not callable(value)) or (value is None and {Cube, Series} <= set(accepted)):
             return
         if isinstance(value, Cube | Series) or callable(value):
             kind = Callback if callable(value) else type(value)
@@ -108,8 +109,8 @@ def _lenient(schema: Any) -> dict[str, Any]:
     # Their parsers take more spellings than the schemas do, and explain a refusal better.
     if schema.get("subtype") in ("bounding-box", "temporal-interval", "collection-id"):
         return {"type": schema["type"]}
-    # Outside its domain a function gives NaN, as it does on pixels.
-    if schema.get("type") == ["number", "null"]:
+    # Outside its domain a function gives NaN, as it does on pixels, and an index has an error of its own.
+    if schema.get("type") == ["number", "null"] or schema == {"type": "integer", "minimum": 0}:
         return {"type": schema["type"]}
     return schema
 

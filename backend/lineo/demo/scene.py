@@ -11,6 +11,7 @@ DATE = date(2018, 2, 28)
 
 _EQUI7_EUROPE = "+proj=aeqd +lat_0=53 +lon_0=24 +x_0=5837287.81977 +y_0=2121415.69617 +datum=WGS84 +units=m"
 _ROWS, _COLUMNS, _METRES = 650, 465, 20
+_TERMS = ("M0", "S1", "S2", "S3", "C1", "C2", "C3", "STD", "NOBS")
 _CORNER = 5661410, 641990  # the centre of the first pixel
 
 
@@ -51,7 +52,11 @@ def write(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     _save(folder / "SIG0.nc", {"SIG0": backscatter}, 0.1)
     _save(folder / "PLIA.nc", {"PLIA": angle}, 0.01)
-    _save(folder / "HPAR.nc", {name: model[name] for name in ["M0", "S1", "S2", "S3", "C1", "C2", "C3", "STD", "NOBS"]}, 0.1)
+    _save(
+        folder / "HPAR.nc",
+        {name: model[name] for name in _TERMS},
+        0.1,
+    )
 
 
 def _save(path: Path, layers: dict[str, np.ndarray], scale: float) -> None:

@@ -23,6 +23,10 @@ from lineo_processes.errors import OpenEOError
 
 Held = dict[Cube, tuple[Region, np.ndarray]]
 
+# Freeing one large array teaches glibc to keep arrays up to that size (mallopt(3), dynamic threshold).
+# Otherwise each block and strip gets fresh pages from the system, which costs a tenth of a run.
+np.empty(31 * 2**20, np.uint8)
+
 
 class Computation:
     def __init__(self, trace: Trace, monitor: Monitor, tuning: Tuning, scratch: Path) -> None:

@@ -53,7 +53,7 @@ def plan(cube: Cube, region: Region, pushdown: bool = True, ready: Container[Cub
 
 
 def _settle(regions: list[Region]) -> list[tuple[Region, list[Region]]]:
-    """Regions that overlap are computed as one. Others, such as separate bands, need no copy if kept apart."""
+    """Overlapping regions are computed as one. Others, such as two bands, need no copy if kept apart."""
     if len(regions) > 1 and size(joint := union(regions)) < sum(map(size, regions)):
         return [(joint, regions)]
     return [(region, [region]) for region in regions]

@@ -119,7 +119,7 @@ class Trace:
 
 
 def _inputs(node: Node, nodes: dict[str, Node]) -> tuple[str, ...]:
-    """The nodes whose values it took: by reference, through its parent's parameters, or from its callbacks."""
+    """The nodes whose values it took: by reference, as its parent's parameters, or from its callbacks."""
     references = node.holds(Reference)
     if node.parent and node.holds(Parameter):
         references += nodes[node.parent].holds(Reference)

@@ -52,9 +52,10 @@ class _Parser(ProcessGraphUnflattener):
         self._path: list[str] = []  # to the value in hand, from that node's arguments
 
     def process(self) -> Graph:
-        for self._key in self._flat_graph:
-            self._needs.add_node(self._key)
-            self.get_node(self._key)
+        for key in self._flat_graph:
+            self._key = key
+            self._needs.add_node(key)
+            self.get_node(key)
         results = [key for key, node in self._flat_graph.items() if node.get("result") is True]
         if len(results) != 1:
             message = f'A process graph needs one node with "result": true. This one has {listing(results)}.'

@@ -100,7 +100,10 @@ class _Builder:
         )
         self.doc.activity(self.whole, run.start, run.end, attributes)
         plan = _attributes(
-            PROVONE["Workflow"], "process", process=json.dumps(run.process), parameters=json.dumps(run.parameters)
+            PROVONE["Workflow"],
+            "process",
+            process=json.dumps(run.process),
+            parameters=json.dumps(run.parameters),
         )
         self.doc.entity(self.plan, plan)
         self.doc.used(self.whole, self.plan)

@@ -4,6 +4,8 @@ import json
 import uuid
 from pathlib import Path
 
+from prov.serializers.provjson import encode_json_document
+
 from lineo.provenance import DOCUMENT, PICTURE
 from lineo.provenance.document import document
 from lineo.provenance.picture import svg
@@ -12,7 +14,7 @@ from lineo.record import Run
 
 def write_document(run: Run, folder: Path) -> None:
     (folder / PICTURE).unlink(missing_ok=True)  # of an earlier run into this folder
-    _write(folder / DOCUMENT, str(document(run).serialize(format="json")).encode())
+    _write(folder / DOCUMENT, json.dumps(encode_json_document(document(run))).encode())
 
 
 def picture(folder: Path) -> Path:

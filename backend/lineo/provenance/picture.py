@@ -48,7 +48,8 @@ class _Picture:
 
     def _title(self) -> str:
         start, end = (datetime.fromisoformat(self.run[f"prov:{key}Time"]) for key in ("start", "end"))
-        summary = f"{self.run['lineo:status']}, {start:%Y-%m-%d %H:%M:%S} UTC, {_duration((end - start).total_seconds())}"
+        took = _duration((end - start).total_seconds())
+        summary = f"{self.run['lineo:status']}, {start:%Y-%m-%d %H:%M:%S} UTC, {took}"
         hidden = len(self.doc["activity"]) - 1 - len(self.steps)
         notes = [f"{hidden:,} steps are not drawn"] if hidden else []
         fault = (
@@ -62,9 +63,12 @@ class _Picture:
         """Arrows follow the data, against the direction of PROV's relations, as readers expect."""
         self._boxes(self.graph, "run:run")
         results = self._results()
-        for informed, informant in self._pairs("wasInformedBy", "informed", "informant"):
-            if informed in self.steps and informant in self.steps:
-                self.graph.add_edge(results.get(informant, informant), informed)
+        flows = dict.fromkeys(self._pairs("wasInformedBy", "informant", "informed"))
+        # What flows into a callback needs no second arrow to the step that runs the callback.
+        inward = {(source, _parent(self.steps[target])) for source, target in flows if target in self.steps}
+        for source, target in flows:
+            if source in self.steps and target in self.steps and (source, target) not in inward:
+                self.graph.add_edge(results.get(source, source), target)
         self._inputs()
         self._agents()
         return self.graph
@@ -72,10 +76,10 @@ class _Picture:
     def _boxes(self, graph: pygraphviz.AGraph, parent: str) -> None:
         """The steps of one scope. A step with callbacks shares a frame with them."""
         for key, step in self.steps.items():
-            if _plain(step["provone:wasPartOf"]) != parent:
+            if _parent(step) != parent:
                 continue
             frame = graph
-            if any(_plain(each["provone:wasPartOf"]) == key for each in self.steps.values()):
+            if any(_parent(each) == key for each in self.steps.values()):
                 style = {"style": "rounded,filled", "fillcolor": "#F3F5FF", "color": "#B8C2F0"}
                 frame = graph.add_subgraph(name=f"cluster {key}", label="", tooltip=" ", **style)
                 self._boxes(frame, key)
@@ -95,7 +99,7 @@ class _Picture:
         """Draw what the top-level steps made, and say which oval stands for each."""
         made, results = defaultdict(list), {}
         for entity, step in self._pairs("wasGeneratedBy", "entity", "activity"):
-            if step in self.steps and _plain(self.steps[step]["provone:wasPartOf"]) == "run:run":
+            if step in self.steps and _parent(self.steps[step]) == "run:run":
                 made[step].append(entity)
         for step, keys in made.items():
             for key in keys:
@@ -142,7 +146,7 @@ def _shown(steps: dict[str, Record]) -> dict[str, Record]:
     """All steps if they fit, or else the top-level ones, or else those leading up to the fault or the end."""
     if len(steps) <= _MOST_BOXES:
         return steps
-    top = [key for key, step in steps.items() if _plain(step["provone:wasPartOf"]) == "run:run"]
+    top = [key for key, step in steps.items() if _parent(step) == "run:run"]
     end = next((place + 1 for place, key in enumerate(top) if "lineo:error" in steps[key]), len(top))
     return {key: steps[key] for key in top[max(end - _MOST_BOXES, 0) :][:_MOST_BOXES]}
 
@@ -152,14 +156,19 @@ def _plain(value: Any) -> Any:
     return value["$"] if isinstance(value, dict) else value
 
 
+def _parent(step: Record) -> str:
+    return _plain(step["provone:wasPartOf"])
+
+
 def _step_label(step: Record) -> str:
     arguments = json.loads(step["lineo:arguments"])
-    literals = [value for value in arguments.values() if isinstance(value, str | int | float)]
-    brief = ", ".join(f"{value:.6g}" if isinstance(value, float) else str(value) for value in literals)
+    texts = [value for value in arguments.values() if isinstance(value, str)]
+    numbers = [f"{value:.6g}" for value in arguments.values() if isinstance(value, int | float)]
+    # Several numbers would say nothing without their names.
+    brief = ", ".join(dict.fromkeys(texts or numbers[: len(numbers) == 1]))
     if step["lineo:status"] != "finished":
-        return _label(
-            step["lineo:process_id"], brief, step["lineo:status"], *_wrapped(step.get("lineo:error"))
-        )
+        state = f"{step['lineo:node_id'].rpartition('/')[2]}: {step['lineo:status']}"
+        return _label(step["lineo:process_id"], brief, state, *_wrapped(step.get("lineo:error")))
     twin = step.get("lineo:fused_into", step["lineo:node_id"])
     timing = _duration(float(_plain(step["lineo:compute_seconds"])))
     timing = timing if twin == step["lineo:node_id"] else f"as {twin.rpartition('/')[2]}"

@@ -1,5 +1,6 @@
 """Child processes that start warm and never outlive their parent."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -10,12 +11,13 @@ from multiprocessing.process import BaseProcess
 
 
 class Children:
-    """They are forked, so the parent must have only imported: no threads, and no open database or data file."""
+    """They are forked, so the parent must have only imported: no threads, no open database, no data."""
 
     def __init__(self) -> None:
         self._lifeline, self._parents_end = os.pipe()
 
     def start(self, target: Callable[[], object]) -> BaseProcess:
+        gc.freeze()  # or the child's first full collection walks, and so copies, all that was imported
         child = multiprocessing.get_context("fork").Process(target=self._main, args=(target,))
         child.start()
         # Its own group, so that Ctrl-C reaches only the parent and a kill takes the child's children too.

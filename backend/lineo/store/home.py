@@ -27,7 +27,7 @@ class Home:
         config = Config()
         config.set_main_option("script_location", "lineo.store:migrations")
         with self.database.begin() as connection:
-            # Python's SQLite driver would commit each CREATE by itself, and a crash would leave half a schema.
+            # The SQLite driver would commit each CREATE by itself, and a crash would leave half a schema.
             connection.exec_driver_sql("BEGIN IMMEDIATE")
             config.attributes["connection"] = connection
             command.upgrade(config, "head")

@@ -13,13 +13,13 @@ from lineo_processes.upstream import maths
 
 # Right as they are, once their arguments are floats.
 _DELEGATED = """
-    absolute add arccos arcosh arcsin arctan arctan2 arsinh artanh ceil cos cosh divide exp floor _int ln mod
+    absolute add arccos arcosh arcsin arctan arctan2 arsinh artanh ceil cos cosh divide exp floor ln
     multiply normalized_difference sgn sin sinh sqrt subtract tan tanh
 """
 
 
 def _delegate(formula: Formula) -> Process:
-    return Process(formula.__name__.lstrip("_"), lambda **values: calculate(formula, *values.values()), True)
+    return Process(formula.__name__, lambda **values: calculate(formula, *values.values()), True)
 
 
 for _name in _DELEGATED.split():
@@ -54,6 +54,17 @@ def power(base: Value, p: Value) -> Value:
         return overwrite(result, gaps(base, p), np.nan, result.dtype)
 
     return calculate(on_pixels if is_lazy(base, p) else np.power, base, p)
+
+
+@process
+def mod(x: Value, y: Value) -> Value:
+    return calculate(lambda x, y: np.where(y == 0, x / y, np.mod(x, y)), x, y)
+
+
+@process
+def int_(x: Value) -> Value:
+    # NaN has no integer part.
+    return None if isinstance(x, float) and math.isnan(x) else calculate(np.trunc, x)
 
 
 @process

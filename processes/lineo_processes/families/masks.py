@@ -97,6 +97,8 @@ def mask_geometries(
         return result if inside else ~result
 
     where = Cube((y, x), np.dtype(np.float32), lambda region: Recipe((), lambda: covered(region)), (BOOLEAN,))
+    if replacement is not None:  # no-data stays no-data
+        where = pixelwise(lambda flags, block: flags & ~np.isnan(block), [where, data], promote=False)
     return _replace(data, where, replacement)
 
 

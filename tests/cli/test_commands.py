@@ -1,0 +1,91 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pystac
+import pytest
+import rasterio
+import xarray as xr
+from numpy.testing import assert_array_equal
+from prov.model import ProvDocument
+from scipy import ndimage, stats
+
+from lineo.demo import scene
+from tests.support import Call, activities, load, parameter, process, reducer, save
+
+
+def lineo(*arguments):
+    return subprocess.run(
+        [sys.executable, "-m", "lineo", *map(str, arguments)], capture_output=True, text=True
+    )
+
+
+def band_maximum():
+    data = load("scenes", bands=[parameter("band")])
+    graph = process(save(Call("reduce_dimension", data=data, dimension="t", reducer=reducer("max"))))
+    return graph | {"parameters": [{"name": "band", "default": "B04"}]}
+
+
+@pytest.mark.parametrize(("options", "band"), [([], "B04"), (["--param", 'band="B08"'], "B08")])
+def test_run_writes_results_stac_and_provenance(data, scenes, tmp_path, options, band):
+    (tmp_path / "graph.json").write_text(json.dumps(band_maximum()), encoding="utf-8-sig")
+    out = tmp_path / "out"
+    assert (
+        lineo("run", tmp_path / "graph.json", "--data", data, "--out", out, *options).stdout
+        == f"{out}/openEO.tif\n"
+    )
+    [item] = pystac.Collection.from_file(out / "collection.json").get_items()
+    assert {asset.get_absolute_href() for asset in item.assets.values()} == {
+        str(out / name) for name in ("openEO.tif", "provenance.json", "provenance.svg")
+    }
+    assert (out / "provenance.svg").exists()
+    with rasterio.open(out / "openEO.tif") as file:
+        assert_array_equal(file.read(1), scenes[band].max(0))
+
+
+def test_a_failed_run_gives_one_line_and_its_provenance(data, tmp_path):
+    (tmp_path / "graph.json").write_text(json.dumps(process(load("nope"))["process_graph"]))
+    result = lineo("run", tmp_path / "graph.json", "--data", data, "--out", tmp_path / "out")
+    [line] = result.stderr.splitlines()
+    assert result.returncode == 1
+    assert "Node 'load_collection1': There is no collection 'nope'" in line
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["provenance.json", "provenance.svg"]
+    assert activities(tmp_path / "out" / "provenance.json")["load_collection1"]["lineo:status"] == "error"
+
+
+def test_a_graph_file_that_is_not_json_is_named(tmp_path):
+    (tmp_path / "graph.json").write_text("{'a': 1}")
+    result = lineo("run", tmp_path / "graph.json", "--out", tmp_path / "out")
+    assert result.returncode == 1
+    assert "graph.json' is not valid JSON" in result.stderr
+
+
+def test_a_port_in_use_is_one_line(server, data, tmp_path):
+    result = lineo("serve", data, "--home", tmp_path, "--port", server.url.rpartition(":")[2])
+    assert (result.returncode, len(result.stderr.splitlines())) == (1, 1)
+
+
+def test_the_demos_flood_map_equals_numpy(tmp_path):
+    assert lineo("demo", "--out", tmp_path / "out").returncode == 0
+    scene.write(tmp_path / "data")
+    inputs = xr.merge([xr.load_dataset(path) for path in (tmp_path / "data").iterdir()], compat="override")
+    s, theta, sigma, c = inputs.SIG0.values, inputs.PLIA.values, inputs.STD.values, 2.754041
+    season = 2 * np.pi / 365 * 59  # 28 February
+    w = -0.394181 * theta - 4.142015
+    h = (
+        inputs.M0
+        + sum(inputs[f"S{k}"] * np.sin(k * season) + inputs[f"C{k}"] * np.cos(k * season) for k in (1, 2, 3))
+    ).values
+    flooded, usual = stats.norm.pdf(s, w, c), stats.norm.pdf(s, h, sigma)
+    flood = (flooded / (flooded + usual) > 0.8) & (theta >= 27) & (theta <= 48) & (h > w + 0.5 * c)
+    flood &= (np.abs(s - h) < 3 * sigma) | (s < w + 3 * c)
+    expected = np.where(np.isnan(s), 255, ndimage.median_filter(flood.astype("uint8"), 3, mode="constant"))
+
+    with rasterio.open(tmp_path / "out" / "flood.tif") as file:
+        assert_array_equal(file.read(1), expected)
+        assert (file.nodata, file.xy(0, 0), file.crs.to_dict()["proj"]) == (255, (5661410, 641990), "aeqd")
+    assert 0.1 < flood.mean() < 0.4
+    item = pystac.Item.from_file(tmp_path / "out" / "flood.stac-item.json")
+    assert all((tmp_path / "out" / asset.href).exists() for asset in item.assets.values())
+    assert ProvDocument.deserialize(tmp_path / "out" / "provenance.json").get_record("input:SIG0.nc")

@@ -1,0 +1,61 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+from lineo.server.local import local_server
+from tests.support import DAYS, write_tif
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The openEO specification and real satellite data, which are not part of this repository."""
+    if not SHARED.is_dir():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs ../shared beside the checkout")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def scenes():
+    """The values of the collection `scenes`, by band, as (t, y, x). Zero is no-data."""
+    random = np.random.default_rng(1)
+    shape = (len(DAYS), 40, 50)
+    bands = {name: random.integers(1, 5000, shape).astype("uint16") for name in ("B04", "B08")}
+    bands["B04"][random.random(shape) < 0.1] = 0
+    return bands | {"SCL": random.choice([3, 4, 5, 8, 9], shape).astype("uint8")}
+
+
+@pytest.fixture(scope="session")
+def data(tmp_path_factory, scenes):
+    folder = tmp_path_factory.mktemp("data")
+    for band, values in scenes.items():
+        for day, plane in zip(DAYS, values, strict=True):
+            write_tif(folder / "scenes" / f"{day.replace('-', '')}_{band}.tif", plane, nodata=0)
+    write_tif(folder / "dem.tif", np.random.default_rng(2).random((1500, 1500), "float32"), tile=256)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def server(data, tmp_path_factory):
+    real = [SHARED / "data" / "sentinel2"] if SHARED.is_dir() else []
+    with local_server([data, *real], tmp_path_factory.mktemp("home")) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def connection(server):
+    return server.connect()

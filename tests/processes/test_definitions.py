@@ -1,0 +1,28 @@
+import json
+
+import pytest
+
+from lineo_processes.families import PROCESSES
+
+
+def signature(value):
+    """Without the words, which need not be the spec's."""
+    if isinstance(value, list):
+        return [signature(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    words = ("description", "title", "examples")
+    return {key: signature(item) for key, item in value.items() if key not in words or isinstance(item, dict)}
+
+
+@pytest.mark.parametrize("process_id", sorted(PROCESSES))
+def test_signature_is_the_specs(process_id, shared):
+    [path] = [*(shared / "spec" / "processes").glob(f"{process_id}.json")] or [
+        shared / "spec" / "processes" / "proposals" / f"{process_id}.json"
+    ]
+    spec, ours = json.loads(path.read_text()), PROCESSES[process_id].definition
+    fields = ("name", "schema", "default", "optional")
+    assert [{key: signature(each.get(key)) for key in fields} for each in ours["parameters"]] == [
+        {key: signature(each.get(key)) for key in fields} for each in spec["parameters"]
+    ]
+    assert signature(ours["returns"]) == signature(spec["returns"])

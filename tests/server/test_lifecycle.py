@@ -1,0 +1,135 @@
+"""Servers that are restarted, killed and shared. Each test has its own."""
+
+import os
+import subprocess
+import sys
+import time
+from urllib.parse import urlsplit
+
+import openeo
+import pytest
+import requests
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from openeo.rest import OpenEoApiError
+
+from lineo.provenance import RELATION
+from lineo.server.local import local_server
+from lineo.store.home import Home
+from lineo.store.tables import metadata
+from tests.support import slow_cube, wait_until
+
+
+def quick_job(connection):
+    return connection.load_collection("scenes").max_time().create_job(out_format="GTiff")
+
+
+def signal_worker(server, job, number):
+    """With one batch worker, that is the server's newest child."""
+    wait_until(lambda: job.status() == "running")
+    subprocess.run(["pkill", f"-{number}", "-n", "-P", str(server.process.pid)], check=True)
+
+
+def test_jobs_links_and_tokens_survive_a_restart(data, tmp_path):
+    with local_server([data], tmp_path, "--workers", "1") as server:
+        connection = server.connect()
+        done = quick_job(connection).start_and_wait()
+        url = done.get_results().get_asset().href
+        content = requests.get(url).content
+        running = slow_cube(connection, rounds=6).create_job(out_format="GTiff").start()
+        waiting, withdrawn = quick_job(connection).start(), quick_job(connection).start()
+        withdrawn.stop()
+        assert [job["status"] for job in connection.list_jobs()] == [
+            "created",
+            "queued",
+            "running",
+            "finished",
+        ]
+    with local_server([data], tmp_path, "--port", str(urlsplit(server.url).port), password=server.password):
+        assert requests.get(url).content == content
+        wait_until(lambda: running.status() == waiting.status() == "finished", 120)
+
+
+def test_a_job_resumes_after_the_server_is_killed(data, tmp_path):
+    with local_server([data], tmp_path) as server:
+        job = slow_cube(server.connect(), rounds=6).create_job(out_format="GTiff").start()
+        wait_until(lambda: job.status() == "running")
+        server.process.kill()
+    with local_server([data], tmp_path) as server:
+        job = server.connect().job(job.job_id)
+        wait_until(lambda: job.status() == "finished", 120)
+        assert any("starts again" in entry.message for entry in job.logs(level="warning"))
+
+
+def test_a_job_that_keeps_killing_its_worker_ends_in_error(data, tmp_path):
+    with local_server([data], tmp_path, "--workers", "1") as server:
+        job = slow_cube(server.connect()).create_job(out_format="GTiff").start()
+        for deaths in 1, 2, 3:
+            signal_worker(server, job, "KILL")
+            wait_until(lambda deaths=deaths: len(job.logs(level="warning")) == deaths)
+        assert job.status() == "error"
+        assert "worker died (signal 9)" in job.logs(level="error")[0].message
+        assert RELATION in [link["rel"] for link in job.describe()["links"]]
+        assert quick_job(server.connect()).start_and_wait().status() == "finished"
+
+
+def test_a_worker_that_ignores_a_stop_is_killed(data, tmp_path):
+    with local_server([data], tmp_path, "--workers", "1") as server:
+        job = slow_cube(server.connect()).create_job(out_format="GTiff").start()
+        wait_until(lambda: job.status() == "running")
+        assert server.connect().execute({"a": {"process_id": "pi", "arguments": {}, "result": True}}) > 3
+        signal_worker(server, job, "STOP")
+        job.stop()
+        assert job.status() == "canceled"
+        assert RELATION in [link["rel"] for link in job.describe()["links"]]
+
+
+def test_a_link_expires(data, tmp_path):
+    with local_server([data], tmp_path, "--link-lifetime", "1") as server:
+        job = quick_job(server.connect()).start_and_wait()
+        url = job.get_results().get_asset().href
+        time.sleep(2.1)
+        response = requests.get(url)
+        assert (response.status_code, response.json()["code"]) == (410, "ResultLinkExpired")
+        assert requests.get(job.get_results().get_asset().href).ok
+
+
+def test_users_see_only_their_own_jobs(data, tmp_path):
+    with local_server([data], tmp_path) as server:
+        job = quick_job(server.connect())
+        command = [sys.executable, "-m", "lineo", "user", "add", "second", "--home", tmp_path]
+        subprocess.run(command, env=os.environ | {"LINEO_PASSWORD": "sécret"}, check=True)
+        second = openeo.connect(server.url).authenticate_basic("second", "sécret")
+        assert (second.describe_account()["user_id"], second.list_jobs()) == ("second", [])
+        theirs = second.job(job.job_id)
+        for action in (
+            theirs.describe,
+            theirs.start,
+            theirs.stop,
+            theirs.logs,
+            theirs.delete,
+            theirs.get_results().get_metadata,
+        ):
+            with pytest.raises(OpenEoApiError, match="JobNotFound"):
+                action()
+
+
+def test_the_first_start_makes_up_a_password(data, tmp_path):
+    environment = {name: value for name, value in os.environ.items() if name != "LINEO_PASSWORD"}
+    environment |= {"LINEO_HOME": str(tmp_path), "LINEO_PORT": "0"}
+    with subprocess.Popen(
+        [sys.executable, "-m", "lineo", "serve", data], env=environment, stdout=subprocess.PIPE, text=True
+    ) as process:
+        try:
+            password = process.stdout.readline().split("password ")[1].split()[0]
+            url = process.stdout.readline().split()[-1]
+            assert openeo.connect(url).authenticate_basic("admin", password).list_jobs() == []
+        finally:
+            process.terminate()
+    assert process.returncode == 0
+    assert (tmp_path / "signing.key").stat().st_mode & 0o077 == 0
+
+
+def test_the_migrations_make_the_tables_that_the_code_expects(tmp_path):
+    with Home(tmp_path).prepare().database.connect() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), metadata) == []

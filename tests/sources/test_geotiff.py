@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+import rasterio
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from rasterio.transform import Affine
+
+from lineo.engine.tuning import Tuning
+from lineo.sources.reading import Reading
+from lineo.sources.tiles import plain_tiles
+from lineo_processes.errors import OpenEOError
+from tests.support import NORTH, WEST, evaluate, load, write_tif
+
+
+@settings(max_examples=150)
+@given(st.data())
+def test_direct_decoding_equals_gdal(tmp_path_factory, draws):
+    def one_of(*options):
+        return draws.draw(st.sampled_from(options))
+
+    def window(length):
+        start = draws.draw(st.integers(0, length - 1) | st.just(0))
+        return range(start, draws.draw(st.integers(start + 1, length) | st.just(length)))
+
+    dtype = np.dtype(one_of("uint8", "int8", "uint16", "int16", "int32", "uint64", "float32", "float64"))
+    shape = one_of(1, 3), one_of(16, 32, 41), one_of(7, 16, 50)
+    values = np.random.default_rng(0).integers(0, 256, (*shape, dtype.itemsize), "uint8").view(dtype)[..., 0]
+    options = {
+        "compress": one_of("none", "deflate", "lzw", "zstd"),
+        "predictor": one_of(1, 2, 3) if dtype.kind == "f" else one_of(1, 2),
+        "interleave": one_of("pixel", "band"),
+        "bigtiff": one_of("yes", "no"),
+    }
+    path = write_tif(tmp_path_factory.mktemp("tiles") / "a.tif", values, tile=one_of(16, 32), **options)
+    band, rows, columns = one_of(*range(shape[0])), window(shape[1]), window(shape[2])
+    out = np.empty((len(rows), len(columns)), dtype)
+    plain_tiles(path).read(band, rows, columns, out, Reading())
+    with rasterio.open(path) as file:
+        assert_array_equal(out, file.read(band + 1)[np.ix_(rows, columns)])
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"tile": None}, {"endianness": "big"}, {"compress": "packbits"}, {"sparse_ok": True}, {"nbits": 12}],
+)
+def test_other_layouts_are_left_to_gdal(tmp_path, options):
+    values = np.arange(40 * 40, dtype="uint16").reshape(40, 40)
+    values[:16] = 0
+    assert plain_tiles(write_tif(tmp_path / "a.tif", values, **options)) is None
+    assert_array_equal(evaluate(load("a"), tmp_path, Tuning())[0], values)
+
+
+def test_a_south_up_file_loads_north_up(tmp_path):
+    write_tif(tmp_path / "a.tif", np.uint8([[1], [2]]), transform=Affine(10, 0, WEST, 0, 10, NORTH))
+    result = evaluate(load("a"), tmp_path)
+    assert (result.values.ravel().tolist(), result.y.values.tolist()) == ([2, 1], [NORTH + 15, NORTH + 5])
+
+
+def test_scale_offset_and_mask_are_applied(tmp_path):
+    with rasterio.open(write_tif(tmp_path / "a.tif", np.uint16([[100, 200, 300]])), "r+") as file:
+        file.scales, file.offsets = [0.01], [-2]
+        file.write_mask(np.array([[True, False, True]]))
+    assert_allclose(evaluate(load("a"), tmp_path).squeeze(), [-1, np.nan, 1])
+
+
+@pytest.mark.parametrize("tile", [16, None])
+@pytest.mark.parametrize(
+    "damage", [lambda data: data[:-200], lambda data: data[:-200] + bytes(100) + data[-100:]]
+)
+def test_a_damaged_file_is_an_error_that_names_it(tmp_path, tile, damage):
+    path = write_tif(
+        tmp_path / "a.tif", np.random.default_rng(0).integers(0, 99, (64, 64), "uint16"), tile=tile
+    )
+    path.write_bytes(damage(path.read_bytes()))
+    with pytest.raises(OpenEOError, match=r"a\.tif' cannot be read") as caught:
+        evaluate(load("a"), tmp_path)
+    assert caught.value.code == "FileContentInvalid"
