@@ -126,7 +126,7 @@ def correlate(planes: np.ndarray, weights: np.ndarray, factor: float) -> np.ndar
 
 def load(dtype: type) -> None:
     """Load or compile every kernel for one type now, so that no job waits for it."""
-    table = np.zeros((2, 2), dtype)
+    table: np.ndarray = np.zeros((2, 2), dtype)
     fill_where(table[0], np.zeros(2, bool), dtype(0))
     squared_deviations(table, totals(table)[0])
     quantiles(table, np.zeros(1))

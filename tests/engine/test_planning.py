@@ -44,13 +44,14 @@ def test_a_box_passes_a_kernel_with_just_its_halo():
 
 
 def test_a_cube_that_two_branches_need_is_read_once():
-    source, regions = counted(cube(np.empty((2, 30, 30)), t=["2020-01-01", "2020-01-02"]))
+    source, regions = counted(cube(np.empty((2, 900, 900)), t=["2020-01-01", "2020-01-02"]))
     mean = Call("reduce_dimension", data=source, dimension="t", reducer=reducer("mean"))
     evaluate(
-        Call("merge_cubes", cube1=source, cube2=mean, overlap_resolver=SUM), tuning=Tuning(block_values=200)
+        Call("merge_cubes", cube1=source, cube2=mean, overlap_resolver=SUM),
+        tuning=Tuning(block_values=500_000, most_values=500_000),
     )
     assert len(regions) > 1
-    assert sum(map(size, regions)) == 2 * 30 * 30
+    assert sum(map(size, regions)) == 2 * 900 * 900
 
 
 def test_a_mean_over_space_is_not_repeated_for_every_block():

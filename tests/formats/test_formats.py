@@ -89,7 +89,19 @@ def test_masked_integers_lose_no_real_value(files, tmp_path, format, stored, rep
 
 
 def test_netcdf_has_a_variable_of_its_own_type_for_each_band(files, data, scenes):
-    [path] = files(save(Call("ndvi", data=load("scenes"), target_band="a/b"), "NETCDF"), data)
+    [path] = files(
+        save(
+            Call(
+                "rename_labels",
+                data=Call("ndvi", data=load("scenes"), target_band="n"),
+                dimension="bands",
+                source=["n"],
+                target=["a/b"],
+            ),
+            "NETCDF",
+        ),
+        data,
+    )
     with xr.open_dataset(path) as dataset:
         types = {name: dataset[name].encoding["dtype"].name for name in dataset.data_vars if name != "crs"}
         assert types == {"B04": "uint16", "B08": "uint16", "SCL": "uint8", "a_b": "float32"}

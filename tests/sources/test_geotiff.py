@@ -30,9 +30,10 @@ def test_direct_decoding_equals_gdal(tmp_path_factory, draws):
         "compress": one_of("none", "deflate", "lzw", "zstd"),
         "predictor": one_of(1, 2, 3) if dtype.kind == "f" else one_of(1, 2),
         "interleave": one_of("pixel", "band"),
+        "blockysize": one_of(16, 32),
         "bigtiff": one_of("yes", "no"),
     }
-    path = write_tif(tmp_path_factory.mktemp("tiles") / "a.tif", values, tile=one_of(16, 32), **options)
+    path = write_tif(tmp_path_factory.mktemp("tiles") / "a.tif", values, tile=one_of(16, 32, None), **options)
     band, rows, columns = one_of(*range(shape[0])), window(shape[1]), window(shape[2])
     out = np.empty((len(rows), len(columns)), dtype)
     plain_tiles(path).read(band, rows, columns, out, Reading())
@@ -42,7 +43,7 @@ def test_direct_decoding_equals_gdal(tmp_path_factory, draws):
 
 @pytest.mark.parametrize(
     "options",
-    [{"tile": None}, {"endianness": "big"}, {"compress": "packbits"}, {"sparse_ok": True}, {"nbits": 12}],
+    [{"endianness": "big"}, {"compress": "packbits"}, {"sparse_ok": True}, {"nbits": 12}],
 )
 def test_other_layouts_are_left_to_gdal(tmp_path, options):
     values = np.arange(40 * 40, dtype="uint16").reshape(40, 40)

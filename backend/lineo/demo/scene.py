@@ -23,13 +23,7 @@ def write(folder: Path) -> None:
     def terrain(waves: float) -> np.ndarray:
         """Smooth noise of about unit spread."""
         directions, phases = random.normal(0, waves, (12, 2)), random.uniform(0, 2 * np.pi, 12)
-        return (
-            sum(
-                np.sin(a * down + b * across + phase)
-                for (a, b), phase in zip(directions, phases, strict=True)
-            )
-            / 2.5
-        )
+        return np.sin(np.dstack([down, across]) @ directions.T + phases).sum(axis=-1) / 2.5
 
     from_river = np.abs(across - 0.5 - 0.16 * np.sin(7 * down) - 0.04 * np.sin(19 * down + 1))
     river = from_river < 0.012

@@ -64,12 +64,18 @@ class Computation:
         self._monitor.log(
             "debug", f"{len(blocks)} blocks of {block_shape} along {cube.names}, in strips of {strip_shape}."
         )
-        done: list[Region] = []
+        done = 0.0
+
+        def advance(values: float) -> None:
+            nonlocal done
+            self._monitor.check()
+            done += values
+            progress(done / result.size)
 
         def task(block: Region) -> None:
-            self._block({strip: planner(strip) for strip in chunks.strips(block, strip_shape)}, result)
-            done.append(block)
-            progress(len(done) / len(blocks))
+            self._block(
+                {strip: planner(strip) for strip in chunks.strips(block, strip_shape)}, result, advance
+            )
 
         parallel.each(task, blocks, self._tuning.threads)
         return result
@@ -87,16 +93,17 @@ class Computation:
         with tempfile.TemporaryFile(dir=self._scratch) as file:
             return np.memmap(file, dtype, "w+", shape=size)
 
-    def _block(self, plans: dict[Region, list[Step]], result: np.ndarray) -> None:
+    def _block(
+        self, plans: dict[Region, list[Step]], result: np.ndarray, advance: Callable[[float], None]
+    ) -> None:
         work: Work = defaultdict(lambda: [0.0, 0.0])
         try:
             with np.errstate(all="ignore"):
                 held = self._read_sources(plans, work)
                 for strip, steps in plans.items():
-                    self._monitor.check()
-                    result[tuple(slice(along[0], along[-1] + 1) for along in strip)] = _run(
-                        steps, strip, held, work
-                    )
+                    block = _run(steps, held, work, partial(advance, size(strip) / len(steps)))
+                    place = tuple(slice(along[0], along[-1] + 1) for along in strip)
+                    result[place] = crop(block, steps[-1].region, strip)
         finally:
             self._trace.add_work(work)
 
@@ -120,9 +127,10 @@ def _spatial(cube: Cube) -> int:
     return sum(dimension.axis is not None for dimension in cube.dimensions)
 
 
-def _run(steps: list[Step], strip: Region, held: Held, work: Work) -> np.ndarray:
+def _run(steps: list[Step], held: Held, work: Work, advance: Callable[[], None]) -> np.ndarray:
     values: dict[Step, np.ndarray] = {}
     for step in steps:
+        advance()
         if step.cube in held and not step.inputs and all(step.region):
             region, block = held[step.cube]
             values[step] = crop(block, region, step.region)
@@ -136,7 +144,7 @@ def _run(steps: list[Step], strip: Region, held: Held, work: Work) -> np.ndarray
             if not source.uses:
                 del values[source]
         values[step] = _timed(step.cube, step.compute, blocks, work)
-    return crop(values[steps[-1]], steps[-1].region, strip)
+    return values[steps[-1]]
 
 
 def _timed(

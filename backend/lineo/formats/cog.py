@@ -33,7 +33,7 @@ _LAYOUT = (
     b"BLOCK_TRAILER=LAST_4_BYTES_REPEATED\nKNOWN_INCOMPATIBLE_EDITION=NO\n "
 )
 
-Tag = tuple[int, int, int, Any, bool]
+Tag = tuple[Any, ...]  # as tifffile takes one: code, type, count, value and "write once"
 Size = tuple[int, int]
 
 
@@ -76,7 +76,7 @@ def write_cog(path: Path, planes: Sequence[np.ndarray], encoding: Encoding, tags
             compressed = parallel.each(lambda tile: _compress(_cut(*tile, side), side, encoding), batch)
             for (level, *_), data in zip(batch, compressed, strict=True):
                 places[level].append(_append(stream, data))
-    with tifffile.TiffFile(path, mode="r+b") as tiff:
+    with tifffile.TiffFile(path, mode="r+") as tiff:
         for page, level in zip(tiff.pages, levels, strict=True):
             for name, column in zip(
                 ("TileOffsets", "TileByteCounts"), zip(*places[level], strict=True), strict=True
@@ -123,7 +123,7 @@ def _compress(values: np.ndarray, side: int, encoding: Encoding) -> bytes:
     tile = np.zeros((side, side), encoding.dtype)
     tile[: values.shape[0], : values.shape[1]] = encode(values, encoding)
     predict = imagecodecs.floatpred_encode if encoding.dtype.kind == "f" else imagecodecs.delta_encode
-    return imagecodecs.deflate_encode(predict(tile, axis=-1), level=1)
+    return imagecodecs.deflate_encode(predict(tile, axis=-1), level=1)  # type: ignore[arg-type, return-value]
 
 
 def _append(stream: BinaryIO, data: bytes) -> tuple[int, int]:

@@ -28,7 +28,7 @@ def settle(values: np.ndarray, hint: Encoding) -> Encoding:
 
 def _pieces(values: np.ndarray) -> Iterator[np.ndarray]:
     """A result may be larger than memory."""
-    return iter(np.nditer(values, ["external_loop", "buffered"], buffersize=_PIECE))  # type: ignore[arg-type]
+    return iter(np.nditer(values, ["external_loop", "buffered"], buffersize=_PIECE))
 
 
 def encode(values: np.ndarray, encoding: Encoding) -> np.ndarray:

@@ -22,5 +22,5 @@ def data_array(cube: Cube, values: np.ndarray) -> xr.DataArray:
 
 def _coordinates(dimension: Dimension) -> Any:
     if is_dated(dimension):
-        return [cftime.datetime(*label, calendar=dimension.calendar) for label in dimension.labels]
+        return [cftime.datetime(**label._asdict(), calendar=dimension.calendar) for label in dimension.labels]
     return np.array(dimension.plain_labels())

@@ -40,7 +40,7 @@ def _write(cube: Cube, values: np.ndarray, stem: Path) -> list[Written]:
         }
     )
     dataset = xr.Dataset(attrs={"Conventions": "CF-1.9", "source": f"Lineo {__version__}"})
-    encodings = {}
+    encodings: dict[str, Encoding] = {}
     for position, (label, layer) in enumerate(layers.items()):
         name = _variable_name(label, taken={*cube.names, *encodings, "crs"})
         encodings[name] = settle(layer.data, cube.encoding(None if bands is None else position))

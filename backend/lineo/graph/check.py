@@ -23,7 +23,7 @@ def _check(node: Node) -> None:
         raise OpenEOError("ProcessUnsupported", message)
     if node.process_id not in PROCESSES:
         hint = "".join(
-            f" Did you mean '{name}'?" for name in get_close_matches(node.process_id[:50], PROCESSES, 1, 0.8)
+            f" Did you mean '{name}'?" for name in get_close_matches(node.process_id[:50], PROCESSES, 1, 0.7)
         )
         raise OpenEOError("ProcessUnsupported", f"There is no process '{node.process_id}'.{hint}")
     process = PROCESSES[node.process_id]

@@ -29,11 +29,16 @@ class Desk:
 
     def create(self, owner: str, lane: str, process: dict[str, Any], **fields: Any) -> Job:
         now = time.time()
-        row = {"id": f"{lane[0]}-{uuid.uuid4().hex}", "owner": owner, "lane": lane, "process": process}
+        row: dict[str, Any] = {
+            "id": f"{lane[0]}-{uuid.uuid4().hex}",
+            "owner": owner,
+            "lane": lane,
+            "process": process,
+        }
         row |= {"status": "created", "progress": 0, "attempt": 0, "interruptions": 0, "stopping": False}
         with self._database.begin() as connection:
             statement = insert(jobs).values(**row, **fields, created=now, updated=now).returning(jobs)
-            return Job(*connection.execute(statement).one())
+            return Job(**connection.execute(statement).mappings().one())
 
     def get(self, owner: str, job_id: str, lane: str = BATCH) -> Job:
         job = self.for_link(job_id)
@@ -45,7 +50,7 @@ class Desk:
         """Whoever owns it: the caller must check a signature instead."""
         with self._database.connect() as connection:
             row = connection.execute(select(jobs).where(jobs.c.id == job_id)).first()
-        return Job(*row) if row else None
+        return Job(**row._mapping) if row else None
 
     def list(self, owner: str) -> Sequence[Row]:
         """Newest first, and without their processes."""

@@ -38,7 +38,7 @@ class Queue:
             row = connection.execute(statement.returning(jobs)).first()
         if row:
             self.bells.queued[lane].ring()  # there may be more, and an idle worker for it
-        return Job(*row) if row else None
+        return Job(**row._mapping) if row else None
 
     def renew(self, job: Job, progress: float) -> bool:
         """Extend the lease. False if the work should stop."""
@@ -70,7 +70,10 @@ class Queue:
 
     def running(self) -> list[Job]:
         with self.database.connect() as connection:
-            return [Job(*row) for row in connection.execute(select(jobs).where(jobs.c.status == "running"))]
+            return [
+                Job(**row._mapping)
+                for row in connection.execute(select(jobs).where(jobs.c.status == "running"))
+            ]
 
     def _change(self, job: Job, fields: dict[str, Any], entries: list[Entry]) -> bool:
         with self.database.begin() as connection:

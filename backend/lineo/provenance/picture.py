@@ -2,11 +2,14 @@
 
 import html
 import json
+import os
 import textwrap
 import threading
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import pygraphviz
@@ -22,7 +25,21 @@ _ENTITY = {"shape": "ellipse", "fillcolor": "#FFFC87", "color": "#8A8A8A", "marg
 
 def svg(document: Record) -> bytes:
     with _LOCK:
+        _load_fonts()
         return _Picture(document).draw().draw(format="svg", prog="dot")
+
+
+@cache
+def _load_fonts() -> None:
+    """Quietly: the Fontconfig in pygraphviz's wheel prints warnings about the system's newer settings."""
+    stderr = os.dup(2)
+    with Path(os.devnull).open("w") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+    try:
+        pygraphviz.AGraph(string="digraph { text }").draw(format="svg", prog="dot")
+    finally:
+        os.dup2(stderr, 2)
+        os.close(stderr)
 
 
 class _Picture:
@@ -169,7 +186,7 @@ def _step_label(step: Record) -> str:
     if step["lineo:status"] != "finished":
         state = f"{step['lineo:node_id'].rpartition('/')[2]}: {step['lineo:status']}"
         return _label(step["lineo:process_id"], brief, state, *_wrapped(step.get("lineo:error")))
-    twin = step.get("lineo:fused_into", step["lineo:node_id"])
+    twin = step.get("lineo:fused_into") or step["lineo:node_id"]
     timing = _duration(float(_plain(step["lineo:compute_seconds"])))
     timing = timing if twin == step["lineo:node_id"] else f"as {twin.rpartition('/')[2]}"
     return _label(step["lineo:process_id"], " · ".join(filter(None, [_short(brief, 28), timing])))

@@ -1,4 +1,8 @@
-"""Decodes the tiles of a plain TIFF straight into the engine's buffer, at half of GDAL's cost."""
+"""Decodes the tiles of a plain TIFF straight into the engine's buffer.
+
+That takes half of GDAL's time, and it is stricter: GDAL lets some damaged DEFLATE data pass as pixels.
+A strip counts as a tile as wide as the image.
+"""
 
 import os
 from dataclasses import dataclass
@@ -18,6 +22,9 @@ _CODECS = {
     COMPRESSION.LZW,
     COMPRESSION.ZSTD,
 }
+_LARGEST_TILE = 2**25  # bytes. GDAL can read a part of a larger one, such as an image in a single strip
+
+Place = tuple[int, int, int]  # plane, tile row and tile column
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +33,7 @@ class Tiles:
     dtype: np.dtype
     shape: tuple[int, int, int]  # of one tile: rows, columns and the bands interleaved in it
     extent: tuple[int, int]  # of the image
-    offsets: np.ndarray  # by plane, tile row and tile column
+    offsets: np.ndarray  # by Place
     lengths: np.ndarray
     compression: int
     predictor: int
@@ -34,16 +41,17 @@ class Tiles:
     def read(self, band: int, rows: range, columns: range, out: np.ndarray, reading: Reading) -> None:
         height, width, interleaved = self.shape
         plane, sample = divmod(band, interleaved)
+        across, alone = _pieces(columns, width), self._alone(rows, columns)
         descriptor = os.open(self.path, os.O_RDONLY)
         try:
             for row, rows_in, rows_out in _pieces(rows, height):
-                for column, columns_in, columns_out in _pieces(columns, width):
+                for column, columns_in, columns_out in across:
                     target, place = out[rows_out, columns_out], (plane, row, column)
                     if (*target.shape, 1) == self.shape and target.flags.c_contiguous:
                         self._decode(descriptor, place, target[..., None])
                         continue
                     decode = partial(self._decode, descriptor, place, np.empty(self.shape, self.dtype))
-                    tile = decode() if self._alone(rows, columns) else reading.tile((self, place), decode)
+                    tile = decode() if alone else reading.tile((self, place), decode)
                     target[...] = tile[rows_in, columns_in, sample]
         finally:
             os.close(descriptor)
@@ -55,15 +63,17 @@ class Tiles:
             for along, size, end in zip((rows, columns), self.shape, self.extent, strict=False)
         )
 
-    def _decode(self, descriptor: int, place: tuple[int, int, int], tile: np.ndarray) -> np.ndarray:
+    def _decode(self, descriptor: int, place: Place, tile: np.ndarray) -> np.ndarray:
         data = os.pread(descriptor, self.lengths[place], self.offsets[place])
-        if len(data) < self.lengths[place]:
-            raise ValueError("it is cut short")
         buffer = tile.reshape(-1).view(np.uint8)
         if self.compression == COMPRESSION.NONE:
-            buffer[:] = np.frombuffer(data, np.uint8)
-        elif len(TIFF.DECOMPRESSORS[self.compression](data, out=buffer)) != len(buffer):
-            raise ValueError("a tile holds too few pixels")
+            decoded = min(len(data), len(buffer))
+            buffer[:decoded] = np.frombuffer(data, np.uint8, decoded)
+        else:
+            decoded = len(TIFF.DECOMPRESSORS[self.compression](data, out=buffer))
+        # The last row of tiles may end with the image.
+        if decoded < min(len(tile), self.extent[0] - place[1] * len(tile)) * tile[0].nbytes:
+            raise ValueError("it is cut short")
         if self.predictor == 2:  # differences of the bit patterns, whatever the type
             bits = tile.view(f"u{tile.itemsize}")
             TIFF.UNPREDICTORS[2](bits, axis=1, out=bits)
@@ -85,25 +95,28 @@ def _pieces(along: range, size: int) -> list[tuple[int, slice, slice]]:
 def plain_tiles(path: Path) -> Tiles | None:
     """The file's tiles, or None if it takes GDAL to read them."""
     with tifffile.TiffFile(path) as tiff:
-        page = tiff.pages.first
+        page, dtype = tiff.pages.first, tiff.pages.first.dtype
+        height, width = (
+            (page.tilelength, page.tilewidth) if page.is_tiled else (page.rowsperstrip, page.imagewidth)
+        )
+        interleaved = page.samplesperpixel if page.planarconfig == PLANARCONFIG.CONTIG else 1
         if not (
-            page.is_tiled
-            and page.dtype is not None
+            dtype is not None
             and page.compression in _CODECS
             and (page.predictor == 1 or (page.predictor in (2, 3) and page.compression != COMPRESSION.NONE))
-            and page.bitspersample == page.dtype.itemsize * 8
-            and np.dtype(tiff.byteorder + page.dtype.char).isnative
+            and page.bitspersample == dtype.itemsize * 8
+            and np.dtype(tiff.byteorder + dtype.char).isnative
             and page.fillorder == 1
             and page.photometric in (1, 2, 3)  # GDAL converts the colours of the others
-            and 0 < min(page.databytecounts) <= max(page.databytecounts) <= tiff.filehandle.size
+            and height * width * interleaved * dtype.itemsize <= _LARGEST_TILE
+            and 0 < min(page.databytecounts) <= max(page.databytecounts) <= 2 * _LARGEST_TILE
         ):
             return None
-        grid = (-1, -(-page.imagelength // page.tilelength), -(-page.imagewidth // page.tilewidth))
-        interleaved = page.samplesperpixel if page.planarconfig == PLANARCONFIG.CONTIG else 1
+        grid = (-1, -(-page.imagelength // height), -(-page.imagewidth // width))
         return Tiles(
             path,
-            page.dtype,
-            (page.tilelength, page.tilewidth, interleaved),
+            dtype,
+            (height, width, interleaved),
             (page.imagelength, page.imagewidth),
             np.reshape(page.dataoffsets, grid),
             np.reshape(page.databytecounts, grid),

@@ -58,7 +58,8 @@ def _item(run: Run, output: Output) -> pystac.Item:
         list(box) if box else None,
         start if start == end else None,
         properties | {"created": pystac.utils.datetime_to_str(run.end)},
-        *(() if start == end else (start, end)),  # type: ignore[arg-type]
+        start_datetime=None if start == end else start,
+        end_datetime=None if start == end else end,
         stac_extensions=cubes.extensions(
             properties, asset.extra_fields, *asset.extra_fields.get("bands", ())
         ),

@@ -39,15 +39,13 @@ def apply_kernel(
         return overwrite(block, ~np.isfinite(block), replace_invalid, dtype)
 
     padded = broadcast(pixelwise(valid, [data], promote=False, dtype=dtype), dimensions)
-    for dimension, extent in zip((y, x), weights.shape, strict=True):
-        padded = _pad(padded, dimension, extent // 2, border)
+    height, width = weights.shape
+    padded = _pad(_pad(padded, y, height // 2, border), x, width // 2, border)
 
     def recipe(region: Region) -> Recipe:
-        window = (*region[:-2], hull(region[-2]), hull(region[-1]))
-        halo = (
-            range(each.start, each.stop + extent - 1)
-            for each, extent in zip(window[-2:], weights.shape, strict=True)
-        )
+        rows, columns = hull(region[-2]), hull(region[-1])
+        window = (*region[:-2], rows, columns)
+        halo = range(rows.start, rows.stop + height - 1), range(columns.start, columns.stop + width - 1)
 
         def convolve(block: np.ndarray) -> np.ndarray:
             planes = np.ascontiguousarray(block, dtype).reshape(-1, *block.shape[-2:])

@@ -160,7 +160,7 @@ def count(data: Array, condition: Callback | bool | None, context: Any) -> Opera
         raise invalid("condition", "it must be true, null or a child process.")
     test = is_valid if condition is None else lambda x: condition(x=x, context=context)
     if isinstance(data, list):
-        passed: Array = [test(value) for value in data]
+        passed: Series | list[Any] = [test(value) for value in data]
     elif isinstance(outcome := test(data.cube), Cube) and data.name in outcome.names:
         passed = Series(outcome, data.name)
     else:
@@ -185,7 +185,7 @@ def _settle(data: Array, ignore_nodata: bool, decisive: bool) -> Operand:
     """One `decisive` value gives the answer. Without one, no-data that counts leaves it open."""
 
     def formula(table: np.ndarray) -> np.ndarray:
-        settled = (truth(table) if decisive else table == 0).any(axis=0)
+        settled = np.asarray((truth(table) if decisive else table == 0).any(axis=0))
         missing = None if ignore_nodata else gaps(table)
         unknown = None if missing is None else missing.any(axis=0) & ~settled
         return overwrite(settled == decisive, unknown, np.nan, table.dtype)

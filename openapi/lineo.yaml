@@ -1,0 +1,307 @@
+openapi: 3.0.3
+info:
+  title: Lineo
+  version: 0.1.0
+  description: >-
+    What a Lineo server answers. It is a part of the openEO API 1.3.0, which defines the documents in
+    full, and adds signed links to results and provenance.
+  license: {name: Apache-2.0}
+security:
+  - token: []
+paths:
+  /.well-known/openeo:
+    get:
+      summary: The API's address and version
+      security: []
+      responses:
+        "200": {$ref: "#/components/responses/object"}
+  /:
+    get:
+      summary: Capabilities and endpoints
+      security: []
+      responses:
+        "200": {$ref: "#/components/responses/object"}
+  /conformance:
+    get:
+      summary: Conformance classes
+      security: []
+      responses:
+        "200": {$ref: "#/components/responses/object"}
+  /credentials/basic:
+    get:
+      summary: Exchange a user name and password for a token that lasts 30 days
+      security:
+        - password: []
+      responses:
+        "200":
+          description: The token
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [access_token]
+                properties:
+                  access_token: {type: string}
+        default: {$ref: "#/components/responses/error"}
+  /me:
+    get:
+      summary: The caller's account
+      responses:
+        "200": {$ref: "#/components/responses/object"}
+        default: {$ref: "#/components/responses/error"}
+  /collections:
+    get:
+      summary: Every collection that can be read, as STAC
+      security: []
+      responses:
+        "200": {$ref: "#/components/responses/object"}
+  /collections/{collection_id}:
+    get:
+      summary: One collection, as STAC
+      security: []
+      parameters:
+        - {name: collection_id, in: path, required: true, schema: {type: string}}
+      responses:
+        "200": {$ref: "#/components/responses/object"}
+        default: {$ref: "#/components/responses/error"}
+  /processes:
+    get:
+      summary: The definitions of the processes
+      security: []
+      responses:
+        "200": {$ref: "#/components/responses/object"}
+  /file_formats:
+    get:
+      summary: The output formats and their options
+      security: []
+      responses:
+        "200": {$ref: "#/components/responses/object"}
+  /validation:
+    post:
+      summary: Find a process's faults without reading pixels
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/process"}
+      responses:
+        "200":
+          description: The faults; none if the process is valid
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [errors]
+                properties:
+                  errors: {type: array, items: {$ref: "#/components/schemas/error"}}
+        default: {$ref: "#/components/responses/error"}
+  /result:
+    post:
+      summary: Run a process and wait for its result
+      requestBody: {$ref: "#/components/requestBodies/submission"}
+      responses:
+        "200":
+          description: The file, or a zip if there are several. With no save_result, JSON.
+          headers:
+            Link:
+              description: The signed URL of the PROV-JSON. A run that fails has it too.
+              schema: {type: string}
+          content:
+            "*/*": {}
+        default: {$ref: "#/components/responses/error"}
+  /jobs:
+    get:
+      summary: The caller's batch jobs, newest first
+      responses:
+        "200":
+          description: All of them, without their processes
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [jobs, links]
+                properties:
+                  jobs: {type: array, items: {$ref: "#/components/schemas/job"}}
+                  links: {$ref: "#/components/schemas/links"}
+        default: {$ref: "#/components/responses/error"}
+    post:
+      summary: Create a batch job
+      requestBody: {$ref: "#/components/requestBodies/submission"}
+      responses:
+        "201":
+          description: Created
+          headers:
+            Location: {schema: {type: string}}
+            OpenEO-Identifier: {schema: {type: string}}
+        default: {$ref: "#/components/responses/error"}
+  /jobs/{job_id}:
+    parameters:
+      - $ref: "#/components/parameters/job_id"
+    get:
+      summary: A job's status and progress, and once it has ended, links to its provenance
+      description: The first request after a start waits up to two seconds for the job to end.
+      responses:
+        "200":
+          description: The job
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/job"}
+        default: {$ref: "#/components/responses/error"}
+    delete:
+      summary: Stop a job, remove its files and revoke its links
+      responses:
+        "204": {description: Deleted}
+        default: {$ref: "#/components/responses/error"}
+  /jobs/{job_id}/results:
+    parameters:
+      - $ref: "#/components/parameters/job_id"
+    get:
+      summary: A finished job's STAC collection, in which every address is a signed URL
+      responses:
+        "200": {$ref: "#/components/responses/object"}
+        "424":
+          description: The job failed
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/log_entry"}
+        default: {$ref: "#/components/responses/error"}
+    post:
+      summary: Queue a job. That discards the results, log and links of an earlier run.
+      responses:
+        "202": {description: "Queued, or queued or running already"}
+        default: {$ref: "#/components/responses/error"}
+    delete:
+      summary: Stop a job. A running one becomes canceled, and a queued one created.
+      responses:
+        "204": {description: Stopped}
+        default: {$ref: "#/components/responses/error"}
+  /jobs/{job_id}/logs:
+    get:
+      summary: A job's log so far
+      parameters:
+        - $ref: "#/components/parameters/job_id"
+        - {name: offset, in: query, description: Only entries after the one with this id, schema: {type: string}}
+        - {name: level, in: query, description: The lowest level, schema: {$ref: "#/components/schemas/level"}}
+      responses:
+        "200":
+          description: The entries, oldest first
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [level, logs, links]
+                properties:
+                  level: {$ref: "#/components/schemas/level"}
+                  logs: {type: array, items: {$ref: "#/components/schemas/log_entry"}}
+                  links: {$ref: "#/components/schemas/links"}
+        default: {$ref: "#/components/responses/error"}
+  /results/{job_id}/{name}:
+    get:
+      summary: A signed URL of an asset, a STAC document or the provenance
+      description: Take these URLs from a job or its results. They allow HEAD and Range.
+      security: []
+      parameters:
+        - $ref: "#/components/parameters/job_id"
+        - {name: name, in: path, required: true, schema: {type: string}}
+        - {name: expires, in: query, required: true, description: Seconds since 1970, schema: {type: integer}}
+        - {name: signature, in: query, required: true, schema: {type: string}}
+      responses:
+        "200": {description: The file, content: {"*/*": {}}}
+        "206": {description: A part of it, content: {"*/*": {}}}
+        "403": {$ref: "#/components/responses/error"}
+        "410": {$ref: "#/components/responses/error"}
+        default: {$ref: "#/components/responses/error"}
+components:
+  securitySchemes:
+    password: {type: http, scheme: basic}
+    token: {type: http, scheme: bearer, bearerFormat: basic//TOKEN}
+  parameters:
+    job_id: {name: job_id, in: path, required: true, schema: {type: string}}
+  requestBodies:
+    submission:
+      required: true
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [process]
+            properties:
+              process: {$ref: "#/components/schemas/process"}
+              title: {type: string, nullable: true}
+              description: {type: string, nullable: true}
+              log_level: {$ref: "#/components/schemas/level"}
+              job_options:
+                type: object
+                properties:
+                  provenance_assets:
+                    type: boolean
+                    description: List the provenance files among the results' assets.
+  responses:
+    object:
+      description: As the openEO API defines it
+      content:
+        application/json:
+          schema: {type: object}
+    error:
+      description: An openEO error
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/error"}
+  schemas:
+    process:
+      type: object
+      required: [process_graph]
+      properties:
+        process_graph: {type: object}
+        parameters: {type: array, nullable: true, items: {type: object}}
+    error:
+      type: object
+      required: [code, message]
+      properties:
+        code: {type: string}
+        message: {type: string, description: "It starts with the node at fault, if there is one."}
+    level:
+      type: string
+      enum: [debug, info, warning, error]
+    links:
+      type: array
+      items:
+        type: object
+        required: [rel, href]
+        properties:
+          rel: {type: string}
+          href: {type: string}
+          type: {type: string}
+    job:
+      type: object
+      required: [id, status, progress, created, updated]
+      properties:
+        id: {type: string}
+        title: {type: string}
+        description: {type: string}
+        process: {$ref: "#/components/schemas/process"}
+        status: {type: string, enum: [created, queued, running, finished, error, canceled]}
+        progress: {type: number, minimum: 0, maximum: 100}
+        created: {type: string, format: date-time}
+        updated: {type: string, format: date-time}
+        queued: {type: string, format: date-time}
+        started: {type: string, format: date-time}
+        log_level: {$ref: "#/components/schemas/level"}
+        links: {$ref: "#/components/schemas/links"}
+    log_entry:
+      type: object
+      required: [id, level, message]
+      properties:
+        id: {type: string}
+        level: {$ref: "#/components/schemas/level"}
+        message: {type: string}
+        time: {type: string, format: date-time}
+        code: {type: string}
+        path:
+          type: array
+          description: The node at fault, and then those whose callbacks it is in.
+          items:
+            type: object
+            properties:
+              node_id: {type: string}
+              process_id: {type: string}

@@ -1,0 +1,72 @@
+"""The docs' examples run, and their lists are complete."""
+
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import click
+import numpy as np
+import pytest
+import rasterio
+from numpy.testing import assert_allclose
+
+from lineo.cli import main
+from lineo_processes.families import PROCESSES
+from tests.support import floats
+
+ROOT = Path(__file__).parents[2]
+
+
+def read(page):
+    return (ROOT / page).read_text()
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", read(page), re.DOTALL)
+
+
+@pytest.mark.filterwarnings("ignore:All-NaN")
+def test_the_examples_run(server, data, scenes, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("LINEO_PASSWORD", server.password)
+    (tmp_path / "data").symlink_to(data)
+    code = "".join(blocks("README.md", "python") + blocks("docs/provenance.md", "python"))
+    exec(code.replace("http://127.0.0.1:8000", server.url), {})
+    assert "node:ndvi1 0." in capsys.readouterr().out
+    subprocess.run(
+        [sys.executable, "-m", "lineo", *shlex.split(blocks("README.md", "sh")[-1])[1:]], check=True
+    )
+
+    red, nir = floats(scenes["B04"]), floats(scenes["B08"])
+    expected = np.nanmedian(np.where(np.isin(scenes["SCL"], [3, 8, 9]), np.nan, (nir - red) / (nir + red)), 0)
+    for name in "ndvi.tif", "results/openEO.tif":
+        with rasterio.open(name) as file:
+            assert_allclose(file.read(1), expected, atol=1e-6)
+
+
+def test_the_table_of_processes_is_complete():
+    table = "".join(line for line in read("docs/processes.md").splitlines() if line.startswith("|"))
+    listed = {name: bool(italic) for italic, name in re.findall(r"(\*?)`(\w+)`", table)}
+    assert listed == {name: process.delegated for name, process in PROCESSES.items()}
+
+
+def test_every_command_and_option_is_documented():
+    def words(command):
+        yield command.name if command is not main else "lineo"
+        for parameter in command.params if command is not main else ():
+            yield from parameter.opts if isinstance(parameter, click.Option) else ()
+            yield parameter.envvar or ""
+        for inner in getattr(command, "commands", {}).values():
+            yield from words(inner)
+
+    assert [word for word in words(main) if word not in read("docs/operations.md")] == []
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *(ROOT / "docs").glob("*.md")], ids=lambda page: page.name
+)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
