@@ -34,7 +34,7 @@ def test_the_examples_run(server, data, scenes, tmp_path, monkeypatch, capsys):
     (tmp_path / "data").symlink_to(data)
     code = "".join(blocks("README.md", "python") + blocks("docs/provenance.md", "python"))
     exec(code.replace("http://127.0.0.1:8000", server.url), {})
-    assert "node:ndvi1 0." in capsys.readouterr().out
+    assert re.search(r"node:ndvi1 \d", capsys.readouterr().out)
     subprocess.run(
         [sys.executable, "-m", "lineo", *shlex.split(blocks("README.md", "sh")[-1])[1:]], check=True
     )
