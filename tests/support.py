@@ -12,7 +12,7 @@ from pyproj import CRS
 from rasterio.transform import from_origin
 
 from lineo.catalog.folders import Catalog
-from lineo.engine.compute import Computation
+from lineo.engine.compute import compute
 from lineo.engine.evaluate import Evaluator
 from lineo.engine.execute import Order
 from lineo.engine.monitor import Monitor
@@ -112,9 +112,7 @@ def lazy(call, data=None, tuning=TINY, reading=None):
 
 
 def values(result, tuning=TINY):
-    computed = Computation(Trace(), Monitor(), tuning, Path(tempfile.gettempdir())).values(
-        result, lambda _: None
-    )
+    computed = compute(result, Trace(), Monitor(), tuning, Path(tempfile.gettempdir()))
     return xr.DataArray(
         computed, {each.name: each.plain_labels() for each in result.dimensions}, result.names
     )

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -5,9 +6,22 @@ import numpy as np
 from lineo.engine import chunks
 from lineo.engine.plan import plan
 from lineo.engine.tuning import Tuning
-from lineo_processes.cubes.cube import Cube, Recipe
+from lineo_processes.cubes.cube import Cube, Recipe, from_array
 from lineo_processes.cubes.region import shape, size
-from tests.support import NORTH, WEST, Call, cube, evaluate, lazy, load, parameter, process, reducer, run_into
+from tests.support import (
+    DAYS,
+    NORTH,
+    WEST,
+    Call,
+    cube,
+    evaluate,
+    lazy,
+    load,
+    parameter,
+    process,
+    reducer,
+    run_into,
+)
 
 SUM = process(Call("add", x=parameter("x"), y=parameter("y")))
 
@@ -80,3 +94,13 @@ def test_blocks_break_where_the_files_tiles_do(data):
     )
     assert {rows.start + 3 for _, rows, _ in blocks} == {3, 16, 32}
     assert {columns.start + 5 for _, _, columns in blocks} == {5, 16, 32, 48}
+
+
+def test_a_median_over_files_that_decode_whole_planes_decodes_each_once():
+    like = cube(np.empty((5, 60, 60)), t=DAYS)
+    source, regions = counted(
+        from_array(np.empty((5, 60, 60)), [like["t"], *(replace(axis, chunk=60) for axis in like.grid)])
+    )
+    median = Call("reduce_dimension", data=source, dimension="t", reducer=reducer("median"))
+    assert (evaluate(median, tuning=Tuning(block_values=4000, most_values=8000, staging_bytes=0)) == 1).all()
+    assert sorted(date for region in regions for date in region[0]) == [0, 1, 2, 3, 4]

@@ -8,6 +8,7 @@ together, and a file's tile is not decoded twice, without a rule for either.
 
 import itertools
 import math
+from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -22,6 +23,7 @@ Planner = Callable[[Region], list[Step]]
 
 _DECODING = 8  # decoding a value costs about as much as this many steps on it
 _OPENING = 20_000  # and opening a file about as much as a step on this many values
+_REPEATS = 1.9  # decoding a chunk this often costs more than staging it
 
 
 class _Cost(NamedTuple):
@@ -34,7 +36,7 @@ def block_shape(cube: Cube, planner: Planner, tuning: Tuning) -> Shape:
         region = _sample(cube, shape)
         steps = planner(region)
         sources = [step for step in steps if not step.inputs]
-        reading = sum(_DECODING * _decoded(step) + _OPENING * _planes(step) for step in sources)
+        reading = sum(_DECODING * _decoded(step) + _OPENING * _planes(step) for step in sources if step.reads)
         held = size(region) + sum(size(step.region) for step in sources)
         return _Cost(held, (reading + sum(size(step.region) for step in steps)) / size(region))
 
@@ -51,6 +53,21 @@ def strip_shape(cube: Cube, block: Shape, planner: Planner, tuning: Tuning) -> S
         return _Cost(max(sizes), sum(sizes) / size(region))
 
     return _halve(cube, block, cost, tuning.strip_values, tuning.most_values // 16)
+
+
+def decoded_repeatedly(cube: Cube, shape: Shape, planner: Planner) -> list[Cube]:
+    """The sources whose chunks such blocks share, so that decoding them once beforehand costs less."""
+
+    def decoded(region: Region) -> Counter[Cube]:
+        totals: Counter[Cube] = Counter()
+        for step in planner(region):
+            if step.reads and any(dimension.chunk > 1 for dimension in step.cube.dimensions):
+                totals[step.cube] += _decoded(step)
+        return totals
+
+    sample = _sample(cube, shape)
+    once, count = decoded(cube.whole), size(cube.whole) / size(sample)
+    return [source for source, values in decoded(sample).items() if values * count > _REPEATS * once[source]]
 
 
 def _halve(cube: Cube, shape: Shape, cost: Callable[[Shape], _Cost], ideal: int, most: int) -> Shape:

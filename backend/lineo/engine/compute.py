@@ -1,11 +1,15 @@
-"""Computes a lazy cube: one dask task for each block, which takes it through every step."""
+"""Computes a lazy cube, with one dask task for each block.
+
+As a rule a block goes from the files to the result by itself. Two kinds of cube are computed ahead and
+staged: a reduction over space, which one block would need whole planes for, and a source whose chunks cut
+across the blocks, which each would decode again.
+"""
 
 import math
 import shutil
 import tempfile
-import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
@@ -13,149 +17,115 @@ import numpy as np
 
 from lineo import parallel
 from lineo.engine import chunks
+from lineo.engine.block import compute_strips
 from lineo.engine.monitor import Monitor
-from lineo.engine.plan import Step, plan
-from lineo.engine.trace import Trace, Work, blame
+from lineo.engine.plan import Held, Step, plan
+from lineo.engine.trace import Trace, Work
 from lineo.engine.tuning import Tuning
 from lineo_processes.cubes.cube import Cube
-from lineo_processes.cubes.region import Region, crop, shape, size, union
+from lineo_processes.cubes.layout import take
+from lineo_processes.cubes.region import Region, as_array, shape, size, union
 from lineo_processes.errors import OpenEOError
 
-Held = dict[Cube, tuple[Region, np.ndarray]]
-
 # Freeing one large array teaches glibc to keep arrays up to that size (mallopt(3), dynamic threshold).
-# Otherwise each block and strip gets fresh pages from the system, which costs a tenth of a run.
+# Otherwise each block and strip gets fresh pages from the system, which slows a run by a twentieth.
 np.empty(31 * 2**20, np.uint8)
 
 
-class Computation:
+def compute(cube: Cube, trace: Trace, monitor: Monitor, tuning: Tuning, scratch: Path) -> np.ndarray:
+    """All of a cube, in memory or, if it is large, in a file in `scratch` that is mapped to memory."""
+    return _Computation(trace, monitor, tuning, scratch).result(cube)
+
+
+class _Computation:
     def __init__(self, trace: Trace, monitor: Monitor, tuning: Tuning, scratch: Path) -> None:
         self._trace, self._monitor, self._tuning, self._scratch = trace, monitor, tuning, scratch
-        self._ready: Held = {}
-        self._plan = partial(plan, pushdown=tuning.pushdown, ready=self._ready)
+        self._staged: Held = {}
+        self._memory = tuning.staging_bytes  # that is left
+        self._plan = partial(plan, pushdown=tuning.pushdown, staged=self._staged)
 
-    def values(self, cube: Cube, progress: Callable[[float], None]) -> np.ndarray:
-        """All of a cube, in memory or, if it is large, in a file mapped to memory."""
-        stages = [*self._spatial_summaries(cube), cube]
-        for done, stage in enumerate(stages):
-            values = self._compute(stage, lambda share, done=done: progress((done + share) / len(stages)))  # type: ignore[misc]
-            if stage is not cube:
-                self._ready[stage] = stage.whole, values
-        return values
+    def result(self, cube: Cube) -> np.ndarray:
+        if not all(cube.whole):
+            return np.empty(shape(cube.whole), cube.dtype)
+        steps = self._plan(cube, cube.whole)
+        summaries = _regions(filter(_reduces_space, steps[:-1]))
+        targets = [_part(summary, region) for summary, region in summaries.items()]
+        crossing = {source for target in (*targets, cube) for source in self._crossing_sources(target)}
+        sources = _regions(step for step in steps if step.reads and step.cube in crossing)
+        stages = (sources if self._has_room(sources) else {}) | summaries
+        for done, (stage, region) in enumerate(stages.items()):
+            values = self._compute(_part(stage, region), self._monitor.part(done, len(stages) + 1))
+            self._staged[stage] = values, region
+        return self._compute(cube, self._monitor.part(len(stages), len(stages) + 1))
 
-    def _spatial_summaries(self, cube: Cube) -> list[Cube]:
-        """Reductions over space that are spread over space again. Every block would repeat them."""
-        summaries = {
-            source.cube
-            for step in self._plan(cube, cube.whole)
-            for source, _ in step.inputs
-            if source.inputs and _spatial(source.cube) < _spatial(step.cube)
-        }
-        return sorted(summaries, key=lambda summary: summary.serial)
+    def _crossing_sources(self, cube: Cube) -> list[Cube]:
+        planner = partial(self._plan, cube)
+        return chunks.decoded_repeatedly(cube, chunks.block_shape(cube, planner, self._tuning), planner)
 
-    def _compute(self, cube: Cube, progress: Callable[[float], None]) -> np.ndarray:
+    def _has_room(self, sources: dict[Cube, Region]) -> bool:
+        """If not, decoding them again and again is slow, but works."""
+        needed = sum(size(region) * cube.dtype.itemsize for cube, region in sources.items())
+        return needed < shutil.disk_usage(self._scratch).free / 2
+
+    def _compute(self, cube: Cube, monitor: Monitor) -> np.ndarray:
         result = self._allocate(shape(cube.whole), cube.dtype)
-        if not result.size:
-            return result
         planner = partial(self._plan, cube)
         block_shape = chunks.block_shape(cube, planner, self._tuning)
         strip_shape = chunks.strip_shape(cube, block_shape, planner, self._tuning)
         blocks = chunks.blocks(cube, block_shape)
-        self._monitor.log(
-            "debug", f"{len(blocks)} blocks of {block_shape} along {cube.names}, in strips of {strip_shape}."
+        monitor.log(
+            "debug", f"{len(blocks)} blocks of {block_shape} in {cube.names}, in strips of {strip_shape}."
         )
         done = 0.0
 
         def advance(values: float) -> None:
             nonlocal done
-            self._monitor.check()
+            monitor.check()
             done += values
-            progress(done / result.size)
+            monitor.progress(done / result.size)
 
         def task(block: Region) -> None:
-            self._block(
-                {strip: planner(strip) for strip in chunks.strips(block, strip_shape)}, result, advance
-            )
+            plans = {strip: planner(strip) for strip in chunks.strips(block, strip_shape)}
+            work: Work = defaultdict(lambda: [0.0, 0.0])
+            try:
+                with np.errstate(all="ignore"):
+                    for strip, values in compute_strips(plans, work, advance):
+                        result[tuple(slice(along[0], along[-1] + 1) for along in strip)] = values
+            finally:
+                self._trace.add_work(work)
 
         parallel.each(task, blocks, self._tuning.threads)
         return result
 
-    def _allocate(self, size: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-        length = math.prod(size) * dtype.itemsize
-        if length <= self._tuning.staging_bytes:
-            return np.empty(size, dtype)
+    def _allocate(self, lengths: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+        needed = math.prod(lengths) * dtype.itemsize
+        if needed <= self._memory:
+            self._memory -= needed
+            return np.empty(lengths, dtype)
         # Writing to a mapped file on a full disk kills the process, so look first.
-        if length > (free := shutil.disk_usage(self._scratch).free):
-            message = (
-                f"The result needs {length / 1e9:.1f} GB of disk space, and {free / 1e9:.1f} GB is free."
-            )
+        if needed > (free := shutil.disk_usage(self._scratch).free):
+            message = f"The result needs {needed / 1e9:.1f} GB of disk, and {free / 1e9:.1f} GB is free."
             raise OpenEOError("StorageQuotaExceeded", message)
         with tempfile.TemporaryFile(dir=self._scratch) as file:
-            return np.memmap(file, dtype, "w+", shape=size)
-
-    def _block(
-        self, plans: dict[Region, list[Step]], result: np.ndarray, advance: Callable[[float], None]
-    ) -> None:
-        work: Work = defaultdict(lambda: [0.0, 0.0])
-        try:
-            with np.errstate(all="ignore"):
-                held = self._read_sources(plans, work)
-                for strip, steps in plans.items():
-                    block = _run(steps, held, work, partial(advance, size(strip) / len(steps)))
-                    place = tuple(slice(along[0], along[-1] + 1) for along in strip)
-                    result[place] = crop(block, steps[-1].region, strip)
-        finally:
-            self._trace.add_work(work)
-
-    def _read_sources(self, plans: dict[Region, list[Step]], work: Work) -> Held:
-        """Read each source once for all strips, unless the parts that they want lie far apart."""
-        wanted: dict[Cube, set[Region]] = defaultdict(set)
-        for step in (step for steps in plans.values() for step in steps):
-            if not step.inputs and all(step.region) and step.cube not in self._ready:
-                wanted[step.cube].add(step.region)
-        held = dict(self._ready)
-        for cube, regions in wanted.items():
-            self._monitor.check()
-            if size(region := union(regions)) <= 4 * sum(map(size, regions)):
-                needs, read = cube.recipe(region)
-                if not needs:
-                    held[cube] = region, _timed(cube, read, (), work)
-        return held
+            return np.memmap(file, dtype, "w+", shape=lengths)
 
 
-def _spatial(cube: Cube) -> int:
-    return sum(dimension.axis is not None for dimension in cube.dimensions)
+def _regions(steps: Iterable[Step]) -> dict[Cube, Region]:
+    """What the steps hold of each cube, oldest cube first."""
+    parts = defaultdict(list)
+    for step in sorted(steps, key=lambda step: step.cube.serial):
+        parts[step.cube].append(step.region)
+    return {cube: union(regions) for cube, regions in parts.items()}
 
 
-def _run(steps: list[Step], held: Held, work: Work, advance: Callable[[], None]) -> np.ndarray:
-    values: dict[Step, np.ndarray] = {}
-    for step in steps:
-        advance()
-        if step.cube in held and not step.inputs and all(step.region):
-            region, block = held[step.cube]
-            values[step] = crop(block, region, step.region)
-            continue
-        blocks = []
-        for source, part in step.inputs:
-            blocks.append(
-                values[source] if part is source.region else crop(values[source], source.region, part)
-            )
-            source.uses -= 1
-            if not source.uses:
-                del values[source]
-        values[step] = _timed(step.cube, step.compute, blocks, work)
-    return values[steps[-1]]
+def _part(cube: Cube, region: Region) -> Cube:
+    for name, along in zip(cube.names, region, strict=True):
+        cube = take(cube, name, as_array(along))
+    return cube
 
 
-def _timed(
-    cube: Cube, compute: Callable[..., np.ndarray], blocks: Sequence[np.ndarray], work: Work
-) -> np.ndarray:
-    start = time.perf_counter()
-    try:
-        return compute(*blocks)
-    except Exception as error:
-        raise blame(error, cube.node) from error
-    finally:
-        tally = work[cube.node]
-        tally[1] = time.perf_counter()
-        tally[0] += tally[1] - start
+def _reduces_space(step: Step) -> bool:
+    def axes(cube: Cube) -> int:
+        return sum(dimension.axis is not None for dimension in cube.dimensions)
+
+    return any(axes(source.cube) > axes(step.cube) for source, _ in step.inputs)

@@ -8,7 +8,7 @@ from typing import Any
 
 from lineo import formats
 from lineo.catalog.folders import Catalog
-from lineo.engine.compute import Computation
+from lineo.engine.compute import compute
 from lineo.engine.evaluate import Evaluator
 from lineo.engine.monitor import Canceled, Monitor
 from lineo.engine.trace import Trace, blame
@@ -102,11 +102,8 @@ class _Execution:
                 self.workspace.save(result, self.order.default_format or formats.suitable(result).name, {})
 
     def _save_all(self) -> list[Output]:
-        computation = Computation(self.trace, self.monitor, self.order.tuning, self.scratch)
         outputs = [
-            output
-            for done, save in enumerate(self.workspace.saves)
-            for output in self._save(save, computation, done)
+            output for done, save in enumerate(self.workspace.saves) for output in self._save(save, done)
         ]
         for node, touched in self.workspace.touched.items():
             dates = f" on {len(touched.times)} dates" if len(touched.times) > 1 else ""
@@ -116,14 +113,12 @@ class _Execution:
             )
         return outputs
 
-    def _save(self, save: Save, computation: Computation, done: int) -> list[Output]:
-        def progress(share: float) -> None:
-            self.monitor.progress((done + 0.9 * share) / len(self.workspace.saves))  # the rest is for writing
-
+    def _save(self, save: Save, done: int) -> list[Output]:
         values = None
         if isinstance(save.data, Cube):
+            monitor = self.monitor.part(done, len(self.workspace.saves), 0.9)  # the rest is for writing
             with self.trace.at(save.node):
-                values = computation.values(save.data, progress)
+                values = compute(save.data, self.trace, monitor, self.order.tuning, self.scratch)
         self.monitor.check()
         with self.trace.at(save.node, working=True):
             files = save.format.write(save.data, values, self.scratch / save.stem)

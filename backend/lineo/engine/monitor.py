@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 
 class Canceled(BaseException):
@@ -18,3 +18,7 @@ class Monitor:
     def check(self) -> None:
         if self.stop.is_set():
             raise Canceled
+
+    def part(self, done: float, parts: float, length: float = 1) -> "Monitor":
+        """For one piece of the work, whose own progress runs from 0 to 1."""
+        return replace(self, progress=lambda share: self.progress((done + share * length) / parts))

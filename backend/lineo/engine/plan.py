@@ -4,15 +4,17 @@ This is where bands, dates and area are pushed down to the files, and where a cu
 need is computed once.
 """
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from heapq import heappop, heappush
 
 import numpy as np
 
-from lineo_processes.cubes.cube import Cube, Recipe
-from lineo_processes.cubes.region import Region, shape, size, union
+from lineo_processes.cubes.cube import Cube
+from lineo_processes.cubes.region import Region, crop, holds, shape, size, union
+
+Held = dict[Cube, tuple[np.ndarray, Region]]  # values that are at hand, with the region that they cover
 
 
 @dataclass(slots=True, eq=False)
@@ -21,14 +23,12 @@ class Step:
     region: Region
     compute: Callable[..., np.ndarray]
     inputs: list[tuple["Step", Region]]  # each with the part of it that is wanted
+    reads: bool = False  # it gets its values from no other step, as from a file
     uses: int = 0
 
 
-def plan(cube: Cube, region: Region, pushdown: bool = True, ready: Container[Cube] = ()) -> list[Step]:
-    """The steps in the order in which to run them. The last one holds `region`.
-
-    A step without inputs is a source. Cubes that are `ready` count as sources too.
-    """
+def plan(cube: Cube, region: Region, pushdown: bool = True, staged: Held | None = None) -> list[Step]:
+    """The steps in the order in which to run them. The last one holds `region`."""
     steps: list[Step] = []
     # By cube and region, the input slots that wait for it.
     requests: dict[Cube, dict[Region, list[tuple[list, int]]]] = {cube: {region: []}}
@@ -37,8 +37,7 @@ def plan(cube: Cube, region: Region, pushdown: bool = True, ready: Container[Cub
         cube = heappop(queue)[1]
         wanted = requests.pop(cube)
         for region, served in _settle(list(wanted)) if pushdown else [(cube.whole, list(wanted))]:
-            needs, compute = _recipe(cube, region, ready)
-            step = Step(cube, region, compute, [None] * len(needs))  # type: ignore[list-item]
+            step, needs = _step(cube, region, staged or {})
             steps.append(step)
             for part in served:
                 for inputs, slot in wanted[part]:
@@ -59,7 +58,12 @@ def _settle(regions: list[Region]) -> list[tuple[Region, list[Region]]]:
     return [(region, [region]) for region in regions]
 
 
-def _recipe(cube: Cube, region: Region, ready: Container[Cube]) -> Recipe:
-    if cube in ready or not all(region):
-        return Recipe((), partial(np.empty, shape(region), cube.dtype))
-    return cube.recipe(region)
+def _step(cube: Cube, region: Region, staged: Held) -> tuple[Step, Sequence[tuple[Cube, Region]]]:
+    """A step whose inputs are still to be filled in, and what they must be."""
+    if not all(region):
+        return Step(cube, region, partial(np.empty, shape(region), cube.dtype), []), ()
+    if cube in staged and holds(staged[cube][1], region):
+        return Step(cube, region, partial(crop, *staged[cube], region), []), ()
+    needs, compute = cube.recipe(region)
+    slots: list = [None] * len(needs)
+    return Step(cube, region, compute, slots, reads=not needs), needs

@@ -15,7 +15,7 @@ class Tuning:
     strip_values: int = 800_000  # in the largest step of a strip
     block_values: int = 16_000_000  # read for one block, where that costs nothing extra
     most_values: int = 100_000_000  # read for one block, whatever it costs
-    staging_bytes: int = 256 * 2**20  # a larger result waits on disk to be written
+    staging_bytes: int = 256 * 2**20  # for the result and what is computed ahead; more waits on disk
 
 
 # Every node on the whole of its cube, which tests hold the default to.

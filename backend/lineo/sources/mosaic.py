@@ -63,22 +63,23 @@ class Mosaic:
             and all(len(slot) == 1 for slot in self._slots)
             and all((self._nearest(*pair) != NOWHERE).all() for pair in grids)
         )
+        self._as_read = self._packings[0].as_read if self._uniform else self._dtype
 
     def cube(self) -> Cube:
         """Where the files are alike, a block is held as it is stored and unpacked strip by strip."""
         dimensions = (self._t, self._y, self._x) if self._t else (self._y, self._x)
         encodings = (common_encoding([packing.encoding for packing in self._packings]),)
-        read = Cube(dimensions, self._dtype, lambda region: Recipe((), lambda: self._read(region)), encodings)
-        return (
-            pixelwise(self._packings[0].unpack, [read], encodings, promote=False) if self._uniform else read
+        read = Cube(
+            dimensions, self._as_read, lambda region: Recipe((), lambda: self._read(region)), encodings
         )
+        if not self._uniform:
+            return read
+        return pixelwise(self._packings[0].unpack, [read], encodings, promote=False, dtype=self._dtype)
 
     def _read(self, region: Region) -> np.ndarray:
         dates, rows, columns = region if self._t else (range(1), *region)
         size = (len(dates), len(rows), len(columns))
-        block = (
-            np.empty(size, self._packings[0].as_read) if self._uniform else np.full(size, np.nan, self._dtype)
-        )
+        block = np.empty(size, self._as_read) if self._uniform else np.full(size, np.nan, self._as_read)
         span = cache(self._span)
         for layer, (places, steps) in self._by_layer(dates).items():
             down, across = span(layer.y, self._y, rows), span(layer.x, self._x, columns)

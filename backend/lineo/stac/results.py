@@ -17,6 +17,7 @@ from lineo_processes.extents import Bounds
 
 COLLECTION = "collection.json"
 ITEM_ENDING = ".stac-item.json"
+_SHA256_MULTIHASH = "1220"
 
 
 def write_stac(run: Run, folder: Path) -> None:
@@ -84,10 +85,7 @@ def _geometry(box: Bounds) -> dict[str, Any]:
 
 def _asset(output: Output) -> pystac.Asset:
     file = output.file
-    fields: dict[str, Any] = {
-        "file:size": output.size,
-        "file:checksum": f"1220{output.sha256}",
-    }  # a multihash
+    fields: dict[str, Any] = {"file:size": output.size, "file:checksum": _SHA256_MULTIHASH + output.sha256}
     labels = {label: label for each in file.dimensions if each.type == "bands" for label in each.labels}
     if file.bands:
         fields["bands"] = [

@@ -45,6 +45,13 @@ def _unite(parts: set[Positions]) -> Positions:
     return positions(np.concatenate([as_array(part) for part in parts]))
 
 
+def holds(outer: Region, inner: Region) -> bool:
+    return all(
+        want[0] in have and want[-1] in have if isinstance(have, range) else set(have).issuperset(want)
+        for have, want in zip(outer, inner, strict=True)
+    )
+
+
 def as_array(along: Positions) -> np.ndarray:
     return np.arange(along.start, along.stop) if isinstance(along, range) else np.array(along, np.intp)
 

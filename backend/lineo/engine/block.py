@@ -1,0 +1,70 @@
+"""Computes one block: reads its sources, then takes strip after strip through every step."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from lineo.engine.plan import Held, Step
+from lineo.engine.trace import Work, blame
+from lineo_processes.cubes.cube import Cube
+from lineo_processes.cubes.region import Region, crop, size, union
+
+
+def compute_strips(
+    plans: dict[Region, list[Step]], work: Work, advance: Callable[[float], None]
+) -> Iterator[tuple[Region, np.ndarray]]:
+    """Each strip with its values. `advance` hears of every step, and may raise to stop."""
+    held = _read_sources(plans, work, advance)
+    for strip, steps in plans.items():
+        values: dict[Step, np.ndarray] = {}
+        share = size(strip) / len(steps)
+        for step in steps:
+            advance(share)
+            if step.reads and step.cube in held:
+                values[step] = crop(*held[step.cube], step.region)
+            else:
+                values[step] = _timed(step.cube, step.compute, _take_inputs(step, values), work)
+        yield strip, crop(values[steps[-1]], steps[-1].region, strip)
+
+
+def _read_sources(plans: dict[Region, list[Step]], work: Work, advance: Callable[[float], None]) -> Held:
+    """Read each source once for all strips, unless the parts that they want lie far apart."""
+    wanted: dict[Cube, set[Region]] = defaultdict(set)
+    for step in (step for steps in plans.values() for step in steps if step.reads):
+        wanted[step.cube].add(step.region)
+    held = {}
+    for cube, regions in wanted.items():
+        advance(0)
+        if size(region := union(regions)) <= 4 * sum(map(size, regions)):
+            needs, read = cube.recipe(region)
+            if not needs:
+                held[cube] = _timed(cube, read, (), work), region
+    return held
+
+
+def _take_inputs(step: Step, values: dict[Step, np.ndarray]) -> list[np.ndarray]:
+    """The blocks that a step needs. Those that no later step needs are let go."""
+    blocks = []
+    for source, part in step.inputs:
+        block = values[source]
+        blocks.append(block if part is source.region else crop(block, source.region, part))
+        source.uses -= 1
+        if not source.uses:
+            del values[source]
+    return blocks
+
+
+def _timed(
+    cube: Cube, compute: Callable[..., np.ndarray], blocks: Sequence[np.ndarray], work: Work
+) -> np.ndarray:
+    start = time.perf_counter()
+    try:
+        return compute(*blocks)
+    except Exception as error:
+        raise blame(error, cube.node) from error
+    finally:
+        tally = work[cube.node]
+        tally[1] = time.perf_counter()
+        tally[0] += tally[1] - start
