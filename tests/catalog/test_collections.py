@@ -4,6 +4,7 @@ from numpy.testing import assert_array_equal
 from pyproj import CRS
 
 from lineo.catalog.folders import Catalog
+from lineo.catalog.names import date_and_band
 from lineo_processes.errors import OpenEOError
 from tests.support import WEST, Call, evaluate, load, write_tif
 
@@ -91,3 +92,44 @@ def test_an_empty_selection_says_what_there_is(data):
     with pytest.raises(OpenEOError, match=r"west 3\.0.*from 2024-01-07") as caught:
         evaluate(load("scenes", temporal_extent=["2030-01-01", None]), data)
     assert caught.value.code == "NoDataAvailable"
+
+
+@pytest.mark.parametrize(
+    ("stem", "time", "band"),
+    [
+        ("20240301_B04", "2024-03-01T00:00", "B04"),
+        ("B04_20240301_10m", "2024-03-01T00:00", "B04"),
+        ("ndvi_2021-02", "2021-02-01T00:00", "ndvi"),
+        ("chirps-v2.0.2021.01.02", "2021-01-02T00:00", "chirps-v2.0"),
+        ("rain_20240301T0630", "2024-03-01T06:30", "rain"),
+        ("rain_20240301_063000", "2024-03-01T06:30", "rain"),
+        ("ndvi_20240101_20240131", "2024-01-01T00:00", "ndvi"),
+        ("openEO_2024-03-01Z", "2024-03-01T00:00", "openEO"),
+        ("tile_20241399", "None", "tile_20241399"),
+    ],
+)
+def test_a_name_gives_a_date_and_a_band(stem, time, band):
+    date, name = date_and_band(stem)
+    assert (str(date)[:16], name) == (time, band)
+
+
+def test_files_on_one_grid_may_fill_each_others_gaps_but_not_disagree(tmp_path):
+    write_tif(tmp_path / "a" / "one" / "20240301.tif", np.uint8([[5, 0]]), nodata=0)
+    write_tif(tmp_path / "a" / "two" / "20240301.tif", np.uint8([[0, 7]]), nodata=0)
+    assert evaluate(load("a"), tmp_path).values.ravel().tolist() == [5, 7]
+    write_tif(tmp_path / "a" / "three" / "20240301.tif", np.uint8([[25, 7]]), nodata=0)
+    with pytest.raises(OpenEOError, match=r"three/20240301\.tif.*different values"):
+        evaluate(load("a"), tmp_path)
+
+
+def test_a_band_may_not_be_asked_for_twice(data):
+    with pytest.raises(OpenEOError, match="twice"):
+        evaluate(load("scenes", bands=["B04", "red", "B08"]), data)
+
+
+def test_a_renamed_band_no_longer_answers_to_its_common_name(data):
+    swapped = Call(
+        "rename_labels", data=load("scenes", bands=["B04", "B08"]), dimension="bands", target=["B08", "B04"]
+    )
+    with pytest.raises(OpenEOError, match="No single band is 'nir'"):
+        evaluate(Call("ndvi", data=swapped), data)

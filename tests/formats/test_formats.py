@@ -167,3 +167,19 @@ def test_what_cannot_be_saved_is_refused_before_any_work(data, tmp_path, call, c
     record = run_into(tmp_path / "out", call, data)
     assert (record.error.code, record.inputs) == (code, [])
     assert hint in record.error.message
+
+
+def test_units_stay_only_while_the_values_do(files, tmp_path):
+    xr.DataArray(np.ones((2, 2)), {"lat": [1, 2], "lon": [1, 2]}, name="tas", attrs={"units": "K"}).to_netcdf(
+        tmp_path / "a.nc"
+    )
+    celsius = Call("apply", data=load("a"), process=process(Call("subtract", x=parameter("x"), y=273.15)))
+    paths = files(Call("and", x=save(load("a"), "netCDF"), y=save(celsius, "netCDF")))
+    assert [xr.load_dataset(path).tas.attrs.get("units") for path in paths] == ["K", None]
+
+
+def test_one_row_keeps_its_georeference_through_netcdf(files, tmp_path):
+    write_tif(tmp_path / "a.tif", np.uint8([[1, 2]]))
+    files(save(load("a"), "netCDF"))[0].rename(tmp_path / "b.nc")
+    with rasterio.open(files(save(load("b")))[0]) as file:
+        assert file.transform == TRANSFORM

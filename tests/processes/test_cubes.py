@@ -285,3 +285,28 @@ def test_a_reducer_over_no_dates_gives_no_data():
     assert_array_equal(
         evaluate(Call("reduce_dimension", data=none, dimension="t", reducer=reducer("median"))), [[nan, nan]]
     )
+
+
+def longitudes(west, count, step=10):
+    """A row of pixels whose values are their longitudes from 0 to 360."""
+    grid = [regular_axis("y", 10, -10, 1, LON_LAT), regular_axis("x", west, step, count, LON_LAT)]
+    return from_array(grid[1].coordinates[None] % 360, grid)
+
+
+@pytest.mark.parametrize(
+    ("first", "second"), [((-80, 2), (280, 2)), ((-180, 36), (0, 36)), ((0, 36), (-180, 36))]
+)
+def test_cubes_that_count_longitudes_differently_meet(first, second):
+    cubes = {"cube1": longitudes(*first), "cube2": longitudes(*second)}
+    assert_array_equal(
+        evaluate(Call("merge_cubes", **cubes, overlap_resolver=SUBTRACT)), np.zeros((1, first[1]))
+    )
+    assert evaluate(Call("mask", data=cubes["cube1"], mask=cubes["cube2"])).isnull().all()
+
+
+def test_a_merge_that_would_lose_a_whole_cube_is_refused():
+    far = cube([[2]], west=WEST + 1003)
+    assert (
+        code_of(Call("merge_cubes", cube1=cube([[1]]), cube2=far, overlap_resolver=SUBTRACT))
+        == "IncompatibleDataCubes"
+    )

@@ -195,3 +195,7 @@ def test_a_wrong_kind_of_argument_is_the_users_error(call):
         applied([1], call)
     assert caught.value.code == "ProcessParameterInvalid"
     assert caught.value.node.startswith("apply1")
+
+
+def test_a_long_sum_of_integers_is_exact():
+    assert reduced(np.full((1001, 1), 65535, "uint16"), reducer("sum")).item() == 1001 * 65535

@@ -7,7 +7,20 @@ from datetime import datetime
 from lineo_processes.cubes.dimension import Band
 from lineo_processes.cubes.instant import Instant
 
-_DATE = re.compile(r"(?<!\d)([12]\d{3})(-?)(\d\d)\2(\d\d)(?:T(\d\d)[:-]?(\d\d)[:-]?(\d\d)Z?|Z)?(?!\d)")
+_DAY = r"(?P<year>[12]\d{3})(?P<mark>[-._]?)(?P<month>\d\d)(?P=mark)(?P<day>\d\d)"
+_TIME = r"(?:T|_(?=\d{6}))(?P<hour>\d\d)[:-]?(?P<minute>\d\d)?[:-]?(?P<second>\d\d)?"
+_END = r"[-_]+[12]\d{3}(?P=mark)\d\d(?P=mark)\d\d"  # of a period, which is known by its start
+# In the order in which they are tried.
+_DATES = [
+    re.compile(rf"(?<!\d){form}(?!\d)")
+    for form in (
+        rf"{_DAY}{_END}",
+        rf"{_DAY}{_TIME}Z?",
+        rf"{_DAY}Z?",
+        r"(?P<year>(?:19|20)\d\d)[-._](?P<month>\d\d)",
+    )
+]
+_RESOLUTION = re.compile(r"\d+k?m")
 
 # Common names from the STAC EO extension; centre wavelengths of Sentinel-2A in micrometres, from ESA.
 _SENTINEL_2 = {
@@ -30,11 +43,14 @@ _SENTINEL_2_PREFIX = re.compile(r"S2[-_]L(1C|2A)[-_]")
 
 def date_and_band(stem: str) -> tuple[Instant | None, str]:
     """`20240301_B04` and `ndvi_2021-06-01` each give a date and a band. `dem` gives only a band."""
-    for match in _DATE.finditer(stem):
+    for match in (match for form in _DATES for match in form.finditer(stem)):
+        fields = {
+            name: int(digits) for name, digits in match.groupdict().items() if digits and name != "mark"
+        }
         with suppress(ValueError):
-            moment = datetime(*(int(part or 0) for part in match.group(1, 3, 4, 5, 6, 7)))  # type: ignore[arg-type]
+            moment = datetime(**{"day": 1} | fields)  # type: ignore[arg-type]
             before, after = (text.strip("_-. ") for text in (stem[: match.start()], stem[match.end() :]))
-            return Instant.of(moment), after or before
+            return Instant.of(moment), before if not after or _RESOLUTION.fullmatch(after) else after
     return None, stem
 
 

@@ -50,11 +50,16 @@ def geo_tags(crs: CRS | None, transform: Affine, names: Sequence[str], encoding:
         with memory.open("GTiff", crs=crs and crs.to_wkt(), transform=transform, **profile) as dataset:
             dataset.descriptions = tuple(names)
         with tifffile.TiffFile(io.BytesIO(memory.read())) as tiff:
-            found = [tag for tag in tiff.pages.first.tags if tag.code in _GEO_TAGS]
-            tags = [(*tag.astuple()[:4], False) for tag in found]
+            tags = [_copy(tag) for tag in tiff.pages.first.tags if tag.code in _GEO_TAGS]
     if crs and not any(tag[0] == 34735 for tag in tags):
         raise OpenEOError("FormatUnsuitable", f"GTiff cannot describe the CRS '{crs.name}'. Use netCDF.")
     return tags
+
+
+def _copy(tag: tifffile.TiffTag) -> Tag:
+    code, kind, count, value, _ = tag.astuple()
+    # tifffile ends text with a NUL of its own.
+    return code, kind, count, value.rstrip(b"\0") if kind == tifffile.DATATYPE.ASCII else value, False
 
 
 def write_cog(path: Path, planes: Sequence[np.ndarray], encoding: Encoding, tags: list[Tag]) -> None:

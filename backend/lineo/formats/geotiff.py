@@ -26,7 +26,7 @@ def _objection(data: Any) -> str | None:
     if not data.is_raster:
         return f"it needs x and y, and this cube has {listing(data.names)}. Use netCDF or JSON."
     if any(dimension.step is None for dimension in data.grid):
-        return "its pixels are not evenly spaced. Use netCDF."
+        return "its pixels are unevenly spaced, or of unknown size. Use netCDF."
     if np.prod([len(dimension) for dimension in _arrange(data)[1]]) > _MOST_BANDS:
         return f"it would have more than {_MOST_BANDS} bands. Use netCDF."
     return None

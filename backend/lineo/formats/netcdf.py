@@ -43,8 +43,10 @@ def _write(cube: Cube, values: np.ndarray, stem: Path) -> list[Written]:
     encodings: dict[str, Encoding] = {}
     for position, (label, layer) in enumerate(layers.items()):
         name = _variable_name(label, taken={*cube.names, *encodings, "crs"})
-        encodings[name] = settle(layer.data, cube.encoding(None if bands is None else position))
-        dataset[name] = _variable(layer, label, encodings[name], cube)
+        hint = cube.encoding(None if bands is None else position)
+        encodings[name] = settle(layer.data, hint)
+        attributes = {"long_name": label} | ({"units": hint.units} if hint.units else {})
+        dataset[name] = _variable(layer, encodings[name], cube).assign_attrs(attributes)
     _georeference(dataset, cube, list(encodings))
     path = with_ending(stem, ".nc")
     with LOCK, dask.config.set(scheduler="synchronous"):
@@ -59,7 +61,7 @@ def _variable_name(label: str, taken: set[str]) -> str:
     return name
 
 
-def _variable(layer: xr.DataArray, label: str, encoding: Encoding, cube: Cube) -> xr.DataArray:
+def _variable(layer: xr.DataArray, encoding: Encoding, cube: Cube) -> xr.DataArray:
     if layer.size > 2**24:  # streamed, since it may be larger than memory
         chunks = [_CHUNK if cube[str(name)].axis == "y" else "auto" for name in layer.dims]
         stored = dask.array.from_array(layer.data, chunks, name=False).map_blocks(
@@ -67,7 +69,7 @@ def _variable(layer: xr.DataArray, label: str, encoding: Encoding, cube: Cube) -
         )
     else:
         stored = encode(np.asarray(layer.data), encoding)
-    variable = layer.copy(data=stored).assign_attrs(long_name=label)
+    variable = layer.copy(data=stored)
     variable.encoding = {
         "_FillValue": None if encoding.nodata is None else encoding.dtype.type(encoding.nodata)
     }

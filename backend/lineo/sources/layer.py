@@ -25,6 +25,8 @@ class Packing:
     scale: float = 1.0
     offset: float = 0.0
     precision: np.dtype = np.dtype(np.float32)  # noqa: RUF009 - the least that the file asks for
+    valid: tuple[float, float] | None = None  # the lowest and the highest stored value that is data
+    units: str | None = None
     masked: bool = False  # the file has a mask, so its reader gives floats with NaN in the gaps
 
     @property
@@ -38,8 +40,8 @@ class Packing:
     @property
     def encoding(self) -> Encoding:
         if (self.scale, self.offset) != (1, 0) or self.stored.kind == "f":
-            return Encoding(self.dtype)
-        return Encoding(self.stored, self.nodata[0] if self.nodata else None)
+            return Encoding(self.dtype, None, self.units)
+        return Encoding(self.stored, self.nodata[0] if self.nodata else None, self.units)
 
     @cached_property
     def _sentinels(self) -> list[np.generic]:
@@ -60,6 +62,10 @@ class Packing:
         for sentinel in self._sentinels:
             if (missing := stored == sentinel).any():
                 values = overwrite(values, missing, np.nan, self.dtype)
+        if self.valid:
+            values = overwrite(
+                values, (stored < self.valid[0]) | (stored > self.valid[1]), np.nan, self.dtype
+            )
         # Bytes are mostly classes, which are only compared, and that is faster as they are.
         return values if values.itemsize == 1 else values.astype(self.dtype, copy=False)
 

@@ -17,7 +17,7 @@ from lineo_processes.cubes.instant import Instant
 from lineo_processes.cubes.layout import NOWHERE
 from lineo_processes.cubes.pixelwise import pixelwise
 from lineo_processes.cubes.region import Positions, Region, as_array, shape
-from lineo_processes.errors import OpenEOError
+from lineo_processes.errors import OpenEOError, listing
 
 
 @dataclass
@@ -83,9 +83,17 @@ class Mosaic:
         span = cache(self._span)
         for layer, (places, steps) in self._by_layer(dates).items():
             down, across = span(layer.y, self._y, rows), span(layer.x, self._x, columns)
-            if down and across:
-                self._paste(layer, places, steps, down, across, block)
-                self._touched.times.update(layer.t.labels[step] for step in steps if layer.t)
+            if not (down and across):
+                continue
+            self._touched.times.update(layer.t.labels[step] for step in steps if layer.t)
+            if not self._uniform:
+                planes = layer.packing.unpack(self._values(layer, steps, down, across))
+                for place, plane in zip(places, planes, strict=True):
+                    self._paste(layer, dates[place], plane, block[place, down.target, across.target])
+            elif down.order is None and across.order is None and places[-1] - places[0] + 1 == len(places):
+                self._fetch(layer, steps, down, across, block[places[0] : places[-1] + 1])
+            else:
+                block[places] = self._values(layer, steps, down, across)
         return block.reshape(shape(region))
 
     def _by_layer(self, dates: Positions) -> dict[Layer, tuple[list[int], list[int]]]:
@@ -107,23 +115,26 @@ class Mosaic:
         order = None if (np.diff(sources) == 1).all() else sources - window.start
         return _Span(window, slice(covered[0], covered[-1] + 1), order)
 
-    def _paste(
-        self, layer: Layer, places: list[int], steps: list[int], down: _Span, across: _Span, block: np.ndarray
-    ) -> None:
-        in_place = self._uniform and down.order is None and across.order is None
-        if in_place and places[-1] - places[0] + 1 == len(places):
-            self._fetch(layer, steps, down, across, block[places[0] : places[-1] + 1])
-            return
+    def _values(self, layer: Layer, steps: list[int], down: _Span, across: _Span) -> np.ndarray:
         values = np.empty((len(steps), len(down.window), len(across.window)), layer.packing.as_read)
         self._fetch(layer, steps, down, across, values)
         for axis, span in (1, down), (2, across):
             values = values if span.order is None else values.take(span.order, axis)
-        if self._uniform:
-            block[places] = values
-            return
-        for place, plane in zip(places, layer.packing.unpack(values), strict=True):
-            target = block[place, down.target, across.target]
-            np.copyto(target, plane, where=np.isnan(target))
+        return values
+
+    def _paste(self, layer: Layer, date: int, plane: np.ndarray, target: np.ndarray) -> None:
+        """Fill the gaps. Files that all have one grid are no tiles: if they disagree, they are two things."""
+        others = [other for other, _ in self._slots[date]]
+        stacked = len(others) > 1 and all(
+            each.y.matches(layer.y) and each.x.matches(layer.x) for each in others
+        )
+        if stacked and ((target < plane) | (target > plane)).any():
+            message = (
+                f"The files {listing(each.file.path for each in others)} hold different values of "
+                f"'{layer.band}' for the same place and time. Put them in separate collections."
+            )
+            raise OpenEOError("FileContentInvalid", message)
+        np.copyto(target, plane, where=np.isnan(target))
 
     def _fetch(self, layer: Layer, steps: list[int], down: _Span, across: _Span, out: np.ndarray) -> None:
         self._touched.files.add(layer.file)

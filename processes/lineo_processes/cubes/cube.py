@@ -28,10 +28,11 @@ _serials = itertools.count()
 
 
 class Encoding(NamedTuple):
-    """The type in which values are best saved."""
+    """How values that no process has changed are best saved."""
 
     dtype: np.dtype
     nodata: float | None = None
+    units: str | None = None
 
 
 BOOLEAN = Encoding(np.dtype(bool))
@@ -99,7 +100,8 @@ class Cube:
 
 def common_encoding(encodings: Sequence[Encoding]) -> Encoding:
     nodata = next((encoding.nodata for encoding in encodings if encoding.nodata is not None), None)
-    return Encoding(np.result_type(*{encoding.dtype for encoding in encodings}), nodata)
+    units = encodings[0].units if len({encoding.units for encoding in encodings}) == 1 else None
+    return Encoding(np.result_type(*{encoding.dtype for encoding in encodings}), nodata, units)
 
 
 def from_array(values: np.ndarray, dimensions: Sequence[Dimension] = ()) -> Cube:

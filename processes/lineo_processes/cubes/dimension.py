@@ -11,8 +11,7 @@ from pyproj import CRS
 
 from lineo_processes.cubes.instant import STANDARD_CALENDAR, Instant
 
-# Coordinates closer than this share of a pixel are the same place.
-PIXEL_TOLERANCE = 1e-3
+PIXEL_TOLERANCE = 1e-3  # as a share of a pixel
 
 
 class Band(str):
@@ -42,6 +41,8 @@ class Dimension:
     axis: str | None = None  # x or y
     crs: CRS | None = None
     step: float | None = None  # signed; None if the labels are unevenly spaced
+    width: float = 0.0  # of a typical pixel, where there is no step
+    rounding: float = 0.0  # how far the file's coordinates may be off, as float32 ones are
     calendar: str = STANDARD_CALENDAR
     # The files decode `chunk` labels at a time, and the first label is `chunk_offset` into a chunk.
     chunk: int = 1
@@ -64,9 +65,16 @@ class Dimension:
         return float(self.coordinates.min() - margin), float(self.coordinates.max() + margin)
 
     def pixel_size(self) -> float:
-        if self.step is not None:
-            return abs(self.step)
-        return float(np.median(np.abs(np.diff(self.coordinates)))) if len(self) > 1 else 0.0
+        return self.width if self.step is None else abs(self.step)
+
+    @property
+    def tolerance(self) -> float:
+        """Coordinates closer than this are the same place."""
+        return max(self.pixel_size() * PIXEL_TOLERANCE, self.rounding)
+
+    @property
+    def is_longitude(self) -> bool:
+        return self.axis == "x" and self.crs is not None and self.crs.is_geographic
 
     def select(self, picks: Sequence[int]) -> "Dimension":
         if isinstance(picks, range):
@@ -77,9 +85,11 @@ class Dimension:
     def relabel(self, labels: Sequence[Any]) -> "Dimension":
         """With other labels, which keep the step only if they follow it."""
         step = self.step
-        if step is not None and not np.allclose(np.diff(labels), step, rtol=PIXEL_TOLERANCE, atol=0):
+        if step is not None and not np.allclose(np.diff(labels), step, rtol=0, atol=self.tolerance):
             step = None
-        return replace(self, labels=tuple(labels), step=step, chunk=1, chunk_offset=0)
+        return replace(
+            self, labels=tuple(labels), step=step, width=self.pixel_size(), chunk=1, chunk_offset=0
+        )
 
     def label(self, value: Any) -> Any:
         """A label as a process graph spells it, in the form that this dimension keeps."""
@@ -118,7 +128,7 @@ class Dimension:
             return True
         if self.axis is None or other.axis is None or len(self) != len(other):
             return self.labels == other.labels
-        close = np.abs(self.coordinates - other.coordinates) <= self.pixel_size() * PIXEL_TOLERANCE
+        close = np.abs(self.coordinates - other.coordinates) <= max(self.tolerance, other.tolerance)
         return bool(close.all()) and same_crs(self.crs, other.crs)
 
 

@@ -1,5 +1,7 @@
 """Bringing one grid onto another."""
 
+import math
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import lru_cache
 
@@ -33,14 +35,46 @@ def nearest(source: Dimension, coordinates: np.ndarray) -> np.ndarray:
 
 def on_one_lattice(a: Dimension, b: Dimension) -> bool:
     """Whether the pixels are the same size and line up, wherever they start and end."""
-    if a.step is None or b.step is None or not (len(a) and len(b)) or not same_crs(a.crs, b.crs):
+    if not (len(a) and len(b) and a.pixel_size() and same_crs(a.crs, b.crs)):
         return a.matches(b)
-    first, last = (b.coordinates[[0, -1]] - a.labels[0]) / a.step
-    lined_up = (
-        abs(first - round(first)) < PIXEL_TOLERANCE
-        and abs(last - round(first) - len(b) + 1) < PIXEL_TOLERANCE
+    if abs(b.pixel_size() / a.pixel_size() - 1) > 0.01 or (a.step or 0) * (b.step or 0) < 0:
+        return False
+    tolerance = max(a.tolerance, b.tolerance)
+    if a.step is None or b.step is None:
+        places = nearest(a, b.coordinates)
+        shared = places != NOWHERE
+        return bool((np.abs(a.coordinates[places[shared]] - b.coordinates[shared]) <= tolerance).all())
+    steps = round((b.labels[0] - a.labels[0]) / a.step) + np.array([0, len(b) - 1])
+    # A step that comes from rounded coordinates is off by more the further it is followed.
+    drift = a.rounding * np.abs(steps) / len(a)
+    return bool((np.abs(a.labels[0] + steps * a.step - b.coordinates[[0, -1]]) <= tolerance + drift).all())
+
+
+def covering(axis: Dimension, others: Iterable[Dimension]) -> Dimension:
+    """The axis, with as many more pixels as it takes to cover the others."""
+    if axis.step is None:
+        for other in others:
+            if more := other.coordinates[nearest(axis, other.coordinates) == NOWHERE].tolist():
+                axis = axis.relabel(sorted([*axis.labels, *more], reverse=axis.axis == "y"))
+        return axis
+    reach = [(edge - axis.labels[0]) / axis.step for other in others for edge in other.edges()]
+    # To the last pixel whose centre is covered.
+    start = min(math.ceil(min(reach) - PIXEL_TOLERANCE), 0)
+    stop = max(math.ceil(max(reach) - PIXEL_TOLERANCE), len(axis))
+    if (start, stop) == (0, len(axis)):
+        return axis
+    centres = axis.labels[0] + np.arange(start, stop) * axis.step
+    centres[-start : len(axis) - start] = axis.labels
+    return replace(
+        axis, labels=tuple(centres.tolist()), chunk_offset=(axis.chunk_offset + start) % axis.chunk
     )
-    return lined_up and abs(b.step / a.step - 1) < PIXEL_TOLERANCE
+
+
+def _wrapped(axis: Dimension, coordinates: np.ndarray) -> np.ndarray:
+    """Longitudes as the axis counts them, be that from -180 or from 0."""
+    if not (axis.is_longitude and len(axis)):
+        return coordinates
+    return coordinates - 360 * np.floor((coordinates - axis.edges()[0] + axis.pixel_size() * 1e-6) / 360)
 
 
 def resample(cube: Cube, y: Dimension, x: Dimension) -> Cube:
@@ -52,7 +86,7 @@ def resample(cube: Cube, y: Dimension, x: Dimension) -> Cube:
         if own.name != target.name:
             cube = with_dimension(cube, own.name, replace(own, name=target.name))
         if not own.matches(target):
-            cube = gather([cube], target, nearest(own, target.coordinates))
+            cube = gather([cube], target, nearest(own, _wrapped(own, target.coordinates)))
     return cube
 
 
@@ -72,10 +106,7 @@ def _reproject(cube: Cube, y: Dimension, x: Dimension) -> Cube:
         xs, ys = transformer.transform(
             *np.meshgrid(x.coordinates[as_array(columns)], y.coordinates[as_array(rows)])
         )
-        if own_x.crs and own_x.crs.is_geographic and len(own_x):
-            west = own_x.edges()[0]
-            xs = west + (xs - west) % 360
-        row, column = nearest(own_y, ys), nearest(own_x, xs)
+        row, column = nearest(own_y, ys), nearest(own_x, _wrapped(own_x, xs))
         inside = (row != NOWHERE) & (column != NOWHERE)
         return inside, row[inside], column[inside]
 

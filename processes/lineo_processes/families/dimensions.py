@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from lineo_processes.cubes.cube import Cube
-from lineo_processes.cubes.dimension import Band, Dimension
+from lineo_processes.cubes.dimension import Dimension
 from lineo_processes.cubes.layout import broadcast, joint_dimensions, pick, with_dimension
 from lineo_processes.errors import OpenEOError, invalid, listing
 from lineo_processes.registry import process
@@ -52,9 +52,7 @@ def rename_labels(data: Cube, dimension: str, target: list[Any], source: list[An
     labels = list(old.labels)
     places = [_place(old, label) for label in source] or range(len(target))
     for place, new in zip(places, target, strict=True):
-        was = old.labels[place]
-        keeps_meaning = isinstance(was, Band) and isinstance(new, str)
-        labels[place] = Band(new, was.common_name, (), was.wavelength) if keeps_meaning else old.label(new)
+        labels[place] = old.label(new)  # with no common name: a band is often renamed because it has changed
     if len(set(labels)) < len(labels):
         raise OpenEOError("LabelExists", f"'{dimension}' would have one label twice: {listing(labels)}.")
     if old.axis and any(isinstance(label, str) for label in labels):

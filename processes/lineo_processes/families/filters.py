@@ -21,7 +21,10 @@ def find_bands(bands: Dimension, names: Sequence[str]) -> list[int]:
     for name in names:
         if not bands.find(name):
             raise invalid("bands", f"there is no band '{name}'. The bands are {listing(bands.labels)}.")
-    return list(dict.fromkeys(position for name in names for position in bands.find(name)))
+    found = [position for name in names for position in bands.find(name)]
+    if len(set(found)) < len(found):  # dropping one would shift the indices of the others
+        raise invalid("bands", f"{listing(names)} name one band twice.")
+    return found
 
 
 @process
@@ -78,7 +81,7 @@ def crop_to(data: Cube, bounds: Bounds) -> Cube:
     """The pixels whose centres lie in a box that is in the cube's own CRS."""
     (y, x), (west, south, east, north) = data.grid, bounds
     data = take(data, y.name, np.flatnonzero(_between(y, y.coordinates, south, north)))
-    if not (x.crs and x.crs.is_geographic and np.isfinite(west)):
+    if not (x.is_longitude and np.isfinite(west)):
         return take(data, x.name, np.flatnonzero(_between(x, x.coordinates, west, east)))
     # Longitudes go round: a box from -10 to 10 takes both ends of a grid from 0 to 360.
     east += 360 * (east < west)
@@ -96,4 +99,4 @@ def _between(axis: Dimension, coordinates: np.ndarray, low: float, high: float) 
 
 def _slack(axis: Dimension) -> float:
     """A centre that is on the edge but for rounding is inside."""
-    return axis.pixel_size() * 1e-4
+    return max(axis.pixel_size() * 1e-4, axis.rounding / 2)

@@ -81,7 +81,7 @@ def mask_geometries(
 ) -> Cube:
     """Replace the pixels outside the shapes, or those `inside`."""
     y, x = data.grid
-    if x.crs and x.crs.is_geographic:
+    if x.is_longitude:
         shapes = [shapely.affinity.translate(each, turn) for each in shapes for turn in (-360, 0, 360)]
     tree = shapely.STRtree(shapes)
     half = np.array([[x.pixel_size()], [y.pixel_size()]]) / 2

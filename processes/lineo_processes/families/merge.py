@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from lineo_processes.cubes.cube import Cube
-from lineo_processes.cubes.dimension import Dimension
-from lineo_processes.cubes.grid import nearest, on_one_lattice, resample
+from lineo_processes.cubes.dimension import Dimension, same_crs
+from lineo_processes.cubes.grid import covering, nearest, on_one_lattice, resample
 from lineo_processes.cubes.instant import Instant
 from lineo_processes.cubes.layout import NOWHERE, broadcast, gather, joint_dimensions, take, with_dimension
 from lineo_processes.errors import OpenEOError
@@ -26,9 +26,7 @@ def merge_cubes(cube1: Cube, cube2: Cube, overlap_resolver: Callback | None, con
         return spread(overlap_resolver(x=x, y=y, context=context), dimensions, "overlap_resolver")
 
     if cube1.is_raster and cube2.is_raster:
-        pairs = zip(cube1.grid, cube2.grid, strict=True)
-        if not all(a.name == b.name and on_one_lattice(a, b) for a, b in pairs):
-            cube2 = resample(cube2, *cube1.grid)
+        cube2 = _aligned(cube2, *cube1.grid)
     united = {
         each.name: _unite(each, cube2[each.name]) for each in cube1.dimensions if each.name in cube2.names
     }
@@ -38,27 +36,44 @@ def merge_cubes(cube1: Cube, cube2: Cube, overlap_resolver: Callback | None, con
     return _merge(cube1, cube2, dimensions, resolve)
 
 
+def _aligned(cube: Cube, y: Dimension, x: Dimension) -> Cube:
+    """The cube as it is, if its pixels line up with this grid's, or else resampled to this grid."""
+    own_y, own_x = cube.grid
+    fits = (own_y.name, own_x.name) == (y.name, x.name)
+    if x.is_longitude and own_x.is_longitude and len(x) and len(own_x):
+        turn = 360 * round((sum(x.edges()) - sum(own_x.edges())) / 720)
+        own_x = replace(own_x, labels=tuple((own_x.coordinates + turn).tolist()))
+        cube = with_dimension(cube, own_x.name, own_x) if turn else cube
+        once_round = max(*x.labels, *own_x.labels) - min(*x.labels, *own_x.labels) < 360 - x.tolerance
+        fits = fits and (once_round or own_x.matches(x))
+    if fits and on_one_lattice(y, own_y) and on_one_lattice(x, own_x):
+        return cube
+    if same_crs(x.crs, own_x.crs) and (_apart(y, own_y) or _apart(x, own_x)):
+        message = "The cubes lie apart and their pixels do not line up, so one grid cannot hold both."
+        raise OpenEOError("IncompatibleDataCubes", message)
+    return resample(cube, y, x)
+
+
+def _apart(a: Dimension, b: Dimension) -> bool:
+    return bool(len(a) and len(b)) and (a.edges()[1] < b.edges()[0] or b.edges()[1] < a.edges()[0])
+
+
 def _unite(a: Dimension, b: Dimension) -> Dimension:
     """The labels of both: sorted if they have an order of their own, or else those of `a` first."""
     if a.matches(b):
         return a
-    if (a.type, a.axis, a.calendar) != (b.type, b.axis, b.calendar):
-        message = f"'{a.name}' is not of the same type or calendar in both cubes."
+    if (a.type, a.axis, a.calendar) != (b.type, b.axis, b.calendar) or (a.axis and not on_one_lattice(a, b)):
+        message = f"'{a.name}' differs between the cubes in its type, calendar or pixels."
         raise OpenEOError("IncompatibleDataCubes", message)
-    if a.step is not None and on_one_lattice(a, b):
-        start = round((b.labels[0] - a.labels[0]) / a.step)
-        steps = np.arange(min(start, 0), max(len(a), start + len(b)))
-        labels = tuple((a.labels[0] + steps * a.step).tolist())
-        return replace(a, labels=labels, chunk_offset=int(a.chunk_offset + steps[0]) % a.chunk)
+    if a.axis:
+        return covering(a, [b])
     both = list(dict.fromkeys(a.labels + b.labels))
-    if a.axis or all(isinstance(label, Instant) for label in both):
-        both.sort(reverse=a.axis == "y")
-    return a.relabel(both)
+    return a.relabel(sorted(both) if all(isinstance(label, Instant) for label in both) else both)
 
 
 def _places(own: Dimension, target: Dimension) -> np.ndarray:
     """For each of the target's labels, its position in `own`, or NOWHERE."""
-    if own.step is not None and target.step is not None:
+    if own.axis:
         return nearest(own, target.coordinates)
     found = (own.position(label) for label in target.labels)
     return np.array([NOWHERE if position is None else position for position in found], np.intp)

@@ -1,14 +1,15 @@
 """Reducers. Each is a formula on a table that has one array in each column, and that skips NaN."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from lineo_processes import kernels
 from lineo_processes.cubes.cube import BOOLEAN, Cube, Encoding
-from lineo_processes.cubes.layout import pick
-from lineo_processes.cubes.pixelwise import Operand, gaps, number, overwrite, truth
+from lineo_processes.cubes.layout import pick, unchanged
+from lineo_processes.cubes.pixelwise import Operand, gaps, number, overwrite, pixelwise, truth
 from lineo_processes.cubes.series import Array, Series, as_series, collapse, unlabeled
 from lineo_processes.elementwise import is_lazy, plain_number
 from lineo_processes.errors import OpenEOError, invalid
@@ -52,6 +53,12 @@ def _sum(table: np.ndarray) -> np.ndarray:
     return np.where(counts > 0, sums, np.nan)
 
 
+def _outgrows_float32(series: Series) -> bool:
+    """Whether a sum of these integers could pass 2 ** 24, beyond which float32 skips some."""
+    stored = series.cube.encoding().dtype
+    return stored.kind in "iu" and np.iinfo(stored).max * len(series) > 2**24
+
+
 def _product(table: np.ndarray) -> np.ndarray:
     return np.where(np.isnan(table).all(axis=0), np.nan, np.nancumprod(table, 0, np.float64)[-1])
 
@@ -80,6 +87,8 @@ def extrema(data: Array, ignore_nodata: bool) -> Array:
 
 @process
 def sum_(data: Array, ignore_nodata: bool) -> Operand:
+    if isinstance(data, Series) and _outgrows_float32(data):
+        data = replace(data, cube=pixelwise(unchanged, [data.cube], promote=False, dtype=np.dtype(float)))
     return _reduce(_sum, data, ignore_nodata)
 
 

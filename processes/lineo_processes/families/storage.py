@@ -27,14 +27,19 @@ def load_collection(
         backend.log("warning", f"'{id}' has no 'eo:cloud_cover', so that filter keeps all dates.")
     if temporal_extent is not None and "t" in cube.names:
         cube = take(cube, "t", within_interval(temporal_extent, cube["t"], "temporal_extent"))
+    elif temporal_extent is not None:
+        backend.log("warning", f"'{id}' has no dates, so 'temporal_extent' keeps all of it.")
     if spatial_extent is not None and "type" in spatial_extent:
         cube = filter_spatial(cube, spatial_extent, "spatial_extent")
     elif spatial_extent is not None:
         cube = crop_to(cube, box_on_grid(spatial_extent, *cube.grid, "spatial_extent"))
     if not all(cube.whole):
-        raise OpenEOError(
-            "NoDataAvailable", f"'{id}' has no data there and then. It covers {_extent(whole)}."
+        lack = (
+            "no date in that interval"
+            if "t" in cube.names and not cube["t"]
+            else "no pixel centre in that area"
         )
+        raise OpenEOError("NoDataAvailable", f"'{id}' has {lack}. It covers {_extent(whole)}.")
     return cube
 
 
