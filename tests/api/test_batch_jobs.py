@@ -16,7 +16,7 @@ from openeo.rest import JobFailedException, OpenEoApiError
 from prov.model import ProvDocument
 
 from lineo.provenance import RELATION
-from tests.support import DAYS, activities, slow_cube, wait_until
+from tests.support import DAYS, Call, activities, process, slow_cube, wait_until
 
 
 def links(document, rel):
@@ -186,3 +186,9 @@ def test_a_wrong_password_is_refused(server):
         openeo.connect(server.url).authenticate_basic("admin", "guess")
     with pytest.raises(OpenEoApiError, match="CredentialsInvalid"):
         openeo.connect(server.url).authenticate_basic("nobody", server.password)
+
+
+def test_results_download_as_a_stac_collection(connection, tmp_path):
+    job = connection.create_job(process(Call("add", x=1, y=2))).start_and_wait()
+    job.get_results().download_as_collection(tmp_path)
+    assert [path.read_text() for path in tmp_path.rglob("openEO.json") if path.is_file()] == ["3"]

@@ -12,7 +12,7 @@ from prov.model import ProvDocument
 from scipy import ndimage, stats
 
 from lineo.demo import scene
-from tests.support import Call, activities, load, parameter, process, reducer, save
+from tests.support import Call, activities, load, parameter, process, reducer, save, write_tif
 
 
 def lineo(*arguments):
@@ -89,3 +89,43 @@ def test_the_demos_flood_map_equals_numpy(tmp_path):
     item = pystac.Item.from_file(tmp_path / "out" / "flood.stac-item.json")
     assert all((tmp_path / "out" / asset.href).exists() for asset in item.assets.values())
     assert ProvDocument.deserialize(tmp_path / "out" / "provenance.json").get_record("input:SIG0.nc")
+
+
+def run_graph(call, out, *options):
+    graph = out.parent / "graph.json"
+    graph.write_text(json.dumps(process(call)))
+    return lineo("run", graph, "--out", out, *options)
+
+
+def test_a_run_replaces_an_earlier_one_only_if_it_succeeds(tmp_path):
+    out = tmp_path / "out"
+    run_graph(save(1, "JSON", filename_prefix="first"), out)
+    (out / "notes.txt").write_text("mine")
+    run_graph(save(2, "JSON"), out)
+    second = {"openEO.json", "openEO.stac-item.json", "collection.json", "provenance.json", "provenance.svg"}
+    assert {path.name for path in out.iterdir()} == second | {"notes.txt"}
+    assert "no parameter 'typo'" in run_graph(save(3, "JSON"), out, "--param", "typo=1").stderr
+    assert {path.name for path in out.glob("earlier-*/*")} == second
+    assert not (out / "openEO.json").exists()
+
+
+@pytest.mark.parametrize(("given", "out"), [("data", "data"), ("data", "data/out"), ("data/a.tif", "data")])
+def test_nothing_is_written_among_the_data(tmp_path, given, out):
+    write_tif(tmp_path / "data" / "a.tif", np.ones((2, 2)))
+    (tmp_path / "graph.json").write_text(json.dumps(process(load("a"))))
+    run = lineo("run", tmp_path / "graph.json", "--data", tmp_path / given, "--out", tmp_path / out)
+    serve = lineo("serve", tmp_path / given, "--home", tmp_path / out)
+    assert "never writes among the data" in run.stderr
+    assert "never writes among the data" in serve.stderr
+    assert [path.name for path in (tmp_path / "data").iterdir()] == ["a.tif"]
+
+
+def test_a_filter_that_leaves_nothing_warns(data, tmp_path):
+    nothing = Call("filter_temporal", data=load("scenes"), extent=["2030-01-01", None])
+    result = run_graph(
+        Call("reduce_dimension", data=nothing, dimension="t", reducer=reducer("max")),
+        tmp_path / "out",
+        "--data",
+        data,
+    )
+    assert "Warning: Node 'filter_temporal2': No date lies in the interval" in result.stderr

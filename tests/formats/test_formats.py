@@ -36,13 +36,14 @@ def files(tmp_path):
     return run
 
 
-def test_geotiff_has_one_file_for_each_date_and_keeps_integers(files, data, scenes):
+def test_geotiff_has_one_file_for_each_date_and_keeps_integers(files, data, scenes, caplog):
     paths = files(save(load("scenes"), "gtiff", filename_prefix="my scene"), data)
     assert [path.name for path in paths] == [f"my scene_{day}Z.tif" for day in DAYS]
     with rasterio.open(paths[2]) as file:
         assert (file.crs.to_epsg(), file.transform, file.nodata) == (32631, TRANSFORM, 0)
         assert (file.descriptions, file.dtypes[0]) == (("B04", "B08", "SCL"), "uint16")
         assert_array_equal(file.read(), [band[2] for band in scenes.values()])
+    assert not caplog.records  # GDAL has no complaint
 
 
 @pytest.mark.parametrize("staging_bytes", [0, 10**9])

@@ -17,7 +17,7 @@ from lineo.provenance import RELATION
 from lineo.server.local import local_server
 from lineo.store.home import Home
 from lineo.store.tables import metadata
-from tests.support import slow_cube, wait_until
+from tests.support import Call, process, slow_cube, wait_until
 
 
 def quick_job(connection):
@@ -119,17 +119,29 @@ def test_the_first_start_makes_up_a_password(data, tmp_path):
     environment |= {"LINEO_HOME": str(tmp_path), "LINEO_PORT": "0"}
     with subprocess.Popen(
         [sys.executable, "-m", "lineo", "serve", data], env=environment, stdout=subprocess.PIPE, text=True
-    ) as process:
+    ) as running:
         try:
-            password = process.stdout.readline().split("password ")[1].split()[0]
-            url = process.stdout.readline().split()[-1]
+            password = running.stdout.readline().split("password ")[1].split()[0]
+            url = running.stdout.readline().split()[-1]
             assert openeo.connect(url).authenticate_basic("admin", password).list_jobs() == []
         finally:
-            process.terminate()
-    assert process.returncode == 0
+            running.terminate()
+    assert running.returncode == 0
     assert (tmp_path / "signing.key").stat().st_mode & 0o077 == 0
 
 
 def test_the_migrations_make_the_tables_that_the_code_expects(tmp_path):
     with Home(tmp_path).prepare().database.connect() as connection:
         assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+
+
+def test_a_request_whose_caller_has_left_frees_its_worker(data, tmp_path):
+    with local_server([data], tmp_path, "--workers", "1") as server:
+        connection = server.connect()
+        with pytest.raises(requests.RequestException):
+            connection.post(
+                "/result",
+                {"process": {"process_graph": slow_cube(connection, rounds=200).flat_graph()}},
+                timeout=2,
+            )
+        assert connection.execute(process(Call("add", x=1, y=2)), timeout=30) == 3

@@ -1,5 +1,6 @@
 """What every view needs: the services, the caller and the request's body."""
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -66,6 +67,7 @@ def own_job(job_id: str) -> Job:
 def body() -> dict[str, Any]:
     try:
         parsed = pydantic_core.from_json(request.get_data(), allow_inf_nan=False)
+        json.dumps(parsed, allow_nan=False)  # 1e999 is parsed as infinity, which could not be sent back
     except ValueError as error:
         raise OpenEOError("ProcessInvalid", f"The request's body is not valid JSON: {error}.") from None
     if not isinstance(parsed, dict):
@@ -90,6 +92,8 @@ def submit(lane: str) -> Job:
     except pydantic.ValidationError as error:
         fault = error.errors()[0]
         raise OpenEOError("ProcessInvalid", f"'{fault['loc'][0]}' is invalid: {fault['msg']}.") from None
+    if given.process is None:
+        raise OpenEOError("ProcessGraphMissing", 'The body must be {"process": {"process_graph": ...}}.')
     parse(given.process)
     fields = {"options": given.job_options or {}, "log_level": given.log_level or "info"}
     return services().desk.create(

@@ -1,13 +1,14 @@
 """Validation and synchronous requests."""
 
 import os
+import socket
 import tempfile
 import time
 import zipfile
 from pathlib import Path
 from typing import IO, Any
 
-from flask import Blueprint, Response, jsonify, send_file
+from flask import Blueprint, Response, jsonify, request, send_file
 
 from lineo import provenance
 from lineo.api.context import body, services, submit
@@ -34,10 +35,11 @@ def result() -> Response:
     desk.forget_requests(before=time.time() - services().links.lifetime)
     job = submit(SYNC)
     desk.start(job)
-    job = desk.wait(job, _PATIENCE_SECONDS)
-    if job.status in ACTIVE:
-        desk.delete(job)
-        raise OpenEOError("RequestTimeout", "The request took more than 30 minutes. Use a batch job.")
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while (job := desk.wait(job, 0.5)).status in ACTIVE:
+        if _caller_has_left() or time.monotonic() > deadline:
+            desk.delete(job)
+            raise OpenEOError("RequestTimeout", "The request took more than 30 minutes. Use a batch job.")
     if job.error:
         response = jsonify(code=job.error["code"], message=job.error["message"])
         response.status_code = STATUS.get(job.error["code"], 400)
@@ -46,6 +48,14 @@ def result() -> Response:
     for link in provenance_links(job)[:1]:
         response.headers["Link"] = '<{href}>; rel="{rel}"; type="{type}"'.format(**link)
     return response
+
+
+def _caller_has_left() -> bool:
+    """As when a notebook's cell is interrupted. Nobody could stop the work after that."""
+    try:
+        return not request.environ["gunicorn.socket"].recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT)
+    except OSError as error:
+        return not isinstance(error, BlockingIOError)
 
 
 def _hand_over(job: Job) -> Response:

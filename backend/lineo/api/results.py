@@ -68,7 +68,12 @@ def provenance_links(job: Job) -> list[dict[str, str]]:
 
 
 def stored_document(job: Job, name: str) -> dict[str, Any]:
-    return json.loads((services().home.results(job.id, job.attempt) / name).read_bytes())
+    try:
+        return json.loads((services().home.results(job.id, job.attempt) / name).read_bytes())
+    except FileNotFoundError:
+        raise OpenEOError(
+            "FileNotFound", f"The job's '{name}' is gone from the server. Start it again."
+        ) from None
 
 
 def _signed(job: Job, name: str, expires: int) -> str:

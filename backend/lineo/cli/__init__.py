@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 from typing import Any
 
 import click
@@ -27,4 +28,6 @@ class _Lineo(click.Group):
 def main() -> None:
     """The openEO back-end that you run on your own data."""
     logging.basicConfig(format="%(levelname)s: %(message)s")
+    if not re.fullmatch(r"([1-9]\d{0,3})?", os.environ.get("LINEO_THREADS", "")):
+        raise click.ClickException("LINEO_THREADS must be a whole number from 1 to 9999.")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the engine's threads already fill the cores

@@ -5,12 +5,14 @@ from pathlib import Path
 
 import click
 
+from lineo.cli.folders import FOLDER
+
 
 @click.command()
 @click.option(
     "--out",
     default="lineo-demo",
-    type=click.Path(file_okay=False, path_type=Path),
+    type=FOLDER,
     help="The folder for the results.",
 )
 def demo(out: Path) -> None:

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 import click
 import platformdirs
 
-from lineo.cli.serve import DATA
+from lineo.cli.folders import DATA, FOLDER, check_apart, replacing_earlier_run
 
 
 def _parameters(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, Any]:
@@ -33,7 +33,7 @@ def _parameters(context: click.Context, option: click.Parameter, given: tuple[st
 @click.option(
     "--out",
     required=True,
-    type=click.Path(file_okay=False, resolve_path=True, path_type=Path),
+    type=FOLDER,
     help="The folder for the results.",
 )
 @click.option(
@@ -49,8 +49,7 @@ def run(graph: BinaryIO, data: tuple[Path, ...], out: Path, parameters: dict[str
 
     Writes the results, their STAC, provenance.json and provenance.svg; the last two also on failure.
     """
-    if out in data:
-        raise click.UsageError("--out must not be a data folder: Lineo never writes among the data.")
+    check_apart("--out", out, data)
     process = _read_process(graph)
 
     from rich.console import Console
@@ -63,22 +62,21 @@ def run(graph: BinaryIO, data: tuple[Path, ...], out: Path, parameters: dict[str
     from lineo.provenance.files import picture
 
     cache = platformdirs.user_cache_path("lineo") / "checksums.db"
-    order = Order(
-        f"r-{uuid.uuid4().hex}", _user(), process, Catalog(data, ignore=out), out, cache, parameters
-    )
+    order = Order(f"r-{uuid.uuid4().hex}", _user(), process, Catalog(data), out, cache, parameters)
     console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task("Computing", total=1)
-        monitor = Monitor(
-            log=lambda level, message: console.print(f"Warning: {message}") if level == "warning" else None,
-            progress=lambda share: bar.update(task, completed=share),
-        )
-        for number in signal.SIGINT, signal.SIGTERM:
-            signal.signal(number, lambda *_: monitor.stop.set())
+    bar = Progress(console=console, transient=True, disable=not console.is_terminal)
+    task = bar.add_task("Computing", total=1)
+    monitor = Monitor(
+        log=lambda level, message: console.print(f"Warning: {message}") if level == "warning" else None,
+        progress=lambda share: bar.update(task, completed=share),
+    )
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, lambda *_: monitor.stop.set())
+    with replacing_earlier_run(out), bar:
         record = runner.run(order, monitor)
-    picture(out)
-    if record.status != "finished":
-        raise record.error or click.Abort
+        picture(out)
+        if record.status != "finished":
+            raise record.error or click.Abort
     for output in record.outputs:
         click.echo(output.file.path)
 

@@ -1,16 +1,17 @@
 """`lineo serve` and `lineo user`."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 import click
 import platformdirs
 
-DATA = click.Path(exists=True, resolve_path=True, path_type=Path)
+from lineo.cli.folders import DATA, FOLDER, check_apart
 
 _home = click.option(
     "--home",
-    type=click.Path(file_okay=False, path_type=Path),
+    type=FOLDER,
     envvar="LINEO_HOME",
     show_envvar=True,
     default=lambda: platformdirs.user_data_path("lineo"),
@@ -19,7 +20,7 @@ _home = click.option(
 )
 
 
-def _setting(name: str, kind: click.ParamType, default: object, help: str):  # type: ignore[no-untyped-def]
+def _setting(name: str, kind: click.ParamType, default: object, help: str) -> Callable:
     variable = "LINEO_" + name.upper().replace("-", "_")
     return click.option(f"--{name}", type=kind, default=default, envvar=variable, show_envvar=True, help=help)
 
@@ -39,8 +40,7 @@ def serve(data: tuple[Path, ...], home: Path, host: str, port: int, workers: int
     from lineo.server import supervisor
     from lineo.server.settings import Settings
 
-    if home.resolve() in data:
-        raise click.UsageError("--home must not be a data folder: Lineo never writes among the data.")
+    check_apart("--home", home, data)
     password = os.environ.pop("LINEO_PASSWORD", None)
     supervisor.serve(Settings(data, home, host, port, workers, link_lifetime, password), click.echo)
 
@@ -62,4 +62,4 @@ def add(name: str, home: Path) -> None:
         "Password", hide_input=True, confirmation_prompt=True
     )
     Accounts(Home(home).prepare().database).add(name, password)
-    click.echo(f"Added the user '{name}'.")
+    click.echo(f"Added the user '{name}' to {home}.")

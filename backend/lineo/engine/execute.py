@@ -15,14 +15,14 @@ from lineo.engine.trace import Trace, blame
 from lineo.engine.tuning import Tuning
 from lineo.engine.workspace import Save, Workspace
 from lineo.graph.check import faults
-from lineo.graph.model import Graph
+from lineo.graph.model import Graph, Parameter
 from lineo.graph.parse import parameter_defaults, parse
 from lineo.graph.twins import twins
 from lineo.record import Input, Output, Run
 from lineo.sources.files import File, checksums, sha256, unreadable
 from lineo.sources.reading import Reading
 from lineo_processes.cubes.cube import Cube
-from lineo_processes.errors import listing
+from lineo_processes.errors import OpenEOError
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,11 @@ class _Execution:
             raise fault
         if self.order.tuning.merge_twins:
             self.twins = twins(self.graph)
-        parameters = parameter_defaults(self.order.process) | self.order.parameters
+        defaults = parameter_defaults(self.order.process)
+        known = defaults.keys() | {each.name for node in self.graph.walk() for each in node.holds(Parameter)}
+        for name in self.order.parameters.keys() - known:
+            raise OpenEOError("ProcessParameterUnsupported", f"The process uses no parameter '{name}'.")
+        parameters = defaults | self.order.parameters
         result = Evaluator(self.workspace, self.trace, self.monitor, self.twins).graph(self.graph, parameters)
         if not self.workspace.saves:
             with self.trace.at(self.graph.result):
@@ -106,11 +110,8 @@ class _Execution:
             output for done, save in enumerate(self.workspace.saves) for output in self._save(save, done)
         ]
         for node, touched in self.workspace.touched.items():
-            dates = f" on {len(touched.times)} dates" if len(touched.times) > 1 else ""
-            files = f"{len(touched.files)} file{'s' * (len(touched.files) != 1)}"
-            self.monitor.log(
-                "info", f"Node '{node}' read the bands {listing(sorted(touched.bands))}{dates} from {files}."
-            )
+            if touched.files:
+                self.monitor.log("info", f"Node '{node}' read {touched}.")
         return outputs
 
     def _save(self, save: Save, done: int) -> list[Output]:

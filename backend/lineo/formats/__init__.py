@@ -12,7 +12,7 @@ from lineo.formats.netcdf import NETCDF
 from lineo_processes.errors import invalid, listing
 
 FORMATS = (GEOTIFF, NETCDF, JSON)
-_PREFIX = r"\w[\w\-. ]{0,99}"
+_PREFIX = r"\w[\w\-. ]{0,149}"
 OPTIONS = {
     "filename_prefix": {
         "description": "The start of each file's name.",
@@ -40,10 +40,10 @@ def suitable(data: Any) -> Format:
 def free_stem(options: dict[str, Any], taken: Sequence[str]) -> str:
     """A start for file names that no other file of the run has."""
     prefix = options.get("filename_prefix", OPTIONS["filename_prefix"]["default"])
-    if not isinstance(prefix, str) or not re.fullmatch(_PREFIX, prefix) or prefix.endswith(".stac-item"):
-        raise invalid(
-            "options", "'filename_prefix' takes up to 100 letters, digits, spaces and the signs _-."
-        )
+    if not isinstance(prefix, str) or not re.fullmatch(_PREFIX, prefix) or len(prefix.encode()) > 150:
+        reason = "'filename_prefix' takes up to 150 bytes of letters, digits, spaces, '_', '-' and '.'."
+        raise invalid("options", reason)
+    prefix = prefix.replace(".stac-item", "_stac-item")  # which marks the STAC items
     used = {stem.casefold() for stem in (*taken, *_RESERVED)}
     candidates = itertools.chain([prefix], (f"{prefix}-{number}" for number in itertools.count(2)))
     return next(stem for stem in candidates if stem.casefold() not in used)

@@ -26,7 +26,9 @@ class Format:
             raise OpenEOError("FormatUnsuitable", f"{self.name} cannot hold this result: {objection}")
         if isinstance(data, Cube) and not all(data.whole):
             empty = next(dimension.name for dimension in data.dimensions if not len(dimension))
-            raise OpenEOError("DataCubeEmpty", f"There is nothing to save: no label of '{empty}' is left.")
+            raise OpenEOError(
+                "DataCubeEmpty", f"There is nothing to save: a filter has left no label of '{empty}'."
+            )
 
 
 def with_ending(stem: Path, ending: str) -> Path:

@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Row, delete, insert, select, update
+from sqlalchemy import ColumnElement, Row, delete, insert, select, update
 
 from lineo.jobs import logs
 from lineo.jobs.bells import Bells
@@ -26,6 +26,7 @@ class Desk:
         self._ending = threading.Condition()
         self._endings = 0
         threading.Thread(target=self._relay_endings, daemon=True).start()
+        self._stop(jobs.c.lane == SYNC)  # whoever waited for these was talking to an earlier process
 
     def create(self, owner: str, lane: str, process: dict[str, Any], **fields: Any) -> Job:
         now = time.time()
@@ -84,11 +85,14 @@ class Desk:
 
     def stop(self, job: Job) -> None:
         """Returns once a running job has stopped and left its provenance."""
-        this = update(jobs).where(jobs.c.id == job.id).values(updated=time.time())
-        with self._database.begin() as connection:
-            connection.execute(this.where(jobs.c.status == "queued").values(status="created", queued=None))
-            connection.execute(this.where(jobs.c.status == "running").values(stopping=True))
+        self._stop(jobs.c.id == job.id)
         self.wait(job, _STOP_SECONDS)
+
+    def _stop(self, which: ColumnElement[bool]) -> None:
+        these = update(jobs).where(which).values(updated=time.time())
+        with self._database.begin() as connection:
+            connection.execute(these.where(jobs.c.status == "queued").values(status="created", queued=None))
+            connection.execute(these.where(jobs.c.status == "running").values(stopping=True))
 
     def delete(self, job: Job) -> None:
         self.stop(job)
@@ -98,9 +102,7 @@ class Desk:
 
     def forget_requests(self, before: float) -> None:
         """Remove the synchronous requests whose provenance links have expired, which nobody can reach."""
-        old = delete(jobs).where(
-            jobs.c.lane == SYNC, jobs.c.status.in_(("finished", "error")), jobs.c.updated < before
-        )
+        old = delete(jobs).where(jobs.c.lane == SYNC, jobs.c.status.not_in(ACTIVE), jobs.c.updated < before)
         with self._database.begin() as connection:
             forgotten = connection.scalars(old.returning(jobs.c.id)).all()
         for job_id in forgotten:

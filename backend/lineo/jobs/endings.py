@@ -35,7 +35,7 @@ def conclude(job: Job, record: Run, queue: Queue) -> bool:
     else:
         seconds = (record.end - record.start).total_seconds()
         files = listing(output.file.path.name for output in record.outputs)
-        items = listing(map(item_name, record.outputs))
+        items = listing(item_name(output.file.path) for output in record.outputs)
         entries.append(("info", f"Finished in {seconds:.2f} s. Results: {files}. STAC items: {items}.", {}))
     entries.append(("info", f"Provenance: {listing(provenance.MEDIA_TYPES)}.", {}))
     return queue.end(job, record.status, entries, error)

@@ -182,14 +182,14 @@ def _step_label(step: Record) -> str:
     texts = [value for value in arguments.values() if isinstance(value, str)]
     numbers = [f"{value:.6g}" for value in arguments.values() if isinstance(value, int | float)]
     # Several numbers would say nothing without their names.
-    brief = ", ".join(dict.fromkeys(texts or numbers[: len(numbers) == 1]))
+    brief = _short(", ".join(dict.fromkeys(texts or numbers[: len(numbers) == 1])), 24)
+    heading = f"{step['lineo:process_id']}({brief})" if brief else step["lineo:process_id"]
     if step["lineo:status"] != "finished":
         state = f"{step['lineo:node_id'].rpartition('/')[2]}: {step['lineo:status']}"
-        return _label(step["lineo:process_id"], brief, state, *_wrapped(step.get("lineo:error")))
-    twin = step.get("lineo:fused_into") or step["lineo:node_id"]
-    timing = _duration(float(_plain(step["lineo:compute_seconds"])))
-    timing = timing if twin == step["lineo:node_id"] else f"as {twin.rpartition('/')[2]}"
-    return _label(step["lineo:process_id"], " · ".join(filter(None, [_short(brief, 28), timing])))
+        return _label(heading, state, *_wrapped(step.get("lineo:error")))
+    if (twin := step.get("lineo:fused_into")) and twin != step["lineo:node_id"]:
+        return _label(heading, "computed once")
+    return _label(heading, _duration(float(_plain(step["lineo:compute_seconds"]))))
 
 
 def _value_label(entity: Record) -> str:

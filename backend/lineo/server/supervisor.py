@@ -59,7 +59,7 @@ def serve(settings: Settings, announce: Callable[[str], None]) -> None:
 class _Supervisor:
     def __init__(self, settings: Settings, home: Home, listener: socket.socket) -> None:
         self._settings, self._home, self._listener = settings, home, listener
-        self._catalog = Catalog(settings.data, ignore=home.path)
+        self._catalog = Catalog(settings.data)
         self._queue = Queue(home.database, Bells())
         self._children = Children()
         self._api: BaseProcess | None = None

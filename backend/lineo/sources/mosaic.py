@@ -28,6 +28,12 @@ class Touched:
     bands: set[str] = field(default_factory=set)
     times: set[Instant] = field(default_factory=set)
 
+    def __str__(self) -> str:
+        dates = f" on {len(self.times)} dates" if len(self.times) > 1 else ""
+        return (
+            f"{listing(sorted(self.bands))}{dates} from {len(self.files)} file{'s' * (len(self.files) > 1)}"
+        )
+
 
 @dataclass(frozen=True)
 class _Span:
@@ -144,4 +150,7 @@ class Mosaic:
         except (OpenEOError, MemoryError):
             raise
         except Exception as error:  # each codec has an error of its own for damaged data
-            raise unreadable(layer.file.path, error.__cause__ or error) from error
+            reason = (
+                error if isinstance(error, PermissionError) else f"it is damaged ({error.__cause__ or error})"
+            )
+            raise unreadable(layer.file.path, reason) from error

@@ -73,7 +73,7 @@ class Tiles:
             decoded = len(TIFF.DECOMPRESSORS[self.compression](data, out=buffer))
         # The last row of tiles may end with the image.
         if decoded < min(len(tile), self.extent[0] - place[1] * len(tile)) * tile[0].nbytes:
-            raise ValueError("it is cut short")
+            raise ValueError("a tile is cut short")
         if self.predictor == 2:  # differences of the bit patterns, whatever the type
             bits = tile.view(f"u{tile.itemsize}")
             TIFF.UNPREDICTORS[2](bits, axis=1, out=bits)

@@ -23,12 +23,12 @@ _SHA256_MULTIHASH = "1220"
 def write_stac(run: Run, folder: Path) -> None:
     items = [_item(run, output) for output in run.outputs]
     for item, output in zip(items, run.outputs, strict=True):
-        _write(folder / item_name(output), item)
+        _write(folder / item_name(output.file.path), item)
     _write(folder / COLLECTION, _collection(run, items))
 
 
-def item_name(output: Output) -> str:
-    return output.file.path.stem + ITEM_ENDING
+def item_name(result: Path) -> str:
+    return result.stem + ITEM_ENDING
 
 
 def provenance_assets() -> dict[str, pystac.Asset]:
@@ -54,7 +54,7 @@ def _item(run: Run, output: Output) -> pystac.Item:
     properties = {"cube:dimensions": cubes.cube_dimensions(dimensions)} if dimensions else {}
     asset = _asset(output)
     item = pystac.Item(
-        output.file.path.stem,
+        output.file.path.name,  # the client saves an item as ID.json, which must not be the result's name
         _geometry(box) if box else None,
         list(box) if box else None,
         start if start == end else None,
@@ -134,7 +134,10 @@ def _collection(run: Run, items: list[pystac.Item]) -> pystac.Collection:
         assets=assets,
     )
     collection.add_links(
-        [pystac.Link("item", f"./{item_name(each)}", "application/geo+json") for each in run.outputs]
+        [
+            pystac.Link("item", f"./{item_name(each.file.path)}", "application/geo+json")
+            for each in run.outputs
+        ]
     )
     collection.add_links(
         [pystac.Link(provenance.RELATION, f"./{name}", kind) for name, kind in provenance.MEDIA_TYPES.items()]

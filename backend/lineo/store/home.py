@@ -7,6 +7,7 @@ from sqlite3 import Connection
 import sqlalchemy
 from alembic import command
 from alembic.config import Config
+from sqlalchemy.exc import DatabaseError
 
 
 class Home:
@@ -24,6 +25,13 @@ class Home:
             (self.path / private).touch(mode=0o600)
         if not self.signing_key():
             (self.path / "signing.key").write_text(secrets.token_hex(32))
+        try:
+            self._migrate()
+        except DatabaseError as error:
+            raise OSError(f"The database in '{self.path}' cannot be used: {error.orig}.") from error
+        return self
+
+    def _migrate(self) -> None:
         config = Config()
         config.set_main_option("script_location", "lineo.store:migrations")
         with self.database.begin() as connection:
@@ -31,7 +39,6 @@ class Home:
             connection.exec_driver_sql("BEGIN IMMEDIATE")
             config.attributes["connection"] = connection
             command.upgrade(config, "head")
-        return self
 
     def signing_key(self) -> str:
         return (self.path / "signing.key").read_text()

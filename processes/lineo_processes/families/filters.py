@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 import shapely
 
+from lineo_processes.backend import Backend
 from lineo_processes.cubes.cube import Cube
 from lineo_processes.cubes.dimension import Band, Dimension
 from lineo_processes.cubes.layout import gather, take
 from lineo_processes.elementwise import is_lazy
 from lineo_processes.errors import OpenEOError, invalid, listing
-from lineo_processes.extents import Bounds, box_on_grid, geometries_on_grid, within_interval
+from lineo_processes.extents import Bounds, box_on_grid, footprint, geometries_on_grid, within_interval
 from lineo_processes.families.masks import mask_geometries
 from lineo_processes.registry import Callback, process
 
@@ -43,13 +44,18 @@ def filter_bands(data: Cube, bands: list[str], wavelengths: list[list[float]]) -
 
 
 @process
-def filter_temporal(data: Cube, extent: list[Any], dimension: str | None) -> Cube:
+def filter_temporal(data: Cube, extent: list[Any], dimension: str | None, backend: Backend) -> Cube:
     temporal = [each for each in data.dimensions if each.type == "temporal"]
     if dimension is None and not temporal:
         message = f"The cube has no temporal dimension, only {listing(data.names)}."
         raise OpenEOError("DimensionNotAvailable", message)
     for times in temporal if dimension is None else [data[dimension]]:
-        data = take(data, times.name, within_interval(extent, times, "extent"))
+        data = take(data, times.name, kept := within_interval(extent, times, "extent"))
+        if times and not kept:
+            span = f"from {min(times.labels)} to {max(times.labels)}"
+            backend.log(
+                "warning", f"No date lies in the interval, so the cube is empty. Its dates run {span}."
+            )
     return data
 
 
@@ -62,8 +68,17 @@ def filter_labels(data: Cube, condition: Callback, dimension: str, context: Any)
 
 
 @process
-def filter_bbox(data: Cube, extent: dict[str, Any]) -> Cube:
-    return crop_to(data, box_on_grid(extent, *data.grid, "extent"))
+def filter_bbox(data: Cube, extent: dict[str, Any], backend: Backend) -> Cube:
+    cropped = crop_to(data, box_on_grid(extent, *data.grid, "extent"))
+    if all(data.grid) and not all(cropped.grid):
+        backend.log(
+            "warning", f"No pixel centre lies in the box, so the cube is empty. It covers {area(data)}."
+        )
+    return cropped
+
+
+def area(cube: Cube) -> str:
+    return "west {:.5f}, south {:.5f}, east {:.5f}, north {:.5f}".format(*footprint(*cube.grid))
 
 
 @process

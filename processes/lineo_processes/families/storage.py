@@ -6,8 +6,8 @@ from lineo_processes.backend import Backend
 from lineo_processes.cubes.cube import Cube
 from lineo_processes.cubes.layout import take
 from lineo_processes.errors import OpenEOError, invalid
-from lineo_processes.extents import box_on_grid, footprint, within_interval
-from lineo_processes.families.filters import crop_to, filter_spatial
+from lineo_processes.extents import box_on_grid, within_interval
+from lineo_processes.families.filters import area, crop_to, filter_spatial
 from lineo_processes.registry import Process, process, register
 
 
@@ -44,8 +44,8 @@ def load_collection(
 
 
 def _extent(cube: Cube) -> str:
-    area = "west {:.5f}, south {:.5f}, east {:.5f}, north {:.5f}".format(*footprint(*cube.grid))
-    return f"{area}, from {cube['t'].labels[0]} to {cube['t'].labels[-1]}" if "t" in cube.names else area
+    dates = f", from {cube['t'].labels[0]} to {cube['t'].labels[-1]}" if "t" in cube.names else ""
+    return area(cube) + dates
 
 
 def save_result(data: Any, format: str, options: dict[str, Any], backend: Backend) -> bool:
