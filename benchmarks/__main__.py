@@ -4,6 +4,8 @@ import multiprocessing
 import os
 import platform
 import statistics
+import subprocess
+import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -31,6 +33,21 @@ def time_batch_job(cube: openeo.DataCube, out: Path) -> float:
     return time.perf_counter() - start
 
 
+def time_request(cube: openeo.DataCube, out: Path) -> float:
+    start = time.perf_counter()
+    cube.download(out)
+    return time.perf_counter() - start
+
+
+def time_command(cube: openeo.DataCube, stack: Stack, work: Path) -> float:
+    """`lineo run`, from the start of its process, so with imports and the provenance picture."""
+    (work / "graph.json").write_text(cube.to_json())
+    command = [sys.executable, "-m", "lineo", "run", work / "graph.json", "--data", stack.folder]
+    start = time.perf_counter()
+    subprocess.run([*command, "--out", work / "run"], check=True, capture_output=True)
+    return time.perf_counter() - start
+
+
 def check_agreement(ours: Path, theirs: Path) -> None:
     with rasterio.open(ours) as a, rasterio.open(theirs) as b:
         assert (a.crs, a.transform) == (b.crs, b.transform)
@@ -50,7 +67,8 @@ def main(names: tuple[str, ...], size: int, dates: int, repeats: int, keep: Path
         stack = Stack((keep or work).resolve() / f"{size}x{dates}", size, dates)
         stack.write()
         click.echo(f"{dates} dates of {size} x {size} pixels; {os.cpu_count()} {platform.machine()} cores\n")
-        click.echo("| Workload | Reference | Lineo | Ratio | Lineo's first run |\n|---|---|---|---|---|")
+        click.echo("| Workload | Reference | Batch job | Ratio | First job | Synchronous | `lineo run` |")
+        click.echo("|---" * 7 + "|")
         with (
             local_server([stack.folder], work / "home") as server,
             ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as peer,
@@ -82,7 +100,12 @@ def compare(
     runs = [(time_reference(best), time_batch_job(cube, ours)) for _ in range(repeats)]
     check_agreement(ours, theirs)
     slow, fast = (statistics.median(side) for side in zip(*runs, strict=True))
-    click.echo(f"| `{name}` | {slow:.2f} s | {fast:.2f} s | {slow / fast:.1f}x | {first:.2f} s |")
+    request = statistics.median(time_request(cube, ours) for _ in range(repeats))
+    check_agreement(ours, theirs)
+    command = statistics.median(time_command(cube, stack, work) for _ in range(repeats))
+    check_agreement(work / "run" / "openEO.tif", theirs)
+    others = " | ".join(f"{seconds:.2f} s" for seconds in (first, request, command))
+    click.echo(f"| `{name}` | {slow:.2f} s | {fast:.2f} s | {slow / fast:.2f}x | {others} |")
     return slow / fast
 
 
