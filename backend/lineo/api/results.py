@@ -4,9 +4,10 @@ The STAC on disk has relative links. Each is replaced by a signed URL as a docum
 """
 
 import json
-from typing import Any
+from typing import IO, Any
 
 from flask import Blueprint, Response, jsonify, request, send_from_directory, url_for
+from werkzeug.wsgi import FileWrapper
 
 from lineo import provenance
 from lineo.api.context import own_job, public, services, timestamp
@@ -49,9 +50,18 @@ def download(job_id: str, name: str) -> Response:
     if name == provenance.PICTURE:
         picture(folder)
     media_type = provenance.MEDIA_TYPES.get(name) or stored_document(job, COLLECTION)["assets"][name]["type"]
+    if request.range:
+        request.environ["wsgi.file_wrapper"] = _SeekingWrapper
     response = send_from_directory(folder, name, mimetype=media_type)
     response.headers["Content-Security-Policy"] = "default-src 'none'; sandbox"
     return response
+
+
+class _SeekingWrapper(FileWrapper):
+    """For ranges. gunicorn's wrapper cannot seek, so it would be read from the start, 8 kB at a time."""
+
+    def __init__(self, file: IO[bytes], _: int) -> None:
+        super().__init__(file, 2**20)
 
 
 def provenance_links(job: Job) -> list[dict[str, str]]:
