@@ -1,10 +1,31 @@
 """Limits on what a few characters of a graph can ask for."""
 
-from lineo_processes.errors import invalid
+from typing import Any
+
+from lineo_processes.errors import OpenEOError, invalid
 
 MAX_ARRAY_LENGTH = 1_000_000
+MAX_NESTING = 64
 
 
 def check_array_length(length: float, parameter: str) -> None:
     if length > MAX_ARRAY_LENGTH:
         raise invalid(parameter, f"the array would have more than {MAX_ARRAY_LENGTH:,} elements, the limit.")
+
+
+def check_size(value: Any) -> None:
+    """Each node can put the last one's array twice into a new one, doubling it at no cost."""
+    level, elements = [value], 0
+    for _ in range(MAX_NESTING):
+        containers = [
+            each.values() if isinstance(each, dict) else each
+            for each in level
+            if isinstance(each, list | dict)
+        ]
+        elements += sum(map(len, containers))
+        if elements > MAX_ARRAY_LENGTH:
+            break
+        if not (level := [item for container in containers for item in container]):
+            return
+    message = f"Its result has more than {MAX_ARRAY_LENGTH:,} elements or {MAX_NESTING} levels, the limits."
+    raise OpenEOError("ProcessGraphComplexity", message)

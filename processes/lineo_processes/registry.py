@@ -18,7 +18,6 @@ from lineo_processes.errors import OpenEOError, invalid, listing
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-@typing.runtime_checkable
 class Callback(Protocol):
     """A child process graph, called with its parameters by name."""
 
@@ -69,24 +68,27 @@ class Process:
                 raise OpenEOError("ProcessParameterRequired", f"'{self.id}' needs the parameter '{name}'.")
 
     def check_value(self, name: str, value: Any) -> None:
+        # A delegated function has no annotations, and takes pixels everywhere.
         hint = self._signature[name].annotation if name in self._signature else Cube | Series
-        accepted = typing.get_args(hint) or (hint,)
-        # Whatever takes pixels takes no-data, whether or not its schema says so.
-        if (hint is Any and not callable(value)) or (value is None and {Cube, Series} <= set(accepted)):
+        accepted = set(typing.get_args(hint) or [hint])
+        kind = Callback if callable(value) else type(value)
+        if Any in accepted and kind is not Callback:
             return
-        if isinstance(value, Cube | Series) or callable(value):
-            kind = Callback if callable(value) else type(value)
+        if kind in _KINDS:
             if kind not in accepted:
                 raise invalid(name, f"'{self.id}' cannot take {_KINDS[kind]} here.")
-        elif hint is Cube or (
-            value is not None and accepted[0] is Callback and not isinstance(value, accepted[1:])
-        ):
-            raise invalid(name, f"'{self.id}' needs {_KINDS[accepted[0]]} here, not {value!r:.80}.")
-        elif fault := best_match(self._validators[name].iter_errors(_checkable(value, Series in accepted))):
+            return
+        # To a schema a cube and a callback are just objects, so it would let any object pass.
+        needed = Cube if hint is Cube else Callback
+        if needed in accepted and kind not in accepted:
+            raise invalid(name, f"'{self.id}' needs {_KINDS[needed]} here, not {value!r:.80}.")
+        if value is None and {Cube, Series} <= accepted:  # what takes pixels takes no-data
+            return
+        if fault := best_match(self._validators[name].iter_errors(_checkable(value, Series in accepted))):
             raise invalid(name, f"{fault.message:.200}.")
 
 
-_KINDS = {
+_KINDS: dict[Any, str] = {
     Cube: "a data cube or pixel values",
     Series: "an array of pixel values",
     Callback: "a child process",

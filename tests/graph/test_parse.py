@@ -87,3 +87,9 @@ def test_equal_nodes_are_twins_with_their_callbacks():
 @pytest.mark.parametrize("pair", [(Call("constant", x=1), Call("constant", x=True)), (save(1), save(1))])
 def test_nodes_that_only_look_equal_are_not_twins(pair):
     assert twins(parse(process(Call("array_create", data=list(pair))))) == {}
+
+
+@pytest.mark.parametrize("copies", [1, 2])
+def test_an_array_may_not_grow_without_limit(copies):
+    with pytest.raises(OpenEOError, match="the limits"):
+        evaluate(chain(100, lambda last: node("constant", x=[last] * copies)))

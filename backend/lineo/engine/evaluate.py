@@ -12,6 +12,7 @@ from lineo_processes.cubes.cube import Cube
 from lineo_processes.cubes.series import Series
 from lineo_processes.errors import OpenEOError
 from lineo_processes.families import PROCESSES
+from lineo_processes.limits import check_size
 
 PARAMETER_MISSING = "ProcessParameterMissing"
 
@@ -37,6 +38,7 @@ class Evaluator:
         with self.trace.at(node.id):
             arguments = self._resolve(node.arguments, values, parameters)
             value = process(arguments, self.backend)
+            check_size(value)
         pending = not process.pure or any(isinstance(leaf, Cube | Series) for leaf in leaves(value))
         self.trace.produced(node.id, value, pending)
         return value

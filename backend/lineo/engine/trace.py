@@ -17,6 +17,8 @@ from lineo_processes.errors import OpenEOError
 
 logger = logging.getLogger(__name__)
 
+_TYPES = {bool: "boolean", int: "number", float: "number", str: "string", dict: "object"}
+
 Work = dict[str | None, list[float]]  # by node: the seconds spent, and the clock when they ended
 
 
@@ -129,18 +131,10 @@ def _inputs(node: Node, nodes: dict[str, Node]) -> tuple[str, ...]:
 
 
 def _describe(value: Any) -> Value:
+    if isinstance(value, list):
+        return Value("array", {"array": len(value)})
     if not isinstance(value, Cube | Series):
-        kinds = {
-            bool: "boolean",
-            int: "number",
-            float: "number",
-            str: "string",
-            list: "array",
-            dict: "object",
-        }
-        if isinstance(value, list):
-            return Value("array", {"array": len(value)})
-        return Value(kinds.get(type(value), "null"))
+        return Value(_TYPES.get(type(value), "null"))
     cube = value if isinstance(value, Cube) else value.cube
     sizes = {each.name if each.name.isprintable() else "array": len(each) for each in cube.dimensions}
     crs = next((each.crs for each in cube.dimensions if each.crs), None)

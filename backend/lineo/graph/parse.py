@@ -13,9 +13,9 @@ from openeo_pg_parser_networkx.utils import ProcessGraphUnflattener
 
 from lineo.graph.model import Graph, Node, Parameter, Reference
 from lineo_processes.errors import OpenEOError, listing
+from lineo_processes.limits import MAX_NESTING
 
 MAX_NODES = 10_000
-MAX_NESTING = 64
 
 
 def parse(process: Any) -> Graph:

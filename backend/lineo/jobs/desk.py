@@ -117,7 +117,8 @@ class Desk:
             if job.status not in ACTIVE or (left := deadline - time.monotonic()) <= 0:
                 return job
             with self._ending:
-                self._ending.wait_for(lambda seen=seen: self._endings != seen, min(left, 1))  # type: ignore[misc]
+                if self._endings == seen:
+                    self._ending.wait(min(left, 1))
 
     def _relay_endings(self) -> None:
         while True:

@@ -42,16 +42,17 @@ def serve(settings: Settings, announce: Callable[[str], None]) -> None:
         announce(f"Log in as '{ADMIN}' with the password {password} (it is shown only this once)")
     host = f"[{settings.host}]" if family == socket.AF_INET6 else settings.host
     supervisor = _Supervisor(settings, home, listener)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Noted and not raised: an exception could be lost inside numba's compiler, or cut a fork in half.
+    received: list[int] = []
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, lambda number, _: received.append(number))
     try:
         supervisor.start_api()
         announce(f"Lineo is serving at http://{host}:{listener.getsockname()[1]}")
         supervisor.start_workers()
-        while True:
-            time.sleep(_TICK_SECONDS)
+        while not received:
             supervisor.tick()
-    except KeyboardInterrupt:
-        pass
+            time.sleep(_TICK_SECONDS)
     finally:
         supervisor.shut_down()
 
@@ -123,8 +124,6 @@ class _Supervisor:
         del self._workers[name]
 
     def shut_down(self) -> None:
-        for number in signal.SIGINT, signal.SIGTERM:
-            signal.signal(number, signal.SIG_IGN)
         for process in filter(None, [self._api, *(process for _, process in self._workers.values())]):
             kill(process)
         for name in list(self._workers):

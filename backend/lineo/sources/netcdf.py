@@ -62,14 +62,10 @@ def _layer(
     order = tuple(roles.get(name) for name in variable.dimensions)
     if isinstance(chunking := variable.chunking(), list):
         chunks = dict(zip(order, chunking, strict=True))
-        t, y, x = (
-            t and replace(t, chunk=chunks.get("t", 1)),
-            replace(y, chunk=chunks["y"]),
-            replace(x, chunk=chunks["x"]),
-        )
-    return Layer(
-        file, variable.name, t, y, x, cf.packing(variable), partial(_read, file.path, variable.name, order)
-    )
+        y, x = replace(y, chunk=chunks["y"]), replace(x, chunk=chunks["x"])
+        t = t and replace(t, chunk=chunks.get("t", 1))
+    read = partial(_read, file.path, variable.name, order)
+    return Layer(file, variable.name, t, y, x, cf.packing(variable), read)
 
 
 def _read(

@@ -19,8 +19,8 @@ def unchanged(block: np.ndarray) -> np.ndarray:
 def with_dimension(cube: Cube, name: str, dimension: Dimension) -> Cube:
     """The same values, with one dimension renamed or relabelled."""
     dimensions = _swap(cube, name, dimension)
-    recipe = lambda region: Recipe([(cube, region)], unchanged)  # noqa: E731
-    return Cube(dimensions, cube.dtype, recipe, _encodings_for(cube, dimensions))
+    encodings = _encodings_for(cube, dimensions)
+    return Cube(dimensions, cube.dtype, lambda region: Recipe([(cube, region)], unchanged), encodings)
 
 
 def take(cube: Cube, name: str, picks: Sequence[int] | np.ndarray) -> Cube:
@@ -128,8 +128,10 @@ def pick(cube: Cube, name: str, position: int) -> Cube:
     """The values at one label, without that dimension."""
     axis = cube.axis(name)
     here = range(position, position + 1)
-    drop = lambda block: block.squeeze(axis)  # noqa: E731
-    recipe = lambda region: Recipe([(cube, (*region[:axis], here, *region[axis:]))], drop)  # noqa: E731
+
+    def recipe(region: Region) -> Recipe:
+        return Recipe([(cube, (*region[:axis], here, *region[axis:]))], lambda block: block.squeeze(axis))
+
     encodings = (cube.encoding(position),) if cube[name] is cube.bands else cube.encodings
     dimensions = (*cube.dimensions[:axis], *cube.dimensions[axis + 1 :])
     return Cube(dimensions, cube.dtype, recipe, encodings)
