@@ -14,6 +14,7 @@ import xarray as xr
 from numpy.testing import assert_allclose
 from openeo.rest import JobFailedException, OpenEoApiError
 from prov.model import ProvDocument
+from rasterio.warp import transform_bounds
 
 from lineo.provenance import RELATION
 from tests.support import DAYS, Call, activities, process, slow_cube, wait_until
@@ -83,7 +84,7 @@ def test_everything_downloads_without_a_token(finished):
         "provenance.svg": ["metadata"],
     }
     with rasterio.open(io.BytesIO(bodies["openEO.tif"])) as file:
-        assert_allclose(rasterio.warp.transform_bounds(file.crs, 4326, *file.bounds), item.bbox)
+        assert_allclose(transform_bounds(file.crs, 4326, *file.bounds), item.bbox)
     assert ProvDocument.deserialize(io.BytesIO(bodies["provenance.json"])).get_record("user:admin")
     assert b"reduce_dimension" in bodies["provenance.svg"]
 
@@ -155,7 +156,7 @@ def test_a_failing_job_says_where_and_why(connection):
 
 
 def test_status_progress_and_log_are_live_and_a_stop_leaves_provenance(connection):
-    job = slow_cube(connection, rounds=8).create_job(out_format="GTiff")
+    job = slow_cube(connection).create_job(out_format="GTiff")
     assert job.status() == "created"
     with pytest.raises(OpenEoApiError, match="JobNotStarted"):
         job.get_results().get_metadata()

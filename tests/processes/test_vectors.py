@@ -45,6 +45,8 @@ CONTRADICT_THE_SPEC = {
 }
 # The deviations that docs/processes.md lists.
 DELIBERATE = {("filter_bands", 2), ("rename_labels", 0)}
+# These have none that can run here, and are tested in the files beside this one.
+WITHOUT_VECTORS = {"filter_labels", "ndvi", "mask", "save_result", "load_collection"}
 LEFT_OUT = CONTRADICT_THE_SPEC.keys() | DELIBERATE
 
 
@@ -143,18 +145,20 @@ def check(process_id, vector, folder):
         assert same(plain(actual), plain(expected), delta), (plain(actual), plain(expected))
 
 
-@pytest.mark.parametrize("process_id", sorted(PROCESSES))
+@pytest.mark.parametrize("process_id", sorted(PROCESSES.keys() - WITHOUT_VECTORS))
 def test_official_vectors_pass(process_id, shared):
     folder = shared / "spec" / "processes" / "tests"
-    vectors = read(path)["tests"] if (path := folder / f"{process_id}.json5").exists() else []
-    failures = []
+    vectors = read(folder / f"{process_id}.json5")["tests"]
+    passed, failures = 0, []
     for index, vector in enumerate(vectors):
         if (process_id, index) in LEFT_OUT or not set(vector.get("required", ())) <= PROCESSES.keys():
             continue
         try:
             check(process_id, vector, folder)
+            passed += 1
         except NotExpressible:
             continue
         except Exception as error:
             failures.append(f"{index}: {str(vector)[:300]} -> {error!r:.400}")
     assert not failures, "\n".join(failures)
+    assert passed

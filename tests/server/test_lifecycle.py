@@ -53,7 +53,7 @@ def test_jobs_links_and_tokens_survive_a_restart(data, tmp_path):
 def test_a_job_resumes_after_the_server_is_killed(data, tmp_path):
     with local_server([data], tmp_path) as server:
         job = slow_cube(server.connect(), rounds=6).create_job(out_format="GTiff").start()
-        wait_until(lambda: job.status() == "running")
+        wait_until(lambda: job.connection.list_jobs()[0]["status"] == "running")  # a list is never held back
         server.process.kill()
     with local_server([data], tmp_path) as server:
         job = server.connect().job(job.job_id)

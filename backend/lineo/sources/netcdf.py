@@ -22,7 +22,7 @@ def layers(file: File) -> list[Layer]:
     with LOCK, _open(file.path) as dataset:
         coordinates = {name: each for name, each in dataset.variables.items() if each.dimensions == (name,)}
         roles = {name: role for name, each in coordinates.items() if (role := cf.role(each))}
-        helpers = {
+        auxiliary = {
             name
             for each in dataset.variables.values()
             for name in str(getattr(each, "coordinates", "")).split()
@@ -31,7 +31,7 @@ def layers(file: File) -> list[Layer]:
         found = [
             _layer(file, variable, roles, axes)
             for name, variable in dataset.variables.items()
-            if name not in helpers and _is_raster(variable, roles)
+            if name not in auxiliary and _is_raster(variable, roles)
         ]
     if not found:
         raise ValueError("no variable lies on a grid of x and y, or of x, y and time")
