@@ -1,5 +1,6 @@
 """The docs' examples run, and their lists are complete."""
 
+import os
 import re
 import shlex
 import subprocess
@@ -13,6 +14,8 @@ import rasterio
 from numpy.testing import assert_allclose
 
 from lineo.cli import main
+from lineo.demo import scene
+from lineo.server.local import local_server
 from lineo_processes.families import PROCESSES
 from tests.support import floats
 
@@ -70,3 +73,12 @@ def test_every_command_and_option_is_documented():
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_flood_mapper_runs_as_a_script(tmp_path):
+    scene.write(tmp_path / "data")
+    with local_server([tmp_path / "data"], tmp_path / "home") as server:
+        command = [sys.executable, ROOT / "examples" / "flood_mapper.py", server.url, "2018-02-28", tmp_path]
+        subprocess.run(command, env=os.environ | {"LINEO_PASSWORD": server.password}, check=True)
+    with rasterio.open(tmp_path / "flood.tif") as file:
+        assert set(np.unique(file.read())) == {0, 1, file.nodata}
