@@ -80,7 +80,11 @@ def processes() -> dict[str, Any]:
 @public
 def file_formats() -> dict[str, Any]:
     output = {
-        each.name: {"title": each.title, "gis_data_types": each.gis_data_types, "parameters": formats.OPTIONS}
+        each.name: {
+            "title": each.title,
+            "gis_data_types": each.gis_data_types,
+            "parameters": formats.OPTIONS | each.options,
+        }
         for each in formats.FORMATS
     }
     return {"input": {}, "output": output}

@@ -122,7 +122,7 @@ class _Execution:
                 values = compute(save.data, self.trace, monitor, self.order.tuning, self.scratch)
         self.monitor.check()
         with self.trace.at(save.node, working=True):
-            files = save.format.write(save.data, values, self.scratch / save.stem)
+            files = save.format.write(save.data, values, self.scratch / save.stem, save.options)
             media_type = save.format.media_type
             return [
                 Output(file, media_type, file.path.stat().st_size, sha256(file.path), save.node)

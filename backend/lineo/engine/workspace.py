@@ -24,6 +24,7 @@ class Save:
     data: Any
     format: Format
     stem: str  # of its files' names
+    options: dict[str, Any]
 
 
 class Workspace:
@@ -46,11 +47,11 @@ class Workspace:
 
     def save(self, data: Any, format: str, options: dict[str, Any]) -> None:
         chosen = formats.named(format)
-        chosen.check(data)
-        if unknown := options.keys() - formats.OPTIONS.keys() - {"format"}:
+        chosen.check(data, options)
+        if unknown := options.keys() - formats.OPTIONS.keys() - chosen.options.keys() - {"format"}:
             self.log("warning", f"{chosen.name} has no option {listing(sorted(unknown))}. That is ignored.")
         stem = formats.free_stem(options, taken=[save.stem for save in self.saves])
-        self.saves.append(Save(_node(), data, chosen, stem))
+        self.saves.append(Save(_node(), data, chosen, stem, options))
 
     def log(self, level: str, message: str) -> None:
         self._monitor.log(level, f"Node '{_node()}': {message}")

@@ -1,7 +1,7 @@
 """What an output format is."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +17,11 @@ class Format:
     media_type: str
     gis_data_types: tuple[str, ...]
     objection: Callable[[Any], str | None]  # why it cannot hold the data, asked before that is computed
-    write: Callable[
-        [Any, Any, Path], list[Written]
-    ]  # takes the data, a cube's values, and a path less its ending
+    # Takes the data, a cube's values, a path less its ending, and the options.
+    write: Callable[[Any, Any, Path, dict[str, Any]], list[Written]]
+    options: dict[str, Any] = field(default_factory=dict)  # the schema of each, by name
 
-    def check(self, data: Any) -> None:
+    def check(self, data: Any, options: dict[str, Any]) -> None:
         if objection := self.objection(data):
             raise OpenEOError("FormatUnsuitable", f"{self.name} cannot hold this result: {objection}")
         if isinstance(data, Cube) and not all(data.whole):

@@ -43,7 +43,7 @@ def transform(y: Dimension, x: Dimension) -> Affine:
     return Affine(x.pixel_size(), 0, x.edges()[0], 0, -y.pixel_size(), y.edges()[1])
 
 
-def _write(cube: Cube, values: np.ndarray, stem: Path) -> list[Written]:
+def _write(cube: Cube, values: np.ndarray, stem: Path, options: dict[str, Any]) -> list[Written]:
     (y, x), (dated, banded) = cube.grid, _arrange(cube)
     encoding = settle(values, cube.encoding())
     values = values.transpose([cube.axis(dimension.name) for dimension in (*dated, *banded, y, x)])

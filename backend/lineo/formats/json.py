@@ -20,7 +20,7 @@ def _objection(data: Any) -> str | None:
     return "it has data cubes inside an array or object. Join them with merge_cubes, or save each."
 
 
-def _write(data: Any, values: np.ndarray | None, stem: Path) -> list[Written]:
+def _write(data: Any, values: np.ndarray | None, stem: Path, options: dict[str, Any]) -> list[Written]:
     path = with_ending(stem, ".json")
     with path.open("w", encoding="utf-8") as stream:
         if values is None:

@@ -29,7 +29,7 @@ def _objection(data: Any) -> str | None:
     return None
 
 
-def _write(cube: Cube, values: np.ndarray, stem: Path) -> list[Written]:
+def _write(cube: Cube, values: np.ndarray, stem: Path, options: dict[str, Any]) -> list[Written]:
     array, bands = data_array(cube, values), cube.bands
     layers = (
         {"var": array}

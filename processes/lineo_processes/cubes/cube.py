@@ -33,6 +33,7 @@ class Encoding(NamedTuple):
     dtype: np.dtype
     nodata: float | None = None
     units: str | None = None
+    scaling: tuple[float, float] | None = None  # a scale and an offset that are published, and not applied
 
 
 BOOLEAN = Encoding(np.dtype(bool))
@@ -74,6 +75,10 @@ class Cube:
         return next((dimension for dimension in self.dimensions if dimension.type == "bands"), None)
 
     @property
+    def geometries(self) -> Dimension | None:
+        return next((dimension for dimension in self.dimensions if dimension.type == "geometry"), None)
+
+    @property
     def is_raster(self) -> bool:
         return {"x", "y"} <= {dimension.axis for dimension in self.dimensions}
 
@@ -101,7 +106,8 @@ class Cube:
 def common_encoding(encodings: Sequence[Encoding]) -> Encoding:
     nodata = next((encoding.nodata for encoding in encodings if encoding.nodata is not None), None)
     units = encodings[0].units if len({encoding.units for encoding in encodings}) == 1 else None
-    return Encoding(np.result_type(*{encoding.dtype for encoding in encodings}), nodata, units)
+    scaling = encodings[0].scaling if len({encoding.scaling for encoding in encodings}) == 1 else None
+    return Encoding(np.result_type(*{encoding.dtype for encoding in encodings}), nodata, units, scaling)
 
 
 def from_array(values: np.ndarray, dimensions: Sequence[Dimension] = ()) -> Cube:

@@ -36,8 +36,8 @@ class Band(str):
 @dataclass(frozen=True, eq=False)
 class Dimension:
     name: str
-    type: str  # spatial, temporal, bands or other
-    labels: tuple[Any, ...]  # pixel centres, Instants, Bands, or numbers and text
+    type: str  # spatial, temporal, bands, geometry or other
+    labels: tuple[Any, ...]  # pixel centres, Instants, Bands, Features, or numbers and text
     axis: str | None = None  # x or y
     crs: CRS | None = None
     step: float | None = None  # signed; None if the labels are unevenly spaced
@@ -102,7 +102,7 @@ class Dimension:
 
     def plain_labels(self) -> list[Any]:
         """The labels as a process graph spells them."""
-        return [str(label) if isinstance(label, Instant | Band) else label for label in self.labels]
+        return [str(label) if isinstance(label, Instant | str) else label for label in self.labels]
 
     def position(self, value: Any) -> int | None:
         return self._position.get(self.label(value))

@@ -157,7 +157,7 @@ def broadcast(cube: Cube, dimensions: Sequence[Dimension]) -> Cube:
 
 
 def joint_dimensions(*groups: Sequence[Dimension]) -> tuple[Dimension, ...]:
-    """Each dimension once, in the order in which cubes keep them: others, t, bands, y, x."""
+    """Each dimension once, in the order in which cubes keep them: geometry, others, t, bands, y, x."""
     joint: dict[str, Dimension] = {}
     for dimension in (dimension for group in groups for dimension in group):
         if not joint.setdefault(dimension.name, dimension).matches(dimension):
@@ -165,7 +165,7 @@ def joint_dimensions(*groups: Sequence[Dimension]) -> tuple[Dimension, ...]:
                 f"The operands differ in the labels of '{dimension.name}'. Use merge_cubes to join them."
             )
             raise OpenEOError("IncompatibleDataCubes", message)
-    rank = {"temporal": 1, "bands": 2, "y": 3, "x": 4}
+    rank = {"geometry": -1, "temporal": 1, "bands": 2, "y": 3, "x": 4}
     return tuple(sorted(joint.values(), key=lambda dimension: rank.get(dimension.axis or dimension.type, 0)))
 
 
