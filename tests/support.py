@@ -23,6 +23,7 @@ from lineo.graph.check import faults
 from lineo.graph.parse import parse
 from lineo.graph.twins import twins
 from lineo.run import run
+from lineo.sources.access import Access
 from lineo.sources.reading import Reading
 from lineo_processes.cubes.cube import Cube, from_array
 from lineo_processes.cubes.dimension import Band, Dimension, regular_axis
@@ -100,12 +101,17 @@ def load(collection, **arguments):
     )
 
 
+def access(data):
+    """As `lineo run` has it."""
+    return Access((data,) if data else (), own_machine=True)
+
+
 def lazy(call, data=None, tuning=TINY, reading=None):
     cubes = {}
     graph = parse(process(call, cubes) if isinstance(call, Call) else call)
     for fault in faults(graph):
         raise fault
-    workspace = Workspace(Catalog([data] if data else []), reading or Reading(), Monitor())
+    workspace = Workspace(Catalog([data] if data else []), reading or Reading(access=access(data)), Monitor())
     return Evaluator(workspace, Trace(), Monitor(), twins(graph) if tuning.merge_twins else {}).graph(
         graph, cubes
     )
@@ -120,7 +126,7 @@ def values(result, tuning=TINY):
 
 def evaluate(call, data=None, tuning=TINY):
     """The value of a Call or a process: a DataArray if it is a cube."""
-    with Reading(tuning.direct_decoding) as reading:
+    with Reading(tuning.direct_decoding, access(data)) as reading:
         result = lazy(call, data, tuning, reading)
         return values(result, tuning) if isinstance(result, Cube) else result
 

@@ -1,5 +1,6 @@
 """The plain record of one run. Its STAC, its provenance and its job's log are all made from this."""
 
+import re
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -10,6 +11,16 @@ from pyproj import CRS
 from lineo_processes.cubes.cube import Encoding
 from lineo_processes.cubes.dimension import Dimension
 from lineo_processes.errors import OpenEOError
+
+_PASSWORD = re.compile(r"(?<=://)[^/\s\"'@]+(?=@)")
+_TOKEN = re.compile(
+    r"(?i)([?&][\w.-]{0,40}(?:sig|signature|token|key|credential|secret|password)=)[^&\s\"'\\]+"
+)
+
+
+def without_secrets(text: str) -> str:
+    """Records and messages get passed on, so their URLs must not let anybody in."""
+    return _TOKEN.sub(r"\1REDACTED", _PASSWORD.sub("REDACTED", text))
 
 
 @dataclass(frozen=True)
@@ -42,10 +53,11 @@ class Step:
 
 @dataclass(frozen=True)
 class Input:
-    path: Path
+    path: Path | str  # or a URL
     size: int
-    sha256: str | None  # None if the file changed during the run
+    sha256: str | None  # None if the file changed during the run, or only parts of it were fetched
     nodes: tuple[str, ...]  # that read it
+    etag: str | None = None  # as its server states it
 
 
 @dataclass(frozen=True)

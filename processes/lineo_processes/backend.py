@@ -1,14 +1,32 @@
 """What processes need from the program that runs them."""
 
-from collections.abc import Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
 
 from lineo_processes.cubes.cube import Cube
 
 
+@dataclass(frozen=True)
+class Selection:
+    """What a graph asks of a source."""
+
+    bands: Sequence[str] | None = None
+    box: dict[str, Any] | None = None
+    interval: list[Any] | None = None
+    properties: Mapping[str, Callable[[Any], bool]] = field(default_factory=dict)
+
+
+class Loaded(NamedTuple):
+    # With just the bands and the items asked for, but not yet cut to the box and the interval.
+    cube: Cube | None
+    coverage: str  # the whole source's area and dates, in words
+
+
 class Backend(Protocol):
-    def load(self, collection: str, bands: Sequence[str] | None) -> Cube:
-        """A whole collection, or some of its bands in the order given."""
+    def load_collection(self, collection: str, selection: Selection) -> Loaded: ...
+
+    def load_stac(self, url: str, selection: Selection) -> Loaded: ...
 
     def save(self, data: Any, format: str, options: dict[str, Any]) -> None:
         """Have `data` computed and written once the graph is evaluated."""

@@ -1,14 +1,11 @@
-"""Boxes, intervals and geometries, as process graphs spell them."""
+"""Boxes and intervals, as process graphs spell them."""
 
 import math
 from functools import lru_cache
 from typing import Any
 
-import numpy as np
-import shapely
 from pyproj import CRS, Transformer
 from pyproj.exceptions import ProjError
-from shapely.errors import ShapelyError
 
 from lineo_processes.cubes.dimension import Dimension, same_crs
 from lineo_processes.cubes.instant import Instant
@@ -17,15 +14,14 @@ from lineo_processes.errors import OpenEOError, invalid
 Bounds = tuple[float, float, float, float]  # west, south, east, north
 LON_LAT = CRS.from_epsg(4326)
 _SIDES = ("west", "south", "east", "north")
-_EDGE_POINTS = 101  # a straight edge is curved in another CRS
+EDGE_POINTS = 101  # a straight edge is curved in another CRS
 
 
-def within_interval(extent: list[Any], times: Dimension, parameter: str) -> list[int]:
-    """The positions of the labels from the start of an interval up to its end."""
+def interval(extent: list[Any], calendar: str, parameter: str) -> tuple[Instant | None, Instant | None]:
     if len(extent) != 2 or extent == [None, None] or not all(isinstance(end, str | None) for end in extent):
         raise invalid(parameter, "an interval is a start and an end date, of which one may be null.")
     try:
-        start, end = (None if text is None else Instant.parse(text, times.calendar) for text in extent)
+        start, end = (None if text is None else Instant.parse(text, calendar) for text in extent)
     except ValueError as error:
         raise invalid(parameter, f"{error}.") from None
     if start and extent[0] == extent[1] and len(extent[0]) == len("2024-03-01"):
@@ -34,6 +30,12 @@ def within_interval(extent: list[Any], times: Dimension, parameter: str) -> list
         raise OpenEOError(
             "TemporalExtentEmpty", f"The interval's end, {end}, is not after its start, {start}."
         )
+    return start, end
+
+
+def within_interval(extent: list[Any], times: Dimension, parameter: str) -> list[int]:
+    """The positions of the labels from the start of an interval up to its end."""
+    start, end = interval(extent, times.calendar, parameter)
     if not all(isinstance(label, Instant) for label in times.labels):
         raise invalid(parameter, f"the labels of '{times.name}' are not dates.")
     return [
@@ -43,12 +45,11 @@ def within_interval(extent: list[Any], times: Dimension, parameter: str) -> list
     ]
 
 
-def box_on_grid(box: dict[str, Any], y: Dimension, x: Dimension, parameter: str) -> Bounds:
-    """The smallest box in the grid's CRS around a bounding box."""
+def bounding_box(box: dict[str, Any], parameter: str) -> tuple[Bounds, CRS]:
     if not all(type(box.get(side)) in (int, float) and math.isfinite(box[side]) for side in _SIDES):
         raise invalid(parameter, "a bounding box needs the numbers west, south, east and north.")
     west, south, east, north = (box[side] for side in _SIDES)
-    crs = _crs(box.get("crs") or LON_LAT, parameter)
+    crs = named_crs(box.get("crs") or LON_LAT, parameter)
     if south > north:
         raise invalid(parameter, f"south ({south}) is greater than north ({north}).")
     if west > east and not crs.is_geographic:
@@ -57,13 +58,19 @@ def box_on_grid(box: dict[str, Any], y: Dimension, x: Dimension, parameter: str)
         raise invalid(
             parameter, "its latitudes lie beyond the poles. A box that is not in degrees needs a 'crs'."
         )
-    if same_crs(crs, _grid_crs(x, parameter)):
+    return (west, south, east, north), crs
+
+
+def box_on_grid(box: dict[str, Any], y: Dimension, x: Dimension, parameter: str) -> Bounds:
+    """The smallest box in the grid's CRS around a bounding box."""
+    (west, south, east, north), crs = bounding_box(box, parameter)
+    if same_crs(crs, grid_crs(x, parameter)):
         return west, south, east, north
     if crs.is_geographic and len(x) and len(y):
         west, south, east, north = _near(footprint(y, x), (west, south, east, north))
         if south > north:
             return math.inf, math.inf, math.inf, math.inf
-    return _transformer(crs, x.crs).transform_bounds(west, south, east, north, _EDGE_POINTS)
+    return transformer(crs, x.crs).transform_bounds(west, south, east, north, EDGE_POINTS)
 
 
 def _near(grid: Bounds, box: Bounds) -> Bounds:
@@ -88,7 +95,7 @@ def footprint(y: Dimension, x: Dimension) -> Bounds:
     if x.crs is None:
         return -180, -90, 180, 90
     if not same_crs(x.crs, LON_LAT):
-        west, south, east, north = _transformer(x.crs, LON_LAT).transform_bounds(west, south, east, north)
+        west, south, east, north = transformer(x.crs, LON_LAT).transform_bounds(west, south, east, north)
     if not all(map(math.isfinite, (west, south, east, north))):
         return -180, -90, 180, 90
     if east - west > 360 - 1e-6:
@@ -97,30 +104,11 @@ def footprint(y: Dimension, x: Dimension) -> Bounds:
     return west, max(south, -90), east, min(north, 90)
 
 
-def geometries_on_grid(geojson: Any, x: Dimension, parameter: str) -> list[shapely.Geometry]:
-    """The points, lines and polygons of a GeoJSON object, in the grid's CRS."""
-    try:
-        features = geojson["features"] if geojson["type"] == "FeatureCollection" else [geojson]
-        shapes = [each["geometry"] if each["type"] == "Feature" else each for each in features]
-        parts = shapely.get_parts(
-            shapely.get_parts([shapely.geometry.shape(each) for each in shapes if each] or None)
-        )
-        # The 2008 form of GeoJSON names its CRS, and GIS programs still write that.
-        crs = _crs(geojson["crs"]["properties"]["name"], parameter) if geojson.get("crs") else LON_LAT
-    except (LookupError, TypeError, ValueError, AttributeError, ShapelyError) as error:
-        raise invalid(parameter, f"it is not valid GeoJSON ({error!r:.100}).") from None
-    parts = parts[~shapely.is_empty(parts)]
-    if not len(parts):
-        raise invalid(parameter, "it holds no geometry.")
-    if crs.is_geographic and np.abs(shapely.get_coordinates(parts)[:, 1]).max() > 90:
-        raise invalid(parameter, "its latitudes lie beyond the poles. GeoJSON is in longitude and latitude.")
-    if same_crs(crs, _grid_crs(x, parameter)):
-        return list(parts)
-    dense = [shapely.segmentize(part, part.length / _EDGE_POINTS) if part.length else part for part in parts]
-    return list(shapely.transform(dense, _transformer(crs, x.crs).transform, interleaved=False))
+def in_words(bounds: Bounds) -> str:
+    return "west {:.5f}, south {:.5f}, east {:.5f}, north {:.5f}".format(*bounds)
 
 
-def _crs(name: Any, parameter: str) -> CRS:
+def named_crs(name: Any, parameter: str) -> CRS:
     # Not PROJ strings: they can name files on the server.
     if isinstance(name, CRS | int) or (isinstance(name, str) and "+" not in name.split("[")[0]):
         try:
@@ -134,7 +122,7 @@ def _crs(name: Any, parameter: str) -> CRS:
     )
 
 
-def _grid_crs(x: Dimension, parameter: str) -> CRS:
+def grid_crs(x: Dimension, parameter: str) -> CRS:
     if x.crs is None:
         raise invalid(
             parameter, "the data has no coordinate reference system, so no place can be found in it."
@@ -143,5 +131,5 @@ def _grid_crs(x: Dimension, parameter: str) -> CRS:
 
 
 @lru_cache(maxsize=64)
-def _transformer(source: CRS, target: CRS) -> Transformer:
+def transformer(source: CRS, target: CRS) -> Transformer:
     return Transformer.from_crs(source, target, always_xy=True)

@@ -109,7 +109,7 @@ def _lenient(schema: Any) -> dict[str, Any]:
     if isinstance(schema, list):
         return {"anyOf": [_lenient(option) for option in schema]}
     # Their parsers take more spellings than the schemas do, and explain a refusal better.
-    if schema.get("subtype") in ("bounding-box", "temporal-interval", "collection-id"):
+    if schema.get("subtype") in ("bounding-box", "temporal-interval", "collection-id", "uri"):
         return {"type": schema["type"]}
     # Outside its domain a function gives NaN, as it does on pixels, and an index has an error of its own.
     if schema.get("type") == ["number", "null"] or schema == {"type": "integer", "minimum": 0}:

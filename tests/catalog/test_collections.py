@@ -4,7 +4,7 @@ from numpy.testing import assert_array_equal
 from pyproj import CRS
 
 from lineo.catalog.folders import Catalog
-from lineo.catalog.names import date_and_band
+from lineo.catalog.naming.dates import split
 from lineo_processes.errors import OpenEOError
 from tests.support import WEST, Call, evaluate, load, write_tif
 
@@ -109,7 +109,7 @@ def test_an_empty_selection_says_what_there_is(data):
     ],
 )
 def test_a_name_gives_a_date_and_a_band(stem, time, band):
-    date, name = date_and_band(stem)
+    date, name = split(stem).date, split(stem).band
     assert (str(date)[:16], name) == (time, band)
 
 

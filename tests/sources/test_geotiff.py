@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from rasterio.transform import Affine
 
 from lineo.engine.tuning import Tuning
+from lineo.sources.files import File
 from lineo.sources.reading import Reading
 from lineo.sources.tiles import plain_tiles
 from lineo_processes.errors import OpenEOError
@@ -36,7 +37,7 @@ def test_direct_decoding_equals_gdal(tmp_path_factory, draws):
     path = write_tif(tmp_path_factory.mktemp("tiles") / "a.tif", values, tile=one_of(16, 32, None), **options)
     band, rows, columns = one_of(*range(shape[0])), window(shape[1]), window(shape[2])
     out = np.empty((len(rows), len(columns)), dtype)
-    plain_tiles(path).read(band, rows, columns, out, Reading())
+    plain_tiles(File.at(path)).read(band, rows, columns, out, Reading())
     with rasterio.open(path) as file:
         assert_array_equal(out, file.read(band + 1)[np.ix_(rows, columns)])
 
@@ -48,7 +49,7 @@ def test_direct_decoding_equals_gdal(tmp_path_factory, draws):
 def test_other_layouts_are_left_to_gdal(tmp_path, options):
     values = np.arange(40 * 40, dtype="uint16").reshape(40, 40)
     values[:16] = 0
-    assert plain_tiles(write_tif(tmp_path / "a.tif", values, **options)) is None
+    assert plain_tiles(File.at(write_tif(tmp_path / "a.tif", values, **options))) is None
     assert_array_equal(evaluate(load("a"), tmp_path, Tuning())[0], values)
 
 

@@ -5,22 +5,26 @@ from flask import Flask, Response, request
 from lineo.api import accounts, collections, discovery, errors, jobs, processing, results
 from lineo.api.context import Services, authenticate
 from lineo.auth.accounts import Accounts
-from lineo.auth.signing import Links
 from lineo.catalog.folders import Catalog
 from lineo.jobs.bells import Bells
 from lineo.jobs.desk import Desk
 from lineo.store.home import Home
+from lineo.store.signing import Links
 
 MAX_BODY_BYTES = 32 * 2**20
 
 
-def create_app(home: Home, catalog: Catalog, bells: Bells, link_lifetime: int) -> Flask:
+def create_app(
+    home: Home, catalog: Catalog, bells: Bells, link_lifetime: int, allowed: tuple[str, ...] = ()
+) -> Flask:
     app = Flask(__name__, static_folder=None)
     app.config["MAX_CONTENT_LENGTH"] = MAX_BODY_BYTES
     app.json.sort_keys = False  # type: ignore[attr-defined]
     app.url_map.strict_slashes = False  # clients do not follow redirects
     links = Links(home.signing_key(), link_lifetime)
-    app.extensions["lineo"] = Services(home, catalog, Accounts(home.database), Desk(home, bells), links)
+    app.extensions["lineo"] = Services(
+        home, catalog, Accounts(home.database), Desk(home, bells), links, allowed
+    )
     for resource in discovery, accounts, collections, processing, jobs, results, errors:
         app.register_blueprint(resource.blueprint)
     app.before_request(authenticate)

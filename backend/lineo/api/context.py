@@ -11,12 +11,12 @@ import pydantic_core
 from flask import current_app, g, request
 
 from lineo.auth.accounts import Accounts
-from lineo.auth.signing import Links
 from lineo.catalog.folders import Catalog
 from lineo.graph.parse import parse
 from lineo.jobs.desk import Desk
 from lineo.jobs.job import Job
 from lineo.store.home import Home
+from lineo.store.signing import Links
 from lineo_processes.errors import OpenEOError
 
 View = TypeVar("View", bound=Callable[..., Any])
@@ -30,6 +30,7 @@ class Services:
     accounts: Accounts
     desk: Desk
     links: Links
+    allowed: tuple[str, ...]
     just_started: set[str] = field(default_factory=set)  # jobs whose status nobody has asked for yet
 
 

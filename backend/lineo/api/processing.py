@@ -8,7 +8,7 @@ import zipfile
 from pathlib import Path
 from typing import IO, Any
 
-from flask import Blueprint, Response, jsonify, request, send_file
+from flask import Blueprint, Response, g, jsonify, request, send_file
 
 from lineo import provenance
 from lineo.api.context import body, services, submit
@@ -16,6 +16,7 @@ from lineo.api.errors import STATUS, described
 from lineo.api.results import provenance_links, stored_document
 from lineo.engine.validate import validate
 from lineo.jobs.job import ACTIVE, SYNC, Job
+from lineo.jobs.links import access_for
 from lineo.stac.results import COLLECTION
 from lineo_processes.errors import OpenEOError
 
@@ -26,7 +27,8 @@ _PATIENCE_SECONDS = 30 * 60  # as long as the Python client waits
 
 @blueprint.post("/validation")
 def validation() -> dict[str, Any]:
-    return {"errors": [described(error) for error in validate(body(), services().catalog)]}
+    access = access_for(g.user, services().home, services().allowed)
+    return {"errors": [described(error) for error in validate(body(), services().catalog, access)]}
 
 
 @blueprint.post("/result")

@@ -1,111 +1,150 @@
-"""A collection: files, sorted into bands and dates."""
+"""A collection: what was found in some files, checked and put in order."""
 
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import NoReturn
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
+from typing import Any
 
-from lineo.catalog.names import date_and_band, describe_bands, natural_order
-from lineo.sources.describe import layers
+import numpy as np
+
+from lineo.catalog.checks import check, doubts
+from lineo.catalog.grid import Zone, across_antimeridian, joint_bounds, zones
+from lineo.catalog.naming import sentinel2
+from lineo.catalog.overrides import as_given
+from lineo.catalog.part import Damage, Findings, Note, Part, Scene
+from lineo.catalog.settings import Settings
 from lineo.sources.files import File
-from lineo.sources.layer import Layer
-from lineo_processes.cubes.dimension import Dimension, same_crs
-from lineo_processes.cubes.instant import Instant
-from lineo_processes.errors import OpenEOError
+from lineo.sources.tables import Table
+from lineo_processes.cubes.cube import Encoding, common_encoding
+from lineo_processes.cubes.dimension import Band, Dimension
+from lineo_processes.extents import Bounds
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Collection:
     id: str
+    how: str  # its dates and bands were found
     bands: Dimension
     t: Dimension | None
-    layers: dict[str, list[Layer]]  # by band
+    parts: Sequence[Part] = ()  # of a raster,
+    table: Table | None = None  # or its features
+    unlisted: tuple[Band, ...] = ()  # bands that load only when asked for by name
+    scenes: bool = False  # files of one grid and time may differ
+    damage: Sequence[Damage] = ()
+    notes: Sequence[Note] = ()
+    stac: dict[str, Any] = field(default_factory=dict)  # its title and so on
+    link: Any = None  # the STAC document whose items are fetched for each job, if they are not at hand
+
+    @cached_property
+    def zones(self) -> list[Zone]:
+        return zones([part.layer for part in self.parts])
+
+    @cached_property
+    def bounds(self) -> Bounds | None:
+        return joint_bounds(self.zones) if self.table is None else self.table.bounds
+
+    @cached_property
+    def encodings(self) -> dict[str, Encoding]:
+        if self.table:
+            return {name: column.packing.encoding for name, column in self.table.columns.items()}
+        found = defaultdict(list)
+        for band, packing in dict.fromkeys((part.band, part.packing) for part in self.parts):
+            found[band].append(packing.encoding)
+        return {band: common_encoding(each) for band, each in found.items()}
+
+    @cached_property
+    def untyped(self) -> set[str]:
+        """The bands whose type nothing has said yet."""
+        return (
+            {*self.encodings}
+            - {part.band for part in self.parts if not part.unopened or part.unopened.has_type}
+            if self.parts
+            else set()
+        )
+
+    @property
+    def has_grid(self) -> bool:
+        return any(not part.unopened or part.unopened.has_grid for part in self.parts)
+
+    @cached_property
+    def items(self) -> list[Scene]:
+        if self.table:
+            return [Scene(feature, feature.properties) for feature in self.table.geometries.labels]
+        return list(dict.fromkeys(part.scene for part in self.parts if part.scene))
+
+    @cached_property
+    def columns(self) -> np.ndarray:
+        """For each part its band, its first and last date, and its item, by position; -1 for none."""
+        bands = {band: position for position, band in enumerate((*self.bands.labels, *self.unlisted))}
+        items: dict[Scene | None, int] = {item: position for position, item in enumerate(self.items)}
+        ends = cache(
+            lambda t: [self.t.position(end(t.labels)) for end in (min, max)] if t and self.t else [-1, -1]
+        )
+        return np.array(
+            [(bands[part.band], *ends(part.t), items.get(part.scene, -1)) for part in self.parts]
+        ).T
 
 
-def assemble(collection_id: str, files: Sequence[File]) -> Collection:
-    by_band: dict[str, list[Layer]] = defaultdict(list)
-    damaged: dict[File, OpenEOError] = {}
-    named_by_file = False
-    for file in files:
-        try:
-            found = layers(file)
-        except OpenEOError as error:
-            damaged[file] = error
-            continue
-        named_by_file = named_by_file or (len(found) == 1 and found[0].t is None)
-        for layer in _named(found, file.path, alone=len(files) == 1):
-            by_band[str(layer.band)].append(layer)
-    for file, fault in damaged.items():
-        stand_in = _stand_in(file, fault, by_band)
-        by_band[str(stand_in.band)].append(stand_in)
-    _check(collection_id, by_band)
-    names = sorted(by_band, key=natural_order) if named_by_file else list(by_band)
-    bands = Dimension("bands", "bands", tuple(describe_bands(names)))
-    return Collection(collection_id, bands, _times(by_band), dict(by_band))
+def assemble(
+    collection_id: str, found: Findings, given: Settings | None = None, file: File | None = None
+) -> Collection:
+    """`file` is the one that `given` is from."""
+    parts, notes = _by_common_name(found.parts), list(found.notes)
+    if parts is not found.parts:
+        notes.append(
+            Note("Its sensors number their bands differently, so the bands go by their common names.")
+        )
+    order = dict.fromkeys([*found.order, *(part.band for part in parts)])
+    first: dict[str, Band] = {part.band: part.band for part in reversed(parts)}
+    bands = sentinel2.describe_bands(first[name] for name in order if name in first)
+    if not any(band.common_name == "nir" for band in bands):  # the USGS calls Landsat's only `nir08`
+        bands = [
+            Band(b, b.common_name, (*b.aliases, "nir"), b.wavelength)
+            if b.common_name == "nir08" and "B8A" not in (b, *b.aliases)
+            else b
+            for b in bands
+        ]
+    if given and file:
+        parts, bands = as_given(parts, bands, given, file)
+    parts = across_antimeridian(parts)
+    check(collection_id, parts)
+    notes += doubts(parts)
+    listed = tuple(band for band in bands if band not in found.unlisted)
+    return Collection(
+        collection_id,
+        found.how,
+        Dimension("bands", "bands", listed),
+        joint_times(part.t for part in parts),
+        parts,
+        unlisted=tuple(band for band in bands if band in found.unlisted),
+        scenes=found.scenes,
+        damage=found.damage,
+        notes=notes,
+        stac=found.stac,
+    )
 
 
-def _named(found: list[Layer], path: Path, alone: bool) -> list[Layer]:
-    """The layers, with the date and band names that the file leaves to its name."""
-    date, name = date_and_band(path.stem)
-    own = [layer.band for layer in found]
-    if len(found) == 1 and path.suffix.lower().startswith(".tif"):
-        # Among several files the name decides, since tools leave descriptions such as "Band 1".
-        names = [(own[0] or name if alone else name or own[0]) or "B1"]
-    elif all(own) and len(set(own)) == len(own):
-        names = [str(band) for band in own]
-    else:
-        prefix = f"{name}_" if name and not alone else ""
-        names = [f"{prefix}B{number}" for number in range(1, len(found) + 1)]
+def joint_times(axes: Iterable[Dimension | None]) -> Dimension | None:
+    if not (distinct := list(dict.fromkeys(filter(None, axes)))):
+        return None
+    return replace(distinct[0], labels=tuple(sorted({label for axis in distinct for label in axis.labels})))
+
+
+def _by_common_name(parts: list[Part]) -> list[Part]:
+    """B4 is red on Landsat 8, and near infrared on Landsat 7."""
+    meanings = Counter(
+        name for name, common in {(str(part.band), part.band.common_name) for part in parts} if common
+    )
+    if max(meanings.values(), default=1) == 1:
+        return parts
+    renamed = cache(lambda name: Band(name, name, ("nir08",) * (name == "nir")))
     return [
-        replace(layer, band=band, t=layer.t or _on(date)) for layer, band in zip(found, names, strict=True)
+        replace(part, band=renamed(part.band.common_name)) if part.band.common_name else part
+        for part in parts
     ]
 
 
-def _on(date: Instant | None) -> Dimension | None:
-    return Dimension("t", "temporal", (date,)) if date else None
-
-
-def _stand_in(file: File, fault: OpenEOError, by_band: dict[str, list[Layer]]) -> Layer:
-    """A damaged file whose name says what it held fails only the jobs that need that."""
-    date, band = date_and_band(file.path.stem)
-    if date is None or band not in by_band:
-        raise fault
-
-    def fail(*_: object) -> NoReturn:
-        raise OpenEOError(fault.code, fault.message)
-
-    return replace(by_band[band][0], file=file, t=_on(date), read=fail)
-
-
-def _check(collection_id: str, by_band: dict[str, list[Layer]]) -> None:
-    def refuse(a: Layer, b: Layer, reason: str) -> NoReturn:
-        message = f"'{collection_id}' is not one data cube: '{a.file.path}' and '{b.file.path}' {reason}."
-        raise OpenEOError("FileContentInvalid", message)
-
-    everything = [layer for group in by_band.values() for layer in group]
-    for layer in {id(layer.x.crs): layer for layer in everything}.values():
-        if not same_crs(layer.x.crs, everything[0].x.crs):
-            refuse(everything[0], layer, "differ in their coordinate reference system")
-    calendars = list({layer.t.calendar: layer for layer in everything if layer.t}.values())
-    if len(calendars) > 1:
-        refuse(calendars[0], calendars[1], "differ in their calendar")
-    for band, group in by_band.items():
-        undated = [layer for layer in group if layer.t is None]
-        if undated and len(undated) < len(group):
-            refuse(
-                undated[0],
-                next(layer for layer in group if layer.t),
-                f"both hold '{band}', but one has no date",
-            )
-        places: dict[tuple[object, ...], Layer] = {}
-        for layer in undated:
-            if (other := places.setdefault((layer.y.edges(), layer.x.edges()), layer)) is not layer:
-                refuse(other, layer, f"both hold '{band}' for the same place, and their names give no date")
-
-
-def _times(by_band: dict[str, list[Layer]]) -> Dimension | None:
-    axes = [layer.t for group in by_band.values() for layer in group if layer.t]
-    if not axes:
-        return None
-    return replace(axes[0], labels=tuple(sorted({label for axis in axes for label in axis.labels})))
+def of_table(collection_id: str, table: Table, how: str) -> Collection:
+    bands = Dimension("bands", "bands", tuple(map(Band, table.columns)))
+    return Collection(collection_id, how, bands, joint_times([table.t]), table=table)

@@ -1,91 +1,104 @@
-"""Finds the collections in the data folders. It looks anew each time, so new files need no restart."""
+"""The collections in the data folders. Each use checks the files, so that changes need no restart."""
 
 import itertools
 import logging
-import os
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import lru_cache
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
-from lineo.catalog.collection import Collection, assemble
-from lineo.catalog.names import date_and_band
-from lineo.sources.describe import is_raster
-from lineo.sources.files import File
+from lineo.catalog.collection import Collection
+from lineo.catalog.contents import EMPTY, gather, settings_of
+from lineo.catalog.entries import Entry, entries
+from lineo.catalog.index import Index
+from lineo.catalog.survey import Survey
+from lineo.sources.access import Access
 from lineo_processes.errors import OpenEOError, listing
 
 logger = logging.getLogger(__name__)
-_assemble = lru_cache(maxsize=256)(assemble)
 
 
-@dataclass(frozen=True)
-class _Entry:
-    path: Path  # gives the id
-    members: tuple[Path, ...]  # files, and folders to search
-
-
-@dataclass(frozen=True)
 class Catalog:
-    data: Sequence[Path]  # absolute paths of folders or single files
+    def __init__(self, data: Sequence[Path], index: Path | None = None) -> None:
+        """`data` are the absolute paths of folders or single files."""
+        self.data = tuple(dict.fromkeys(data))
+        self._index = Index(index)
 
     def collection(self, collection_id: str) -> Collection:
-        entries = self._entries()
-        if collection_id not in entries:
-            known = f"There are {listing(entries)}" if self.data else "No data folder was given"
-            message = f"There is no collection '{collection_id}'. {known}."
-            raise OpenEOError("CollectionNotFound", message)
-        return _open(collection_id, entries[collection_id])
+        named = self._contents()[0]
+        if collection_id not in named:
+            listed = listing(name for name, entry in named.items() if entry.listed)
+            known = f"There are {listed}" if self.data else "No data folder was given"
+            raise OpenEOError("CollectionNotFound", f"There is no collection '{collection_id}'. {known}.")
+        return self._open(collection_id, named[collection_id])
 
     def collections(self) -> Iterator[Collection]:
         """Those that can be read. The others go to the server's log."""
-        for collection_id, entry in self._entries().items():
-            try:
-                yield _open(collection_id, entry)
-            except OpenEOError as error:
-                logger.warning("Left out the collection '%s'. %s", collection_id, error)
+        for collection_id, _, outcome in self.outcomes():
+            if isinstance(outcome, Collection):
+                yield outcome
+            elif outcome.code != EMPTY:
+                logger.warning("Left out the collection '%s'. %s", collection_id, outcome)
 
-    def _entries(self) -> dict[str, _Entry]:
-        entries = [entry for path in dict.fromkeys(self.data) for entry in _inside(path)]
-        stems = [_safe(entry.path.stem if entry.path.is_file() else entry.path.name) for entry in entries]
+    def outcomes(self) -> Iterator[tuple[str, Path, Collection | OpenEOError]]:
+        for collection_id, entry in self._contents()[0].items():
+            try:
+                if entry.listed:
+                    yield collection_id, entry.path, self._open(collection_id, entry)
+            except OpenEOError as error:
+                yield collection_id, entry.path, error
+
+    def strays(self) -> list[Path]:
+        """The files directly in a data folder that are of no format that Lineo reads."""
+        return self._contents()[1]
+
+    def _open(self, collection_id: str, entry: Entry) -> Collection:
+        key = repr((collection_id, entry.path, sorted(entry.without), self.data))
+        return self._index.get(key, partial(_guarded, collection_id, entry, Access(self.data)))
+
+    def _contents(self) -> tuple[dict[str, Entry], list[Path]]:
+        return self._index.get(repr(self.data), self._find)
+
+    def _find(self, survey: Survey) -> tuple[dict[str, Entry], list[Path]]:
+        found, strays = [], []
+        for path in self.data:
+            try:
+                own, others = entries(path, survey)
+            except OpenEOError:  # the collection then says why
+                own, others = [Entry(path, path.name)], []
+            found, strays = found + own, strays + others
+        stems = [_given_id(entry, survey) or _safe(entry.stem) for entry in found]
         uses = Counter(stems)
-        named: dict[str, _Entry] = {}
-        for stem, entry in zip(stems, entries, strict=True):
+        named: dict[str, Entry] = {}
+        for stem, entry in zip(stems, found, strict=True):
             name = stem if uses[stem] == 1 else _safe(entry.path.name)
             named[next(each for each in _variants(name) if each not in named)] = entry
-        return dict(sorted(named.items()))
+        return dict(sorted(named.items())), strays
 
 
-def _open(collection_id: str, entry: _Entry) -> Collection:
-    paths = [path for member in entry.members for path in _rasters(member)]
-    return _assemble(collection_id, tuple(map(File.at, paths)))
+def _guarded(collection_id: str, entry: Entry, access: Access, survey: Survey) -> Collection:
+    """Whatever is in one collection's files, the others stay."""
+    try:
+        return gather(collection_id, entry, access, survey)
+    except OpenEOError:
+        raise
+    except Exception as error:
+        logger.exception("Unexpected error in the collection '%s'", collection_id)
+        raise OpenEOError("FileContentInvalid", f"'{entry.path}' cannot be read: {error!r:.200}.") from None
 
 
-def _inside(data: Path) -> list[_Entry]:
-    if not data.is_dir():
-        return [_Entry(data, (data,))] if is_raster(data) else []
-    paths = [path for path in sorted(data.iterdir()) if any(_rasters(path))]
-    # Dated GeoTIFFs that lie directly in a data folder are one time series, named after the folder.
-    dated = [path for path in paths if path.suffix.lower().startswith(".tif") and date_and_band(path.stem)[0]]
-    series = set(dated) if len(dated) > 1 else set()
-    entries = [_Entry(path, (path,)) for path in paths if path not in series]
-    return [*entries, _Entry(data, tuple(dated))] if series else entries
-
-
-def _rasters(path: Path) -> Iterator[Path]:
-    if path.name.startswith("."):
-        return
-    if is_raster(path) and not path.is_dir():
-        yield path
-        return
-    for folder, inner, names in os.walk(path):
-        inner[:] = sorted(name for name in inner if not name.startswith("."))
-        yield from filter(is_raster, (Path(folder, name) for name in sorted(names)))
+def _given_id(entry: Entry, survey: Survey) -> str | None:
+    with suppress(OpenEOError):  # the collection then says what is wrong
+        return settings_of(entry, survey)[0].id
+    return None
 
 
 def _safe(name: str) -> str:
-    return re.sub(r"[^\w\-.~]", "_", name, flags=re.ASCII) or "data"
+    # macOS spells an accent as a character of its own.
+    return re.sub(r"[^\w\-.~]", "_", unicodedata.normalize("NFC", name), flags=re.ASCII) or "data"
 
 
 def _variants(name: str) -> Iterator[str]:

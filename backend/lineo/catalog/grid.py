@@ -1,19 +1,135 @@
 """The grid on which some layers are loaded."""
 
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 
+import numpy as np
+
+from lineo.catalog.part import Part
 from lineo.sources.layer import Layer
-from lineo_processes.cubes.dimension import Dimension
+from lineo_processes.cubes.dimension import Dimension, regular_axis, same_crs
 from lineo_processes.cubes.grid import covering
+from lineo_processes.errors import OpenEOError
+from lineo_processes.extents import EDGE_POINTS, Bounds, bounding_box, box_on_grid, footprint, transformer
+
+Grid = tuple[Dimension, Dimension]  # y and x
+
+_METRES_PER_DEGREE = 111_000
 
 
-def common_grid(layers: Iterable[Layer]) -> tuple[Dimension, Dimension]:
-    """North up, on the pixels of the finest layer, and large enough for them all."""
-    grids = list(dict.fromkeys((layer.y, layer.x) for layer in layers))
-    y, x = min(grids, key=lambda grid: grid[0].pixel_size() * grid[1].pixel_size())
-    ys, xs = (dict.fromkeys(axes) for axes in zip(*grids, strict=True))
-    return covering(_facing(y, -1), ys), covering(_facing(x, 1), xs)
+@dataclass(frozen=True, eq=False)
+class Zone:
+    """Those of some layers that share a CRS."""
+
+    members: list[int]  # their positions
+    grids: list[Grid]
+
+    @cached_property
+    def grid(self) -> Grid:
+        """North up, on the pixels of the finest layer, and large enough for them all."""
+        grids = list(dict.fromkeys(self.grids))
+        # Among pixels that differ only by rounding, the first file's.
+        y, x = min(grids, key=lambda grid: np.float32(grid[0].pixel_size() * grid[1].pixel_size()))
+        ys, xs = (dict.fromkeys(axes) for axes in zip(*grids, strict=True))
+        return covering(_facing(y, -1), ys), covering(_facing(x, 1), xs)
+
+    @cached_property
+    def _edges(self) -> np.ndarray:
+        edges = cache(Dimension.edges)
+        return np.array([(*edges(y), *edges(x)) for y, x in self.grids]).T
+
+    @property
+    def resolution(self) -> float:
+        """Roughly, in metres."""
+        y, x = self.grid
+        return y.pixel_size() * (_METRES_PER_DEGREE if x.is_longitude else 1)
+
+    def overlaps(self, box: dict) -> np.ndarray:
+        """For each layer the area that it shares with a bounding box, or NaN if it lies outside."""
+        west, south, east, north = box_on_grid(box, *self.grid, "spatial_extent")
+        low, high, left, right = self._edges
+        turns = np.array([[-360], [0], [360]] if self.grid[1].is_longitude else [[0]])
+        east += 360 * (east < west)
+        with np.errstate(invalid="ignore"):
+            width = (np.minimum(right + turns, east) - np.maximum(left + turns, west)).max(axis=0)
+            height = np.minimum(high, north) - np.maximum(low, south)
+            # Sharing an edge is not enough, unless the box or the layer is no more than a point or a line.
+            flat = (west == east) | (south == north) | (left == right) | (low == high)
+            return np.where(np.minimum(width, height) + flat * 1e-12 > 0, width * height, np.nan)
+
+
+def zones(layers: Sequence[Layer]) -> list[Zone]:
+    found: list[Zone] = []
+    by_identity: dict[int, Zone] = {}  # comparing two CRS is slow
+    for position, layer in enumerate(layers):
+        if (zone := by_identity.get(id(layer.x.crs))) is None:
+            zone = next((each for each in found if same_crs(each.grids[0][1].crs, layer.x.crs)), None)
+            if zone is None:
+                found.append(zone := Zone([], []))
+            by_identity[id(layer.x.crs)] = zone
+        zone.members.append(position)
+        zone.grids.append((layer.y, layer.x))
+    return found
+
+
+def main_zone(candidates: Sequence[Zone], box: dict | None = None) -> Zone:
+    """Of the finest, the one in the box's own CRS, or else the one with most of the data in the box."""
+    if len(candidates) == 1:
+        return candidates[0]
+    finest = min(zone.resolution for zone in candidates)
+
+    def merit(zone: Zone) -> tuple[bool, float]:
+        crs = zone.grid[1].crs
+        if box is None:
+            return False, len(zone.members)
+        asked = bounding_box(box, "spatial_extent")[1]
+        return asked.is_projected and same_crs(asked, crs), float(np.nansum(zone.overlaps(box)))
+
+    return max((zone for zone in candidates if zone.resolution <= 1.01 * finest), key=merit)
+
+
+def joint_grid(main: Zone, others: Iterable[Zone]) -> Grid:
+    """That of the main zone, extended to hold the others."""
+    y, x = main.grid
+    for own_y, own_x in (zone.grid for zone in others if zone is not main):
+        (left, right), (low, high) = own_x.edges(), own_y.edges()
+        west, south, east, north = transformer(own_x.crs, x.crs).transform_bounds(
+            left, low, right, high, EDGE_POINTS
+        )
+        east += 360 * (east < west)
+        if not np.isfinite([west, south, east, north]).all():
+            message = (
+                f"Data in '{own_x.crs.name}' is too far away to share a grid with that in '{x.crs.name}'."
+            )
+            raise OpenEOError("ProcessParameterInvalid", f"{message} Give a smaller 'spatial_extent'.")
+        y = covering(y, [regular_axis("y", south, north - south, 1, None)])
+        x = covering(x, [regular_axis("x", west, east - west, 1, None)])
+    return y, x
+
+
+def joint_bounds(found: Sequence[Zone]) -> Bounds | None:
+    """In longitude and latitude, the short way round."""
+    boxes = [footprint(*zone.grid) for zone in found if zone.grid[1].crs]
+    if not boxes:
+        return None
+    spans = [(box[0], box[2] - box[0] + 360 * (box[2] < box[0])) for box in boxes]
+    width, west = min((max((start - own) % 360 + size for start, size in spans), own) for own, _ in spans)
+    west, east = (-180, 180) if width >= 360 else (west, west + width - 360 * (west + width > 180))
+    return west, min(box[1] for box in boxes), east, max(box[3] for box in boxes)
+
+
+def across_antimeridian(parts: list[Part]) -> list[Part]:
+    """Tiles on either side of 180 degrees are neighbours, so the western longitudes go on from there."""
+    axes = [x for x in dict.fromkeys(part.layer.x for part in parts) if x.step]
+    edges = np.array([x.edges() for x in axes if abs(x.labels[0]) <= 360 and x.is_longitude]).reshape(-1, 2)
+    if len(edges) < max(len(axes), 2) or np.ptp(edges) < 340:
+        return parts
+    turned = edges + 360 * (edges[:, :1] < 0)
+    if np.ptp(turned) > 180:
+        return parts
+    turn = cache(lambda x: x.relabel((x.coordinates + 360).tolist()) if x.edges()[0] < 0 else x)
+    return [replace(part, layer=replace(part.layer, x=turn(part.layer.x))) for part in parts]
 
 
 def _facing(axis: Dimension, direction: int) -> Dimension:

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from lineo.cli.collections import collections
 from lineo.cli.demo import demo
 from lineo.cli.run import run
 from lineo.cli.serve import serve, user
@@ -23,7 +24,9 @@ class _Lineo(click.Group):
             raise click.ClickException(str(error)) from None
 
 
-@click.group(cls=_Lineo, commands=[demo, run, serve, user], context_settings={"show_default": True})
+@click.group(
+    cls=_Lineo, commands=[collections, demo, run, serve, user], context_settings={"show_default": True}
+)
 @click.version_option(package_name="lineo")
 def main() -> None:
     """The openEO back-end that you run on your own data."""

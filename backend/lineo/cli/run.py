@@ -60,9 +60,20 @@ def run(graph: BinaryIO, data: tuple[Path, ...], out: Path, parameters: dict[str
     from lineo.engine.execute import Order
     from lineo.engine.monitor import Monitor
     from lineo.provenance.files import picture
+    from lineo.sources.access import Access
 
-    cache = platformdirs.user_cache_path("lineo") / "checksums.db"
-    order = Order(f"r-{uuid.uuid4().hex}", _user(), process, Catalog(data), out, cache, parameters)
+    cache = platformdirs.user_cache_path("lineo")
+    catalog, access = Catalog(data, cache / "index"), Access(own_machine=True)
+    order = Order(
+        f"r-{uuid.uuid4().hex}",
+        _user(),
+        process,
+        catalog,
+        out,
+        cache / "checksums.db",
+        parameters,
+        access=access,
+    )
     console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
     bar = Progress(console=console, transient=True, disable=not console.is_terminal)
     task = bar.add_task("Computing", total=1)

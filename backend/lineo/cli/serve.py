@@ -9,7 +9,7 @@ import platformdirs
 
 from lineo.cli.folders import DATA, FOLDER, check_apart
 
-_home = click.option(
+home_option = click.option(
     "--home",
     type=FOLDER,
     envvar="LINEO_HOME",
@@ -27,12 +27,29 @@ def _setting(name: str, kind: click.ParamType, default: object, help: str) -> Ca
 
 @click.command()
 @click.argument("data", nargs=-1, required=True, type=DATA, envvar="LINEO_DATA")
-@_home
+@home_option
 @_setting("host", click.STRING, "127.0.0.1", "The address to listen on.")
 @_setting("port", click.IntRange(0, 65535), 8000, "The port to listen on; 0 takes a free one.")
 @_setting("workers", click.IntRange(0, 256), 2, "How many batch jobs run at once.")
 @_setting("link-lifetime", click.IntRange(1, 10**9), 7 * 86400, "For how many seconds a signed URL works.")
-def serve(data: tuple[Path, ...], home: Path, host: str, port: int, workers: int, link_lifetime: int) -> None:
+@click.option(
+    "--allow",
+    "allowed",
+    multiple=True,
+    metavar="HOST[:PORT]|s3://BUCKET",
+    envvar="LINEO_ALLOW",
+    show_envvar=True,
+    help="A private host that graphs may read from, or a bucket for this machine's AWS credentials. May be repeated.",
+)
+def serve(
+    data: tuple[Path, ...],
+    home: Path,
+    host: str,
+    port: int,
+    workers: int,
+    link_lifetime: int,
+    allowed: tuple[str, ...],
+) -> None:
     """Serve the files and folders in DATA as openEO collections.
 
     The first account is 'admin'. Its password is LINEO_PASSWORD, or is made up and shown at the first start.
@@ -42,7 +59,7 @@ def serve(data: tuple[Path, ...], home: Path, host: str, port: int, workers: int
 
     check_apart("--home", home, data)
     password = os.environ.pop("LINEO_PASSWORD", None)
-    supervisor.serve(Settings(data, home, host, port, workers, link_lifetime, password), click.echo)
+    supervisor.serve(Settings(data, home, host, port, workers, link_lifetime, allowed, password), click.echo)
 
 
 @click.group()
@@ -52,7 +69,7 @@ def user() -> None:
 
 @user.command()
 @click.argument("name")
-@_home
+@home_option
 def add(name: str, home: Path) -> None:
     """Add an account. Its password is LINEO_PASSWORD, or is asked for."""
     from lineo.auth.accounts import Accounts

@@ -19,8 +19,10 @@ from lineo.graph.model import Graph, Parameter
 from lineo.graph.parse import parameter_defaults, parse
 from lineo.graph.twins import twins
 from lineo.record import Input, Output, Run
+from lineo.sources.access import Access
 from lineo.sources.files import File, checksums, sha256, unreadable
 from lineo.sources.reading import Reading
+from lineo.sources.remote import Remote
 from lineo_processes.cubes.cube import Cube
 from lineo_processes.errors import OpenEOError
 
@@ -37,6 +39,7 @@ class Order:
     checksum_cache: Path
     parameters: dict[str, Any] = field(default_factory=dict)
     default_format: str | None = None  # for a graph with no save_result; None chooses one that suits
+    access: Access = field(default_factory=Access)  # besides the catalog's data folders
     tuning: Tuning = field(default_factory=Tuning)
 
 
@@ -45,7 +48,7 @@ def execute(order: Order, monitor: Monitor) -> Run:
     order.folder.mkdir(parents=True, exist_ok=True)
     with (
         tempfile.TemporaryDirectory(prefix=".partial-", dir=order.folder) as scratch,
-        Reading(order.tuning.direct_decoding) as reading,
+        Reading(order.tuning.direct_decoding, order.access.including(*order.catalog.data)) as reading,
     ):
         return _Execution(order, monitor, Workspace(order.catalog, reading, monitor), Path(scratch)).run()
 
@@ -64,7 +67,7 @@ class _Execution:
             outputs = self._save_all()
             inputs = self._inputs()
             for each in inputs:
-                if each.sha256 is None:
+                if each.sha256 is None and isinstance(each.path, Path):
                     raise blame(unreadable(each.path, "it changed while the job ran"), each.nodes[0])
             outputs = [self._publish(output) for output in outputs]
         except Canceled:
@@ -134,10 +137,17 @@ class _Execution:
         return replace(output, file=replace(output.file, path=path))
 
     def _inputs(self) -> list[Input]:
-        readers: dict[File, list[str]] = defaultdict(list)
+        readers: dict[File | Remote, dict[str, None]] = defaultdict(dict)
+        members = self.workspace.reading.members
         for node, touched in self.workspace.touched.items():
-            for file in touched.files:
-                readers[file].append(node)
-        files = sorted(readers)
+            for file in (
+                each for whole in touched.files | touched.companions for each in members.get(whole, [whole])
+            ):
+                readers[file][node] = None
+        files = sorted(file for file in readers if isinstance(file, File) and file.inode)
         sums = checksums(files, self.order.checksum_cache) if files else {}
-        return [Input(file.path, file.size, sums.get(file), tuple(readers[file])) for file in files]
+        remotes = sorted((file for file in readers if isinstance(file, Remote)), key=lambda file: file.path)
+        return [
+            *(Input(file.path, file.size, sums.get(file), tuple(readers[file])) for file in files),
+            *(Input(file.path, file.size, file.sha256, tuple(readers[file]), file.etag) for file in remotes),
+        ]

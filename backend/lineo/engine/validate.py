@@ -8,13 +8,14 @@ from lineo.engine.monitor import Monitor
 from lineo.engine.trace import Trace
 from lineo.engine.workspace import Workspace
 from lineo.graph.check import faults
-from lineo.graph.model import Reference
+from lineo.graph.model import Graph, Reference
 from lineo.graph.parse import parameter_defaults, parse
+from lineo.sources.access import Access
 from lineo.sources.reading import Reading
 from lineo_processes.errors import OpenEOError
 
 
-def validate(process: Any, catalog: Catalog) -> list[OpenEOError]:
+def validate(process: Any, catalog: Catalog, access: Access) -> list[OpenEOError]:
     """A parameter without a value is no fault. What depends on one, or on a faulty node, is passed over."""
     try:
         graph, parameters = parse(process), parameter_defaults(process)
@@ -22,8 +23,12 @@ def validate(process: Any, catalog: Catalog) -> list[OpenEOError]:
         return [error]
     if errors := list(faults(graph)):
         return errors
-    monitor = Monitor()
-    evaluator = Evaluator(Workspace(catalog, Reading(), monitor), Trace(), monitor, twins={})
+    with Reading(access=access.including(*catalog.data)) as reading:
+        return _evaluate(graph, parameters, Workspace(catalog, reading, Monitor(), dry=True))
+
+
+def _evaluate(graph: Graph, parameters: dict[str, Any], workspace: Workspace) -> list[OpenEOError]:
+    evaluator, errors = Evaluator(workspace, Trace(), Monitor(), twins={}), []
     values: dict[str, Any] = {}
     for node in graph.nodes:
         if all(reference.node in values for reference in node.holds(Reference)):

@@ -1,21 +1,23 @@
 """The back-end that processes see during one run."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from lineo import formats
+from lineo.catalog.collection import Collection
 from lineo.catalog.folders import Catalog
-from lineo.catalog.grid import common_grid
+from lineo.catalog.selection import coverage
+from lineo.catalog.stac.fetch import fetch
+from lineo.engine.load import Loader, as_described
 from lineo.engine.monitor import Monitor
 from lineo.formats.format import Format
-from lineo.sources.mosaic import Mosaic, Touched
+from lineo.sources.mosaic import Touched
 from lineo.sources.reading import Reading
-from lineo_processes.cubes.cube import Cube, current_node
-from lineo_processes.cubes.layout import broadcast, concatenate
+from lineo_processes.backend import Loaded, Selection
+from lineo_processes.cubes.cube import current_node
 from lineo_processes.errors import listing
-from lineo_processes.families.filters import find_bands
 
 
 @dataclass(frozen=True)
@@ -28,22 +30,26 @@ class Save:
 
 
 class Workspace:
-    def __init__(self, catalog: Catalog, reading: Reading, monitor: Monitor) -> None:
-        self._catalog, self._reading, self._monitor = catalog, reading, monitor
+    def __init__(self, catalog: Catalog, reading: Reading, monitor: Monitor, dry: bool = False) -> None:
+        self._catalog, self.reading, self._monitor, self._dry = catalog, reading, monitor, dry
         self.touched: dict[str, Touched] = defaultdict(Touched)  # by node
         self.saves: list[Save] = []
 
-    def load(self, collection: str, bands: Sequence[str] | None) -> Cube:
+    def load_collection(self, collection: str, selection: Selection) -> Loaded:
         found = self._catalog.collection(collection)
-        chosen = found.bands if bands is None else found.bands.select(find_bands(found.bands, bands))
-        y, x = common_grid(layer for band in chosen.labels for layer in found.layers[band])
-        parts = []
-        for position, band in enumerate(chosen.labels):
-            layers = found.layers[band]
-            t = found.t if layers[0].t else None
-            cube = Mosaic(layers, t, y, x, self._reading, self.touched[_node()]).cube()
-            parts.append(broadcast(cube, [*([found.t] if found.t else []), chosen.select([position]), y, x]))
-        return concatenate(parts, chosen)
+        return self._load(
+            fetch(found.link, selection, self.reading, self._monitor.check) if found.link else found,
+            selection,
+        )
+
+    def load_stac(self, url: str, selection: Selection) -> Loaded:
+        found = fetch(url, selection, self.reading, self._monitor.check)
+        cube, covered = self._load(found, selection)
+        return Loaded(cube and as_described(cube, found.stac.get("cube:dimensions")), covered)
+
+    def _load(self, found: Collection, selection: Selection) -> Loaded:
+        loader = Loader(found, self.reading, self.touched[_node()], partial(self.log, "warning"), self._dry)
+        return Loaded(loader.cube(selection), coverage(found))
 
     def save(self, data: Any, format: str, options: dict[str, Any]) -> None:
         chosen = formats.named(format)

@@ -13,28 +13,32 @@ from lineo.engine.monitor import Monitor
 from lineo.engine.trace import blame
 from lineo.jobs.endings import conclude, unfinished
 from lineo.jobs.job import SYNC, Job
+from lineo.jobs.links import access_for
 from lineo.jobs.queue import Queue
 from lineo.run import run
+from lineo.sources.access import Access
 from lineo.store.home import Home
 
 _HEARTBEAT_SECONDS = 0.2
 _IDLE_SECONDS = 5  # between looks at the queue when no bell rings
 
 
-def work(name: str, lane: str, home: Home, catalog: Catalog, queue: Queue) -> NoReturn:
+def work(
+    name: str, lane: str, home: Home, catalog: Catalog, allowed: tuple[str, ...], queue: Queue
+) -> NoReturn:
     while True:
         if job := queue.claim(lane, name):
-            _attempt(job, home, catalog, queue)
+            _attempt(job, home, catalog, access_for(job.owner, home, allowed), queue)
         else:
             queue.bells.queued[lane].wait(_IDLE_SECONDS)
 
 
-def _attempt(job: Job, home: Home, catalog: Catalog, queue: Queue) -> None:
+def _attempt(job: Job, home: Home, catalog: Catalog, access: Access, queue: Queue) -> None:
     folder = home.results(job.id, job.attempt)
     # The client's `execute()` sends no save_result, and reads the reply as JSON.
     default_format = "JSON" if job.lane == SYNC else None
     order = Order(
-        job.id, job.owner, job.process, catalog, folder, home.checksum_cache, default_format=default_format
+        job.id, job.owner, job.process, catalog, folder, home.checksum_cache, {}, default_format, access
     )
     with _monitored(job, queue) as monitor:
         monitor.log("info", "The job has started.")

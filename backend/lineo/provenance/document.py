@@ -13,7 +13,7 @@ from prov.constants import PROV
 from prov.identifier import Namespace, QualifiedName
 from prov.model import ProvDocument
 
-from lineo.record import Run, Step, Value
+from lineo.record import Run, Step, Value, without_secrets
 from lineo_processes.cubes.dimension import crs_name
 
 FORMAT_VERSION = 1
@@ -102,8 +102,8 @@ class _Builder:
         plan = _attributes(
             PROVONE["Workflow"],
             "process",
-            process=json.dumps(run.process),
-            parameters=json.dumps(run.parameters),
+            process=without_secrets(json.dumps(run.process)),
+            parameters=without_secrets(json.dumps(run.parameters)),
         )
         self.doc.entity(self.plan, plan)
         self.doc.used(self.whole, self.plan)
@@ -122,7 +122,7 @@ class _Builder:
         """Declare the input files, and for each node that read some, their group."""
         groups: dict[str, QualifiedName] = {}
         for each in self.run.inputs:
-            file = self._file("input", str(each.path), each.size, each.sha256)
+            file = self._file("input", str(each.path), each.size, each.sha256, etag=each.etag)
             for node in each.nodes:
                 if node not in groups:
                     groups[node] = self.id("files", node)
@@ -131,9 +131,9 @@ class _Builder:
                 self.doc.used(self.id("node", node), file)
         return groups
 
-    def _file(self, kind: str, location: str, size: int, sha256: str | None) -> QualifiedName:
-        name = location.rpartition("/")[2]
-        attributes = _attributes(PROVONE["Data"], name, size=size, sha256=sha256) | {
+    def _file(self, kind: str, location: str, size: int, sha256: str | None, **more: Any) -> QualifiedName:
+        name = (location.partition("?")[0] if "://" in location else location).rpartition("/")[2]
+        attributes = _attributes(PROVONE["Data"], name, size=size, sha256=sha256, **more) | {
             PROV["location"]: location
         }
         self.doc.entity(self.id(kind, location, name), attributes)
@@ -146,7 +146,7 @@ class _Builder:
             step.process_id,
             node_id=step.id,
             process_id=step.process_id,
-            arguments=json.dumps(step.arguments),
+            arguments=without_secrets(json.dumps(step.arguments)),
             status=step.status,
             error=step.error,
             compute_seconds=None if step.seconds is None else round(step.seconds, 6),

@@ -10,4 +10,5 @@ class Settings:
     port: int
     workers: int  # for batch jobs; synchronous requests get as many again
     link_lifetime: int  # in seconds
+    allowed: tuple[str, ...]  # private hosts and S3 buckets that graphs may read
     password: str | None  # for admin

@@ -60,14 +60,21 @@ def serve(settings: Settings, announce: Callable[[str], None]) -> None:
 class _Supervisor:
     def __init__(self, settings: Settings, home: Home, listener: socket.socket) -> None:
         self._settings, self._home, self._listener = settings, home, listener
-        self._catalog = Catalog(settings.data)
+        self._catalog = Catalog(settings.data, home.index)
         self._queue = Queue(home.database, Bells())
         self._children = Children()
         self._api: BaseProcess | None = None
         self._workers: dict[str, tuple[str, BaseProcess]] = {}  # by name: the lane and the process
 
     def start_api(self) -> None:
-        app = partial(create_app, self._home, self._catalog, self._queue.bells, self._settings.link_lifetime)
+        app = partial(
+            create_app,
+            self._home,
+            self._catalog,
+            self._queue.bells,
+            self._settings.link_lifetime,
+            self._settings.allowed,
+        )
         self._api = self._fork(partial(serve_http, self._listener, app))
 
     def start_workers(self) -> None:
@@ -81,7 +88,9 @@ class _Supervisor:
         name = uuid.uuid4().hex
         self._workers[name] = (
             lane,
-            self._fork(partial(work, name, lane, self._home, self._catalog, self._queue)),
+            self._fork(
+                partial(work, name, lane, self._home, self._catalog, self._settings.allowed, self._queue)
+            ),
         )
 
     def _fork(self, target: Callable[[], object]) -> BaseProcess:

@@ -1,67 +1,150 @@
-"""The CF conventions: what a NetCDF file's attributes say about its axes and its values."""
+"""The CF conventions: what the attributes in NetCDF or Zarr say about axes and values."""
 
+from collections.abc import Mapping
 from dataclasses import replace
-from datetime import timedelta
+from functools import lru_cache
 from typing import Any
 
-import cftime
 import netCDF4
 import numpy as np
+import xarray as xr
 from pyproj import CRS
 
+from lineo.sources.files import Unsuitable
 from lineo.sources.layer import Packing
+from lineo.sources.times import temporal
 from lineo_processes.cubes.dimension import Dimension, regular_axis
-from lineo_processes.cubes.instant import STANDARD_CALENDAR, Instant
 from lineo_processes.extents import LON_LAT
 
+Variables = Mapping[str, xr.Variable]
 Axes = tuple[Dimension | None, Dimension, Dimension]  # t, y and x
 
 # The names, standard names and units by which an axis is known.
-_LONGITUDE = {"lon", "longitude", "degrees_east", "degree_east"}
+_LONGITUDE = {"lon", "longitude", "degrees_east", "degree_east", "degrees_e", "long"}
 _SIGNS = {
     "x": {"x", "projection_x_coordinate", "grid_longitude", "easting", *_LONGITUDE},
-    "y": {"y", "projection_y_coordinate", "grid_latitude", "northing", "lat", "latitude", "degrees_north"},
+    "y": {
+        "y",
+        "projection_y_coordinate",
+        "grid_latitude",
+        "northing",
+        "lat",
+        "latitude",
+        "degrees_north",
+        "degree_north",
+        "degrees_n",
+    },
 }
+_PACKING = (
+    "scale_factor",
+    "add_offset",
+    "_FillValue",
+    "missing_value",
+    "valid_range",
+    "valid_min",
+    "valid_max",
+)
 _METRES = {"m": 1, "meter": 1, "metre": 1, "km": 1000, "kilometer": 1000, "kilometre": 1000}
 
 
-def role(variable: netCDF4.Variable) -> str | None:
+def variables(dataset: xr.Dataset) -> Variables:
+    return {str(name): variable for name, variable in dataset.variables.items()}
+
+
+def role(name: str, variable: xr.Variable) -> str | None:
     """Which of t, y and x a coordinate variable is."""
-    if " since " in str(getattr(variable, "units", "")):
+    if " since " in str(variable.attrs.get("units", "")) or variable.dtype.kind == "M":
         return "t"
-    return next((axis for axis in "xy" if _signs(variable) & _SIGNS[axis]), None)
+    return next((axis for axis in "xy" if _signs(name, variable) & _SIGNS[axis]), None)
 
 
-def _signs(variable: netCDF4.Variable) -> set[str]:
-    return {str(getattr(variable, key, "")).lower() for key in ("name", "axis", "standard_name", "units")}
+def _signs(name: str, variable: xr.Variable) -> set[str]:
+    return {
+        name.lower(),
+        *(str(variable.attrs.get(key, "")).lower() for key in ("axis", "standard_name", "units")),
+    }
 
 
-def axes(dataset: netCDF4.Dataset, t: str | None, y: str, x: str, grid_mapping: str) -> Axes:
+def roles(found: Variables) -> dict[str, str]:
+    """By dimension."""
+    dimensions = {str(dimension) for variable in found.values() for dimension in variable.dims}
+    return {each: str(role(name, found[name])) for each in dimensions if (name := _coordinate(found, each))}
+
+
+def _coordinate(found: Variables, dimension: str) -> str | None:
+    """The variable named after a dimension, or else the only axis along it, as in `lon(ncol)`."""
+    along = [name for name, variable in found.items() if variable.dims == (dimension,)]
+    axes = [name for name in along if role(name, found[name])]
+    return dimension if dimension in axes else axes[0] if len(axes) == 1 else None
+
+
+def measurements(dataset: xr.Dataset) -> Variables:
+    """The numeric variables that are not coordinates or their bounds."""
+    found = variables(dataset)
+    auxiliary = {
+        name
+        for fields in (dataset.attrs, *(each.attrs | each.encoding for each in found.values()))
+        for key in ("coordinates", "bounds", "climatology")
+        for name in str(fields.get(key) or "").split()
+    }
+    return {
+        name: variable
+        for name, variable in found.items()
+        if name not in auxiliary and variable.size and variable.dtype.kind in "biuf"
+        if name.lower() not in ("lon", "lat", "longitude", "latitude")
+    }
+
+
+def labels(coordinate: xr.Variable | None, size: int) -> list[str]:
+    """Short and distinct names for the places along a dimension, if it has such."""
+    names = [] if coordinate is None else texts(coordinate)
+    if not names and coordinate is not None and coordinate.shape == (size,):
+        names = [
+            f"{each:g}" if isinstance(each, float) else str(each) for each in coordinate.to_numpy().tolist()
+        ]
+    return names if len(set(names)) == size else []
+
+
+def texts(variable: xr.Variable) -> list[str]:
+    """The strings along its first dimension, if it holds text. NetCDF 3 has them letter by letter."""
+    if variable.dtype.kind == "S" and variable.ndim <= 2:
+        return [row.tobytes().rstrip(b"\0 ").decode(errors="replace") for row in variable.to_numpy()]
+    return list(map(str, variable.to_numpy())) if variable.dtype.kind in "OUT" and variable.ndim == 1 else []
+
+
+def axes(found: Variables, t: str | None, y: str, x: str, grid_mapping: str) -> Axes:
     """From the names of a variable's dimensions and of its grid mapping."""
+    t, y, x = (t and _coordinate(found, t)), str(_coordinate(found, y)), str(_coordinate(found, x))
     # rioxarray often leaves a `spatial_ref` that no variable points to.
     candidates = (grid_mapping.split(":")[0], "spatial_ref", "crs")
-    mapping: dict[str, Any] = next(
-        (vars(dataset[name]) for name in candidates if name in dataset.variables), {}
-    )
-    crs = LON_LAT if _signs(dataset[x]) & _LONGITUDE else None
-    if mapping.keys() & {"crs_wkt", "spatial_ref", "grid_mapping_name"}:
+    mapping: dict[str, Any] = next((found[name].attrs for name in candidates if name in found), {})
+    crs = LON_LAT if _signs(x, found[x]) & _LONGITUDE else None
+    if wkt := mapping.get("crs_wkt") or mapping.get("spatial_ref"):
+        crs = _from_wkt(wkt)
+    elif "grid_mapping_name" in mapping:
         crs = CRS.from_cf(mapping)
     # One date, cut from a series, is left as a coordinate with no dimension.
-    single = (
-        name for name in ("valid_time", "time", "t") if name in dataset.variables and not dataset[name].ndim
-    )
-    t = t or next((name for name in single if role(dataset[name]) == "t"), None)
-    times = _temporal(dataset[t]) if t else None
-    return times, _spatial("y", dataset[y], crs, mapping), _spatial("x", dataset[x], crs, mapping)
+    single = (name for name in ("valid_time", "time", "t") if name in found and not found[name].ndim)
+    t = t or next((name for name in single if role(name, found[name]) == "t"), None)
+    times = temporal(found[t]) if t else None
+    return times, _spatial("y", y, found[y], crs, mapping), _spatial("x", x, found[x], crs, mapping)
 
 
-def _spatial(axis: str, variable: netCDF4.Variable, crs: CRS | None, mapping: dict[str, Any]) -> Dimension:
-    stored, unit = variable[:], _unit(variable, crs, mapping)
+_from_wkt = lru_cache(maxsize=64)(CRS.from_user_input)
+
+
+def _spatial(
+    axis: str, name: str, variable: xr.Variable, crs: CRS | None, mapping: dict[str, Any]
+) -> Dimension:
+    stored, unit = variable.to_numpy(), _unit(name, variable, crs, mapping)
     stored_as = packing(variable)
     centres = (stored.astype(np.float64) * stored_as.scale + stored_as.offset) * unit
+    if axis == "x" and crs and crs.is_geographic and len(set(np.sign(np.diff(centres)))) > 1:
+        centres = np.unwrap(centres, period=360)  # as in 170, 180, -170
+        centres -= 360 * (centres.max() >= 360)
     steps = np.diff(centres)
     if not (np.isfinite(centres).all() and ((steps > 0).all() or (steps < 0).all())):
-        raise ValueError(f"the coordinates of '{variable.name}' neither rise nor fall throughout")
+        raise Unsuitable(f"the coordinates of '{name}' neither rise nor fall throughout")
     rounding = 2 * unit * float(np.spacing(np.abs(stored).max())) if stored.dtype.kind == "f" else 0
     # A `GeoTransform` goes stale when a file is cropped or thinned, so it counts only for a single pixel.
     transform = str(mapping.get("GeoTransform", "0 0 0 0 0 0")).split()
@@ -69,14 +152,16 @@ def _spatial(axis: str, variable: netCDF4.Variable, crs: CRS | None, mapping: di
     even = replace(
         regular_axis(axis, float(centres[0]) - step / 2, step, len(centres), crs), rounding=rounding
     )
-    if step and np.abs(even.coordinates - centres).max() <= even.tolerance:
+    if (np.asarray(even.labels) == centres).all() and step:
+        return even
+    if step and np.abs(np.asarray(even.labels) - centres).max() <= even.tolerance:
         return replace(even, labels=tuple(centres.tolist()))
     return replace(even, labels=tuple(centres.tolist()), step=None, width=abs(step))
 
 
-def _unit(variable: netCDF4.Variable, crs: CRS | None, mapping: dict[str, Any]) -> float:
+def _unit(name: str, variable: xr.Variable, crs: CRS | None, mapping: dict[str, Any]) -> float:
     """That of the coordinates, in the units of their CRS."""
-    units = str(getattr(variable, "units", "")).lower().removesuffix("s")
+    units = str(variable.attrs.get("units", "")).lower().removesuffix("s")
     if not (units and crs and crs.is_projected):
         return 1
     own = crs.axis_info[0]
@@ -86,44 +171,27 @@ def _unit(variable: netCDF4.Variable, crs: CRS | None, mapping: dict[str, Any]) 
         return float(mapping["perspective_point_height"])
     if "foot" in own.unit_name and any(word in units for word in ("ft", "foot", "feet", "0.3048")):
         return 1
-    raise ValueError(
-        f"'{variable.name}' is in '{variable.units}', but its map projection is in {own.unit_name}"
+    raise Unsuitable(
+        f"'{name}' is in '{variable.attrs['units']}', but its map projection is in {own.unit_name}"
     )
 
 
-def _temporal(variable: netCDF4.Variable) -> Dimension:
-    calendar = str(getattr(variable, "calendar", "standard")).lower()
-    units, numbers = str(variable.units), np.atleast_1d(variable[...])
-    if units.startswith("nanoseconds"):  # cftime stops at microseconds
-        units, numbers = units.replace("nano", "micro", 1), numbers // 1000
-    moments = cftime.num2date(numbers, units, calendar)
-    if numbers.dtype.kind == "f":
-        # A fraction of a day is not exact, and 00:59:59.999997 would fall outside an interval from 01:00.
-        start, one = cftime.num2date([0, 1], units, calendar)
-        noise = (one - start).total_seconds() * float(np.spacing(np.abs(numbers).max()))
-        moments = [_rounded(moment, 0.001 if noise < 0.001 else 1 if noise < 1 else 60) for moment in moments]
-    calendar = STANDARD_CALENDAR if moments[0].calendar == "standard" else moments[0].calendar
-    return Dimension("t", "temporal", tuple(map(Instant.of, moments)), calendar=calendar)
-
-
-def _rounded(moment: cftime.datetime, seconds: float) -> cftime.datetime:
-    past = moment.second + moment.microsecond / 1e6
-    return moment + timedelta(seconds=round(past / seconds) * seconds - past)
-
-
-def packing(variable: netCDF4.Variable) -> Packing:
-    attributes = {key: np.ravel(value) for key, value in vars(variable).items()}
-    on_disk = stored = np.dtype(variable.dtype).newbyteorder("=")
-    if on_disk.kind == "i" and str(getattr(variable, "_Unsigned", "")).lower() == "true":
+def packing(variable: xr.Variable) -> Packing:
+    attributes = {
+        key: np.ravel(value) for key, value in variable.attrs.items() if key in _PACKING and value is not None
+    }
+    on_disk = stored = np.dtype(np.uint8) if variable.dtype == bool else variable.dtype.newbyteorder("=")
+    if on_disk.kind == "i" and str(variable.attrs.get("_Unsigned")).lower() == "true":
         stored = np.dtype(f"u{on_disk.itemsize}")
     factors = [attributes[key][0] for key in ("scale_factor", "add_offset") if key in attributes]
 
     def numbers(key: str) -> list[float]:
         values = attributes.get(key, np.empty(0, on_disk))
-        if values.dtype == on_disk:
-            return values.view(stored).tolist()
+        if values.dtype.kind in "iu" and on_disk.kind in "iu":
+            return [value % 256**stored.itemsize if stored != on_disk else value for value in values.tolist()]
         # A packed variable's limits in another type are not limits of the stored values.
-        return [] if factors and key.startswith("valid") else values.astype(np.float64).tolist()
+        foreign = factors and key.startswith("valid") and values.dtype.kind != on_disk.kind
+        return [] if foreign else values.astype(np.float64).tolist()
 
     # What was never written holds the library's fill value, which among floats is no real value.
     unwritten = [float(netCDF4.default_fillvals["f8"])] if on_disk.kind == "f" else []
@@ -136,5 +204,5 @@ def packing(variable: netCDF4.Variable) -> Packing:
         float(attributes.get("add_offset", [0])[0]),
         precision=np.result_type(np.float32, *factors),  # unpacked values have the type of these attributes
         valid=(valid[0], valid[-1]) if np.isfinite(valid).any() else None,
-        units=str(getattr(variable, "units", "")) or None,
+        units=str(variable.attrs.get("units") or "") or None,
     )

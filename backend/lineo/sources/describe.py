@@ -1,22 +1,63 @@
-"""The layers of a file of any format that Lineo reads."""
+"""The layers of a raster of any format that Lineo reads."""
 
-from functools import lru_cache
-from pathlib import Path
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 
-from lineo.sources import geotiff, netcdf
-from lineo.sources.files import File, unreadable
+from lineo.sources import datasets, images, netcdf, zarr
+from lineo.sources.files import File, Unsuitable, unreadable
 from lineo.sources.layer import Layer
+from lineo.sources.reading import Reading
+from lineo.sources.remote import Remote
+from lineo_processes.errors import OpenEOError
 
-_FORMATS = {".tif": geotiff.layers, ".tiff": geotiff.layers, ".nc": netcdf.layers, ".nc4": netcdf.layers}
+FORMATS: dict[str, Callable[[File | Remote, tuple[File, ...], Reading], list[Layer]]] = {
+    "GTiff": partial(images.layers, "GTiff"),
+    "JPEG2000": partial(images.layers, "JP2OpenJPEG"),
+    "netCDF": partial(datasets.layers, netcdf.opened),
+    "Zarr": partial(datasets.layers, zarr.opened),
+}
+IMAGES = ("GTiff", "JPEG2000")  # which hold one date
+ENDINGS = {
+    **dict.fromkeys((".tif", ".tiff", ".gtiff", ".geotiff"), "GTiff"),
+    ".jp2": "JPEG2000",
+    **dict.fromkeys((".nc", ".nc4", ".nc3", ".cdf", ".netcdf"), "netCDF"),
+    **dict.fromkeys((".zarr", ".zarr.zip"), "Zarr"),
+}
 
 
-def is_raster(path: Path) -> bool:
-    return path.suffix.lower() in _FORMATS and not path.name.startswith(".")
+class UnsuitableFile(OpenEOError):
+    """Not damaged: see `Unsuitable`."""
 
 
-@lru_cache(maxsize=200_000)
-def layers(file: File) -> list[Layer]:
+def split_ending(name: str) -> tuple[str, str]:
+    """A file's stem, and its ending in lower case."""
+    dot = len(name) - len(".zarr.zip") if name.lower().endswith(".zarr.zip") else name.rfind(".")
+    return (name[:dot], name[dot:].lower()) if dot > 0 else (name, "")
+
+
+def format_of(name: str) -> str | None:
+    return ENDINGS.get(split_ending(name)[1])
+
+
+def layers(
+    file: File | Remote, format: str, reading: Reading, companions: tuple[File, ...] = ()
+) -> list[Layer]:
+    with blaming(file):
+        return FORMATS[format](file, companions, reading)
+
+
+@contextmanager
+def blaming(file: File | Remote) -> Iterator[None]:
+    """Each library and codec has errors of its own for a damaged file."""
     try:
-        return _FORMATS[file.path.suffix.lower()](file)
-    except Exception as error:  # each library has errors of its own for a damaged file
-        raise unreadable(file.path, error) from error
+        yield
+    except (OpenEOError, MemoryError):
+        raise
+    except Unsuitable as error:
+        raise UnsuitableFile(*unreadable(file.path, error).args) from None
+    except Exception as error:
+        if isinstance(file, Remote) and file.failure:
+            raise file.failure from None
+        gone = isinstance(error, PermissionError | FileNotFoundError) and error.strerror
+        raise unreadable(file.path, gone or f"it is damaged ({error.__cause__ or error})") from error

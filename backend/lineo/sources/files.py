@@ -1,18 +1,18 @@
 """A file's identity, and its checksum."""
 
 import hashlib
+import os
 import sqlite3
 import time
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from lineo import parallel
 from lineo_processes.errors import OpenEOError
 
-# File systems round their clocks, so a file changed this recently could change again and look the same.
-_SETTLED_NS = 2 * 10**9
+Span = tuple[int, int]  # an offset and a length, in bytes
 
 
 class File(NamedTuple):
@@ -32,8 +32,30 @@ class File(NamedTuple):
             raise unreadable(path, error.strerror) from None
         return cls(path, status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns)
 
+    @property
+    def is_settled(self) -> bool:
+        """File systems round their clocks, so a file that has just changed could do so again, unseen."""
+        tick = 2 * 10**7 if self.changed_ns % 10**7 else 2 * 10**9
+        return abs(time.time_ns() - self.changed_ns) > tick
 
-def unreadable(path: Path, reason: object) -> OpenEOError:
+    def stream(self) -> BinaryIO:
+        return self.path.open("rb")
+
+    @contextmanager
+    def ranges(self, spans: Sequence[Span]) -> Iterator[Callable[[int, int], bytes]]:
+        """Gives a function that reads any of the spans."""
+        descriptor = os.open(self.path, os.O_RDONLY)
+        try:
+            yield lambda offset, length: os.pread(descriptor, length, offset)
+        finally:
+            os.close(descriptor)
+
+
+class Unsuitable(ValueError):
+    """A file that is whole, but holds nothing that Lineo can place on a map."""
+
+
+def unreadable(path: Path | str, reason: object) -> OpenEOError:
     return OpenEOError("FileContentInvalid", f"The file '{path}' cannot be read: {str(reason).rstrip('.')}.")
 
 
@@ -51,11 +73,11 @@ def checksums(files: Sequence[File], cache: Path) -> dict[File, str]:
         )
         query = "SELECT sha256 FROM checksums WHERE path = ? AND state = ?"
         known = {file: row[0] for file in files for row in database.execute(query, _key(file))}
-        settled = time.time_ns() - _SETTLED_NS
         new = [file for file in files if file not in known]
+        settled = [file for file in new if file.is_settled]
         known.update(zip(new, parallel.each(_current_sha256, new), strict=True))
         intact = {file: known[file] for file in files if known[file] and _is_unchanged(file)}
-        rows = [(*_key(file), intact[file]) for file in new if file in intact and file.changed_ns < settled]
+        rows = [(*_key(file), intact[file]) for file in settled if file in intact]
         database.executemany("REPLACE INTO checksums VALUES (?, ?, ?)", rows)
     return intact
 

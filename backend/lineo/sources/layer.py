@@ -8,6 +8,7 @@ import numpy as np
 
 from lineo.sources.files import File
 from lineo.sources.reading import Reading
+from lineo.sources.remote import Remote
 from lineo_processes.cubes.cube import Encoding
 from lineo_processes.cubes.dimension import Dimension
 from lineo_processes.cubes.pixelwise import overwrite
@@ -28,6 +29,8 @@ class Packing:
     valid: tuple[float, float] | None = None  # the lowest and the highest stored value that is data
     units: str | None = None
     masked: bool = False  # the file has a mask, so its reader gives floats with NaN in the gaps
+    filler: float | None = None  # a value that gives way to any other file's, as the fill flag of a QA band
+    saved_as: Encoding | None = None  # where that does not follow from the above
 
     @property
     def as_read(self) -> np.dtype:
@@ -39,6 +42,8 @@ class Packing:
 
     @property
     def encoding(self) -> Encoding:
+        if self.saved_as:
+            return self.saved_as
         if (self.scale, self.offset) != (1, 0) or self.stored.kind == "f":
             return Encoding(self.dtype, None, self.units)
         return Encoding(self.stored, self.nodata[0] if self.nodata else None, self.units)
@@ -57,7 +62,9 @@ class Packing:
 
     def unpack(self, stored: np.ndarray) -> np.ndarray:
         values = stored
-        if (self.scale, self.offset) != (1, 0):
+        if self.scale == 1 and self.offset and self.offset % 1 == 0 and self.stored.itemsize <= 2:
+            values = np.add(stored, self.offset, dtype=self.dtype)  # which is exact
+        elif (self.scale, self.offset) != (1, 0):
             values = stored.astype(np.float64) * self.scale + self.offset
         for sentinel in self._sentinels:
             if (missing := stored == sentinel).any():
@@ -74,10 +81,13 @@ class Packing:
 class Layer:
     """One band of one file. Its dimensions are in the file's own order and direction."""
 
-    file: File
+    file: File | Remote
     band: str | None  # None if the file does not name it
     t: Dimension | None
     y: Dimension
     x: Dimension
     packing: Packing
     read: Reader
+    companions: tuple[File, ...] = ()  # other files that say what its values mean
+    tags: tuple[tuple[str, str], ...] = ()  # those of its metadata that a product's rules look at
+    skipped: tuple[str, ...] = ()  # the variables of its file that are no bands

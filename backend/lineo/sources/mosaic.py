@@ -3,13 +3,17 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 
-from lineo.sources.files import File, unreadable
+from lineo import parallel
+from lineo.sources.describe import blaming
+from lineo.sources.files import File
 from lineo.sources.layer import Layer
 from lineo.sources.reading import Reading
+from lineo.sources.remote import Remote
+from lineo.sources.web import CONNECTIONS
 from lineo_processes.cubes.cube import Cube, Recipe, common_encoding
 from lineo_processes.cubes.dimension import Dimension
 from lineo_processes.cubes.grid import nearest
@@ -24,7 +28,8 @@ from lineo_processes.errors import OpenEOError, listing
 class Touched:
     """What was really read."""
 
-    files: set[File] = field(default_factory=set)
+    files: set[File | Remote] = field(default_factory=set)
+    companions: set[File | Remote] = field(default_factory=set)  # that describe them
     bands: set[str] = field(default_factory=set)
     times: set[Instant] = field(default_factory=set)
 
@@ -44,30 +49,50 @@ class _Span:
     order: np.ndarray | None  # for each of those, its place in the window; None if that is its own
 
 
+@dataclass(frozen=True)
+class _Piece:
+    """What one layer gives to a block."""
+
+    layer: Layer
+    places: list[int]  # in the block's dates
+    steps: list[int]  # in the layer's own
+    down: _Span
+    across: _Span
+
+
 class Mosaic:
+    """Where layers overlap, the first wins. Unless they are `scenes`, those on one grid may not disagree."""
+
     def __init__(
         self,
         layers: Sequence[Layer],
         t: Dimension | None,
-        y: Dimension,
-        x: Dimension,
+        grid: tuple[Dimension, Dimension],
+        scenes: bool,
         reading: Reading,
         touched: Touched,
     ) -> None:
-        self._t, self._y, self._x, self._reading, self._touched = t, y, x, reading, touched
+        self._layers, self._t, (self._y, self._x) = layers, t, grid
+        self._scenes, self._reading, self._touched = scenes, reading, touched
         self._packings = list(dict.fromkeys(layer.packing for layer in layers))
         self._dtype = np.result_type(*(packing.dtype for packing in self._packings))
-        self._nearest = cache(lambda own, target: nearest(own, target.coordinates))
-        # For each date, the layers that have it, and at which of their own steps.
-        self._slots: list[list[tuple[Layer, int]]] = [[] for _ in range(len(t) if t else 1)]
-        for layer in layers:
-            for step, time in enumerate(layer.t.labels if layer.t else [None]):
-                self._slots[t.position(time) or 0 if t else 0].append((layer, step))
-        grids = {(layer.y, y) for layer in layers} | {(layer.x, x) for layer in layers}
+        self._span = lru_cache(maxsize=4096)(_span)
+        self._threads = CONNECTIONS if any(isinstance(layer.file, Remote) for layer in layers) else 1
+        # A row for each date that a layer has: that date, the layer, and the layer's own step.
+        dates = cache(lambda own: [t.position(time) or 0 for time in own.labels] if t else [0])
+        rows = [
+            (date, index, step)
+            for index, each in enumerate(layers)
+            for step, date in enumerate(dates(each.t))
+        ]
+        self._rows = np.array(sorted(rows), np.intp)
+        self._starts = np.searchsorted(self._rows[:, 0], np.arange((len(t) if t else 1) + 1))
+        edges = cache(Dimension.edges)
+        self._edges = np.array([(*edges(layer.y), *edges(layer.x)) for layer in layers])
         self._uniform = (
             len(self._packings) == 1
-            and all(len(slot) == 1 for slot in self._slots)
-            and all((self._nearest(*pair) != NOWHERE).all() for pair in grids)
+            and (np.diff(self._starts) == 1).all()
+            and all(_covers(*pair) for each in layers for pair in ((each.y, self._y), (each.x, self._x)))
         )
         self._as_read = self._packings[0].as_read if self._uniform else self._dtype
 
@@ -85,72 +110,101 @@ class Mosaic:
     def _read(self, region: Region) -> np.ndarray:
         dates, rows, columns = region if self._t else (range(1), *region)
         size = (len(dates), len(rows), len(columns))
-        block = np.empty(size, self._as_read) if self._uniform else np.full(size, np.nan, self._as_read)
-        span = cache(self._span)
-        for layer, (places, steps) in self._by_layer(dates).items():
-            down, across = span(layer.y, self._y, rows), span(layer.x, self._x, columns)
-            if not (down and across):
-                continue
-            self._touched.times.update(layer.t.labels[step] for step in steps if layer.t)
-            if not self._uniform:
-                planes = layer.packing.unpack(self._values(layer, steps, down, across))
-                for place, plane in zip(places, planes, strict=True):
-                    self._paste(layer, dates[place], plane, block[place, down.target, across.target])
-            elif down.order is None and across.order is None and places[-1] - places[0] + 1 == len(places):
-                self._fetch(layer, steps, down, across, block[places[0] : places[-1] + 1])
-            else:
-                block[places] = self._values(layer, steps, down, across)
+        pieces = self._pieces(dates, rows, columns)
+        if self._uniform:
+            block = np.empty(size, self._as_read)
+            parallel.each(lambda piece: self._place(piece, block), pieces, self._threads)
+            return block.reshape(shape(region))
+        block = np.full(size, np.nan, self._as_read)
+        for start in range(0, len(pieces), self._threads):
+            batch = pieces[start : start + self._threads]
+            for piece, stored in zip(batch, parallel.each(self._values, batch, self._threads), strict=True):
+                for place, plane in zip(piece.places, piece.layer.packing.unpack(stored), strict=True):
+                    self._paste(
+                        piece.layer, dates[place], plane, block[place, piece.down.target, piece.across.target]
+                    )
         return block.reshape(shape(region))
 
-    def _by_layer(self, dates: Positions) -> dict[Layer, tuple[list[int], list[int]]]:
-        """One read for each layer. Where they overlap, the first by path comes first."""
-        grouped: dict[Layer, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
-        for place, date in enumerate(dates):
-            for layer, step in self._slots[date]:
-                grouped[layer][0].append(place)
-                grouped[layer][1].append(step)
-        return grouped if self._uniform else dict(sorted(grouped.items(), key=lambda item: item[0].file.path))
+    def _pieces(self, dates: Positions, rows: Positions, columns: Positions) -> list[_Piece]:
+        """One for each layer that the block needs, in their order."""
+        wanted = as_array(dates)
+        found = self._rows[self._starts[wanted[0]] : self._starts[wanted[-1] + 1]]
+        if not isinstance(dates, range):
+            found = found[np.isin(found[:, 0], wanted)]
+        if not self._uniform:
+            for side, axis, along in (0, self._y, rows), (2, self._x, columns):
+                low, high = sorted([axis.labels[along[0]], axis.labels[along[-1]]])
+                edges = self._edges[found[:, 1], side : side + 2]
+                found = found[(edges[:, 0] <= high + axis.tolerance) & (edges[:, 1] >= low - axis.tolerance)]
+        grouped: dict[int, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
+        for place, (_, index, step) in zip(
+            np.searchsorted(wanted, found[:, 0]).tolist(), found.tolist(), strict=True
+        ):
+            grouped[index][0].append(place)
+            grouped[index][1].append(step)
+        pieces = []
+        for index, (places, steps) in sorted(grouped.items()):
+            layer = self._layers[index]
+            down, across = self._span(layer.y, self._y, rows), self._span(layer.x, self._x, columns)
+            if down and across:
+                pieces.append(_Piece(layer, places, steps, down, across))
+        return pieces
 
-    def _span(self, own: Dimension, target: Dimension, along: Positions) -> _Span | None:
-        sources = self._nearest(own, target)[as_array(along)]
-        covered = np.flatnonzero(sources != NOWHERE)
-        if not len(covered):
-            return None
-        sources = sources[covered]
-        window = range(sources.min(), sources.max() + 1)
-        order = None if (np.diff(sources) == 1).all() else sources - window.start
-        return _Span(window, slice(covered[0], covered[-1] + 1), order)
+    def _place(self, piece: _Piece, block: np.ndarray) -> None:
+        first, last = piece.places[0], piece.places[-1]
+        if piece.down.order is None and piece.across.order is None and last - first + 1 == len(piece.places):
+            self._fetch(piece, block[first : last + 1])
+        else:
+            block[piece.places] = self._values(piece)
 
-    def _values(self, layer: Layer, steps: list[int], down: _Span, across: _Span) -> np.ndarray:
-        values = np.empty((len(steps), len(down.window), len(across.window)), layer.packing.as_read)
-        self._fetch(layer, steps, down, across, values)
-        for axis, span in (1, down), (2, across):
+    def _values(self, piece: _Piece) -> np.ndarray:
+        size = len(piece.steps), len(piece.down.window), len(piece.across.window)
+        values = np.empty(size, piece.layer.packing.as_read)
+        self._fetch(piece, values)
+        for axis, span in (1, piece.down), (2, piece.across):
             values = values if span.order is None else values.take(span.order, axis)
         return values
 
     def _paste(self, layer: Layer, date: int, plane: np.ndarray, target: np.ndarray) -> None:
         """Fill the gaps. Files that all have one grid are no tiles: if they disagree, they are two things."""
-        others = [other for other, _ in self._slots[date]]
-        stacked = len(others) > 1 and all(
-            each.y.matches(layer.y) and each.x.matches(layer.x) for each in others
-        )
-        if stacked and ((target < plane) | (target > plane)).any():
-            message = (
-                f"The files {listing(each.file.path for each in others)} hold different values of "
-                f"'{layer.band}' for the same place and time. Put them in separate collections."
-            )
-            raise OpenEOError("FileContentInvalid", message)
-        np.copyto(target, plane, where=np.isnan(target))
+        indices = self._rows[self._starts[date] : self._starts[date + 1], 1]
+        if len(indices) == 1:
+            target[...] = plane
+            return
+        if not self._scenes and ((target < plane) | (target > plane)).any():
+            others = [self._layers[index] for index in indices]
+            if all(each.y.matches(layer.y) and each.x.matches(layer.x) for each in others):
+                message = (
+                    f"The files {listing(each.file.path for each in others)} hold different values of "
+                    f"'{layer.band}' for the same place and time. Put them in separate collections."
+                )
+                raise OpenEOError("FileContentInvalid", message)
+        gaps = np.isnan(target)
+        if layer.packing.filler is not None:
+            gaps |= (target == layer.packing.filler) & ~np.isnan(plane)
+        np.copyto(target, plane, where=gaps)
 
-    def _fetch(self, layer: Layer, steps: list[int], down: _Span, across: _Span, out: np.ndarray) -> None:
-        self._touched.files.add(layer.file)
-        self._touched.bands.add(str(layer.band))
-        try:
-            layer.read(steps, down.window, across.window, out, self._reading)
-        except (OpenEOError, MemoryError):
-            raise
-        except Exception as error:  # each codec has an error of its own for damaged data
-            reason = (
-                error if isinstance(error, PermissionError) else f"it is damaged ({error.__cause__ or error})"
-            )
-            raise unreadable(layer.file.path, reason) from error
+    def _fetch(self, piece: _Piece, out: np.ndarray) -> None:
+        layer, touched = piece.layer, self._touched
+        touched.files.add(layer.file)
+        touched.companions.update(layer.companions)
+        touched.bands.add(str(layer.band))
+        touched.times.update(layer.t.labels[step] for step in piece.steps if layer.t)
+        with blaming(layer.file):
+            layer.read(piece.steps, piece.down.window, piece.across.window, out, self._reading)
+
+
+@lru_cache(maxsize=64)
+def _covers(own: Dimension, target: Dimension) -> bool:
+    return bool((nearest(own, np.array([target.labels[0], target.labels[-1]])) != NOWHERE).all())
+
+
+def _span(own: Dimension, target: Dimension, along: Positions) -> _Span | None:
+    sources = nearest(own, target.coordinates[as_array(along)])
+    covered = np.flatnonzero(sources != NOWHERE)
+    if not len(covered):
+        return None
+    sources = sources[covered]
+    window = range(sources.min(), sources.max() + 1)
+    order = None if (np.diff(sources) == 1).all() else sources - window.start
+    return _Span(window, slice(covered[0], covered[-1] + 1), order)

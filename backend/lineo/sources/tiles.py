@@ -4,16 +4,17 @@ That takes half of GDAL's time, and it is stricter: GDAL lets some damaged DEFLA
 A strip counts as a tile as wide as the image.
 """
 
-import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import tifffile
 from tifffile import COMPRESSION, PLANARCONFIG, TIFF
 
+from lineo.sources.files import File
 from lineo.sources.reading import Reading
+from lineo.sources.remote import Remote
 
 _CODECS = {
     COMPRESSION.NONE,
@@ -29,7 +30,7 @@ Place = tuple[int, int, int]  # plane, tile row and tile column
 
 @dataclass(frozen=True, eq=False)
 class Tiles:
-    path: Path
+    file: File | Remote
     dtype: np.dtype
     shape: tuple[int, int, int]  # of one tile: rows, columns and the bands interleaved in it
     extent: tuple[int, int]  # of the image
@@ -41,20 +42,21 @@ class Tiles:
     def read(self, band: int, rows: range, columns: range, out: np.ndarray, reading: Reading) -> None:
         height, width, interleaved = self.shape
         plane, sample = divmod(band, interleaved)
-        across, alone = _pieces(columns, width), self._alone(rows, columns)
-        descriptor = os.open(self.path, os.O_RDONLY)
-        try:
-            for row, rows_in, rows_out in _pieces(rows, height):
+        down, across, alone = _pieces(rows, height), _pieces(columns, width), self._alone(rows, columns)
+        spans = [self._span((plane, row, column)) for row, _, _ in down for column, _, _ in across]
+        with self.file.ranges(spans) as fetch:
+            for row, rows_in, rows_out in down:
                 for column, columns_in, columns_out in across:
                     target, place = out[rows_out, columns_out], (plane, row, column)
                     if (*target.shape, 1) == self.shape and target.flags.c_contiguous:
-                        self._decode(descriptor, place, target[..., None])
+                        self._decode(fetch, place, target[..., None])
                         continue
-                    decode = partial(self._decode, descriptor, place, np.empty(self.shape, self.dtype))
+                    decode = partial(self._decode, fetch, place, np.empty(self.shape, self.dtype))
                     tile = decode() if alone else reading.tile((self, place), decode)
                     target[...] = tile[rows_in, columns_in, sample]
-        finally:
-            os.close(descriptor)
+
+    def _span(self, place: Place) -> tuple[int, int]:
+        return self.offsets.item(place), self.lengths.item(place)
 
     def _alone(self, rows: range, columns: range) -> bool:
         """Whether a window shares no tile with another window or band."""
@@ -63,8 +65,8 @@ class Tiles:
             for along, size, end in zip((rows, columns), self.shape, self.extent, strict=False)
         )
 
-    def _decode(self, descriptor: int, place: Place, tile: np.ndarray) -> np.ndarray:
-        data = os.pread(descriptor, self.lengths[place], self.offsets[place])
+    def _decode(self, fetch: Callable[[int, int], bytes], place: Place, tile: np.ndarray) -> np.ndarray:
+        data = fetch(*self._span(place))
         buffer = tile.reshape(-1).view(np.uint8)
         if self.compression == COMPRESSION.NONE:
             decoded = min(len(data), len(buffer))
@@ -92,9 +94,9 @@ def _pieces(along: range, size: int) -> list[tuple[int, slice, slice]]:
     return pieces
 
 
-def plain_tiles(path: Path) -> Tiles | None:
+def plain_tiles(file: File | Remote) -> Tiles | None:
     """The file's tiles, or None if it takes GDAL to read them."""
-    with tifffile.TiffFile(path) as tiff:
+    with file.stream() as stream, tifffile.TiffFile(stream) as tiff:
         page, dtype = tiff.pages.first, tiff.pages.first.dtype
         height, width = (
             (page.tilelength, page.tilewidth) if page.is_tiled else (page.rowsperstrip, page.imagewidth)
@@ -114,7 +116,7 @@ def plain_tiles(path: Path) -> Tiles | None:
             return None
         grid = (-1, -(-page.imagelength // height), -(-page.imagewidth // width))
         return Tiles(
-            path,
+            file,
             dtype,
             (height, width, interleaved),
             (page.imagelength, page.imagewidth),

@@ -1,38 +1,111 @@
 """The STAC of a collection that is served."""
 
+from collections import defaultdict
+from functools import lru_cache
 from typing import Any
 
 import pystac
 
 from lineo.catalog.collection import Collection
-from lineo.catalog.grid import common_grid
+from lineo.catalog.grid import joint_grid, main_zone
 from lineo.stac import cubes
-from lineo_processes.cubes.cube import common_encoding
+from lineo_processes.cubes.dimension import Dimension, crs_name
+from lineo_processes.errors import OpenEOError
+
+# What is passed on from a collection's own STAC, if it has the right type.
+_PASSED_ON = {"title": str, "description": str, "license": str, "keywords": list, "providers": list}
+_TYPES = {bool: "boolean", int: "number", float: "number", str: "string", list: "array", dict: "object"}
+_MOST_CHOICES = 25
 
 
+@lru_cache(maxsize=256)
 def describe(collection: Collection) -> dict[str, Any]:
-    layers = [layer for group in collection.layers.values() for layer in group]
-    y, x = common_grid(layers)
     t = collection.t
-    dimensions = [x, y, *([t] if t else []), collection.bands]
+    dimensions = [*spatial_dimensions(collection), *filter(None, [t, collection.bands])]
     interval = [t.labels[0].gregorian(), t.labels[-1].gregorian()] if t else [None, None]
-    bands = [
-        cubes.band(band, common_encoding([layer.packing.encoding for layer in collection.layers[band]]))
-        for band in collection.bands.labels
-    ]
-    files = len({layer.file for layer in layers})
+    bands = [cubes.band(band, collection.encodings[band]) for band in collection.bands.labels]
+    for band in bands:
+        if band["name"] in collection.untyped:
+            del band["data_type"]
     fields = {"cube:dimensions": cubes.cube_dimensions(dimensions)}
+    if collection.link and t and len(t) == 1:  # its items go on coming
+        interval[1] = fields["cube:dimensions"]["t"]["extent"][1] = None
+    if collection.parts and not collection.has_grid:
+        fields["cube:dimensions"]["x"]["step"] = fields["cube:dimensions"]["y"]["step"] = None
     described = pystac.Collection(
         collection.id,
-        f"{files} local file{'s' * (files > 1)}, {len(x)} by {len(y)} pixels.",
+        f"{contents(collection)}.",
         pystac.Extent(
-            pystac.SpatialExtent([list(cubes.bounds(dimensions) or cubes.WORLD)]),
-            pystac.TemporalExtent([interval]),
+            pystac.SpatialExtent([list(collection.bounds or cubes.WORLD)]), pystac.TemporalExtent([interval])
         ),
         title=collection.id,
         stac_extensions=cubes.extensions(fields, *bands),
         extra_fields=fields,
     ).to_dict(include_self_link=False, transform_hrefs=False)
+    own = {
+        key: value for key, value in collection.stac.items() if value and type(value) is _PASSED_ON.get(key)
+    }
     # Clients from before STAC 1.1 look for `eo:bands`, whose fields have no prefix.
     older = [{key.removeprefix("eo:"): value for key, value in band.items()} for band in bands]
-    return described | {"links": [], "summaries": {"bands": bands, "eo:bands": older}}
+    summaries = _summaries(collection) | ({"bands": bands, "eo:bands": older} if bands else {})
+    return described | own | {"links": [], "summaries": summaries}
+
+
+def spatial_dimensions(collection: Collection) -> list[Dimension]:
+    if collection.table:
+        return [collection.table.geometries]
+    main = main_zone(collection.zones)
+    try:
+        return list(joint_grid(main, collection.zones)[::-1])
+    except OpenEOError:
+        return list(main.grid[::-1])
+
+
+def contents(collection: Collection) -> str:
+    """In a few words."""
+    if collection.table:
+        return _counted(len(collection.table.geometries), "feature")
+    files = {part.unopened.location if part.unopened else part.layer.file.path for part in collection.parts}
+    return "Items from a STAC elsewhere" if collection.link else _counted(len(files - {""}), "file")
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _values(collection: Collection) -> dict[str, list[Any]]:
+    found = defaultdict(list)
+    for item in collection.items if not collection.link else ():
+        for name, value in item.properties.items():
+            if value is not None:
+                found[name].append(value)
+    return dict(sorted(found.items()))
+
+
+def _summaries(collection: Collection) -> dict[str, Any]:
+    values = _values(collection) if collection.parts else {}
+    summaries: dict[str, Any] = {
+        name: sorted(set(map(str, values[name]))) for name in ("constellation", "platform") if name in values
+    }
+    if len(collection.zones) > 1:
+        summaries["proj:code"] = [crs_name(zone.grid[1].crs) for zone in collection.zones]
+    return summaries
+
+
+def queryables(collection: Collection) -> dict[str, Any]:
+    """The properties of its items or features, as a JSON Schema."""
+    properties: dict[str, Any] = {}
+    for name, values in _values(collection).items():
+        types = sorted({_TYPES[type(value)] for value in values})
+        properties[name] = {"type": types[0] if len(types) == 1 else types}
+        if types == ["string"] and len(choices := set(values)) <= _MOST_CHOICES:
+            properties[name]["enum"] = sorted(choices)
+    # A filter on it is never an error, and the client warns of what is not listed.
+    properties.setdefault("eo:cloud_cover", {"type": "number", "description": "No item has it, so all pass."})
+    return {
+        "$schema": "https://json-schema.org/draft/2019-09/schema",
+        "type": "object",
+        "title": collection.id,
+        "properties": properties,
+        "additionalProperties": bool(collection.link),
+    }

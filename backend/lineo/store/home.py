@@ -14,6 +14,7 @@ class Home:
     def __init__(self, path: Path) -> None:
         self.path = path.resolve()
         self.checksum_cache = self.path / "checksums.db"
+        self.index = self.path / "index"
         url = sqlalchemy.URL.create("sqlite", database=str(self.path / "lineo.db"))
         self.database = sqlalchemy.create_engine(url, connect_args={"timeout": 30}, max_overflow=-1)
         sqlalchemy.event.listen(self.database, "connect", _configure)

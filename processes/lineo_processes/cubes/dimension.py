@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 from pyproj import CRS
 
+from lineo_processes.cubes.centres import Centres
 from lineo_processes.cubes.instant import STANDARD_CALENDAR, Instant
 
 PIXEL_TOLERANCE = 1e-3  # as a share of a pixel
@@ -37,7 +38,7 @@ class Band(str):
 class Dimension:
     name: str
     type: str  # spatial, temporal, bands, geometry or other
-    labels: tuple[Any, ...]  # pixel centres, Instants, Bands, Features, or numbers and text
+    labels: Sequence[Any]  # pixel centres, Instants, Bands, Features, or numbers and text
     axis: str | None = None  # x or y
     crs: CRS | None = None
     step: float | None = None  # signed; None if the labels are unevenly spaced
@@ -62,7 +63,8 @@ class Dimension:
     def edges(self) -> tuple[float, float]:
         """The outer edges of the pixels, lowest first."""
         margin = self.pixel_size() / 2
-        return float(self.coordinates.min() - margin), float(self.coordinates.max() + margin)
+        ends = self.coordinates if self.step is None else (self.labels[0], self.labels[-1])
+        return float(min(ends) - margin), float(max(ends) + margin)
 
     def pixel_size(self) -> float:
         return self.width if self.step is None else abs(self.step)
@@ -127,7 +129,7 @@ class Dimension:
         if self is other:
             return True
         if self.axis is None or other.axis is None or len(self) != len(other):
-            return self.labels == other.labels
+            return len(self) == len(other) and tuple(self.labels) == tuple(other.labels)
         close = np.abs(self.coordinates - other.coordinates) <= max(self.tolerance, other.tolerance)
         return bool(close.all()) and same_crs(self.crs, other.crs)
 
@@ -138,8 +140,7 @@ def same_crs(a: CRS | None, b: CRS | None) -> bool:
 
 def regular_axis(axis: str, edge: float, step: float, count: int, crs: CRS | None) -> Dimension:
     """The x or y of `count` pixels that start at `edge`."""
-    centres = edge + (np.arange(count) + 0.5) * step
-    return Dimension(axis, "spatial", tuple(centres.tolist()), axis=axis, crs=crs, step=step)
+    return Dimension(axis, "spatial", Centres(edge, step, range(count)), axis=axis, crs=crs, step=step)
 
 
 @lru_cache(maxsize=64)

@@ -44,7 +44,7 @@ def array_concat(array1: Array, array2: Array) -> Array:
     check_array_length(len(array1) + len(array2), "array2")
     if not (isinstance(array1, Series) and array1.labeled and isinstance(array2, Series) and array2.labeled):
         return elements(array1) + elements(array2)
-    labels = array1.dimension.labels + array2.dimension.labels
+    labels = (*array1.dimension.labels, *array2.dimension.labels)
     if len(set(labels)) < len(labels):
         raise OpenEOError("ArrayLabelConflict", "The arrays share a label.")
     second = with_dimension(array2.cube, array2.name, replace(array2.dimension, name=array1.name))

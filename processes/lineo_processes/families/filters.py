@@ -5,15 +5,27 @@ from typing import Any
 
 import numpy as np
 import shapely
+from pyproj import CRS
 
 from lineo_processes.backend import Backend
 from lineo_processes.cubes.cube import Cube
 from lineo_processes.cubes.dimension import Band, Dimension
+from lineo_processes.cubes.features import shapes_of
 from lineo_processes.cubes.layout import gather, take
 from lineo_processes.elementwise import is_lazy
 from lineo_processes.errors import OpenEOError, invalid, listing
-from lineo_processes.extents import Bounds, box_on_grid, footprint, geometries_on_grid, within_interval
+from lineo_processes.extents import (
+    Bounds,
+    bounding_box,
+    box_on_grid,
+    footprint,
+    grid_crs,
+    in_words,
+    transformer,
+    within_interval,
+)
 from lineo_processes.families.masks import mask_geometries
+from lineo_processes.geojson import Geometries, features, geometries_on_grid, parts_of
 from lineo_processes.registry import Callback, process
 
 
@@ -69,20 +81,38 @@ def filter_labels(data: Cube, condition: Callback, dimension: str, context: Any)
 
 @process
 def filter_bbox(data: Cube, extent: dict[str, Any], backend: Backend) -> Cube:
-    cropped = crop_to(data, box_on_grid(extent, *data.grid, "extent"))
-    if all(data.grid) and not all(cropped.grid):
-        backend.log(
-            "warning", f"No pixel centre lies in the box, so the cube is empty. It covers {area(data)}."
-        )
+    cropped = within_box(data, extent, "extent")
+    if data.is_raster and all(data.grid) and not all(cropped.grid):
+        area = in_words(footprint(*data.grid))
+        backend.log("warning", f"No pixel centre lies in the box, so the cube is empty. It covers {area}.")
     return cropped
 
 
-def area(cube: Cube) -> str:
-    return "west {:.5f}, south {:.5f}, east {:.5f}, north {:.5f}".format(*footprint(*cube.grid))
+def within_box(data: Cube, box: dict[str, Any], parameter: str) -> Cube:
+    if data.geometries is None:
+        return crop_to(data, box_on_grid(box, *data.grid, parameter))
+    (west, south, east, north), crs = bounding_box(box, parameter)
+    spans = [(west, east)] if west <= east else [(west, 180), (-180, east)]
+    boxes = [shapely.box(left, south, right, north) for left, right in spans]
+    return _within(data, data.geometries, shapely.multipolygons(boxes), crs, parameter)
+
+
+def within_geometries(data: Cube, geometries: Geometries, parameter: str) -> Cube:
+    """The features of a vector cube that lie wholly inside some geometries."""
+    given = features(geometries, parameter)
+    area = shapely.union_all(shapely.make_valid(parts_of(given, parameter)))
+    return _within(data, features(data, parameter), area, grid_crs(given, parameter), parameter)
+
+
+def _within(data: Cube, own: Dimension, area: shapely.Geometry, crs: CRS, parameter: str) -> Cube:
+    project = transformer(grid_crs(own, parameter), crs).transform
+    shapes = shapely.transform(shapes_of(own), project, interleaved=False)
+    shapely.prepare(area)
+    return take(data, own.name, np.flatnonzero(shapely.covers(area, shapes)))
 
 
 @process
-def filter_spatial(data: Cube, geometries: dict[str, Any], parameter: str = "geometries") -> Cube:
+def filter_spatial(data: Cube, geometries: Geometries, parameter: str = "geometries") -> Cube:
     y, x = data.grid
     shapes = geometries_on_grid(geometries, x, parameter)
     # A point or line keeps the pixels that it touches, whose centres may lie beside it.

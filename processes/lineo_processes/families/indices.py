@@ -22,7 +22,7 @@ def ndvi(data: Cube, nir: str, red: str, target_band: str | None) -> Cube:
         raise OpenEOError("BandExists", f"The cube already has a band '{target_band}'.")
     new = bands.relabel([Band(target_band)])
     index = broadcast(index, [new if each is bands else each for each in data.dimensions])
-    return concatenate([data, index], bands.relabel(bands.labels + new.labels))
+    return concatenate([data, index], bands.relabel([*bands.labels, *new.labels]))
 
 
 def _band(data: Cube, bands: Dimension, name: str, parameter: str) -> Cube:

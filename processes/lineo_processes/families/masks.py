@@ -2,7 +2,6 @@
 
 import math
 from copy import copy
-from typing import Any
 
 import numpy as np
 import shapely
@@ -15,7 +14,7 @@ from lineo_processes.cubes.layout import gather, pick
 from lineo_processes.cubes.pixelwise import as_cubes, number, overwrite, pixelwise, truth, working_dtype
 from lineo_processes.cubes.region import Region, as_array, shape
 from lineo_processes.errors import OpenEOError, invalid, listing
-from lineo_processes.extents import geometries_on_grid
+from lineo_processes.geojson import Geometries, geometries_on_grid
 from lineo_processes.registry import process
 
 Replacement = float | bool | str | None
@@ -72,7 +71,7 @@ def _holding(encoding: Encoding, replacement: float | bool | None) -> Encoding:
 
 
 @process
-def mask_polygon(data: Cube, mask: dict[str, Any], replacement: Replacement, inside: bool) -> Cube:
+def mask_polygon(data: Cube, mask: Geometries, replacement: Replacement, inside: bool) -> Cube:
     return mask_geometries(data, geometries_on_grid(mask, data.grid[1], "mask"), replacement, inside)
 
 

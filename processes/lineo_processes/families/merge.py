@@ -67,7 +67,7 @@ def _unite(a: Dimension, b: Dimension) -> Dimension:
         raise OpenEOError("IncompatibleDataCubes", message)
     if a.axis:
         return covering(a, [b])
-    both = list(dict.fromkeys(a.labels + b.labels))
+    both = list(dict.fromkeys([*a.labels, *b.labels]))
     return a.relabel(sorted(both) if all(isinstance(label, Instant) for label in both) else both)
 
 

@@ -1,51 +1,82 @@
 """Loading and saving."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-from lineo_processes.backend import Backend
+from lineo_processes.backend import Backend, Loaded, Selection
 from lineo_processes.cubes.cube import Cube
 from lineo_processes.cubes.layout import take
+from lineo_processes.elementwise import is_lazy
 from lineo_processes.errors import OpenEOError, invalid
-from lineo_processes.extents import box_on_grid, within_interval
-from lineo_processes.families.filters import area, crop_to, filter_spatial
-from lineo_processes.registry import Process, process, register
+from lineo_processes.extents import within_interval
+from lineo_processes.families.filters import filter_spatial, within_box, within_geometries
+from lineo_processes.geojson import box_around, features
+from lineo_processes.registry import Callback, Process, process, register
 
 
 @process
 def load_collection(
     id: str,
-    spatial_extent: dict[str, Any] | None,
+    spatial_extent: dict[str, Any] | Cube | None,
     temporal_extent: list[Any] | None,
     bands: list[str] | None,
     properties: dict[str, Any] | None,
     backend: Backend,
 ) -> Cube:
-    cube = whole = backend.load(id, bands)
-    for name in properties or ():
-        if name != "eo:cloud_cover":
-            raise invalid("properties", f"no item of '{id}' has the property '{name}'. They have none.")
-        backend.log("warning", f"'{id}' has no 'eo:cloud_cover', so that filter keeps all dates.")
-    if temporal_extent is not None and "t" in cube.names:
-        cube = take(cube, "t", within_interval(temporal_extent, cube["t"], "temporal_extent"))
-    elif temporal_extent is not None:
-        backend.log("warning", f"'{id}' has no dates, so 'temporal_extent' keeps all of it.")
-    if spatial_extent is not None and "type" in spatial_extent:
-        cube = filter_spatial(cube, spatial_extent, "spatial_extent")
-    elif spatial_extent is not None:
-        cube = crop_to(cube, box_on_grid(spatial_extent, *cube.grid, "spatial_extent"))
-    if not all(cube.whole):
-        lack = (
-            "no date in that interval"
-            if "t" in cube.names and not cube["t"]
-            else "no pixel centre in that area"
-        )
-        raise OpenEOError("NoDataAvailable", f"'{id}' has {lack}. It covers {_extent(whole)}.")
+    selection = _selection(spatial_extent, temporal_extent, bands, properties)
+    return _cut(f"'{id}'", backend.load_collection(id, selection), spatial_extent, temporal_extent, backend)
+
+
+@process
+def load_stac(
+    url: str,
+    spatial_extent: dict[str, Any] | Cube | None,
+    temporal_extent: list[Any] | None,
+    bands: list[str] | None,
+    properties: dict[str, Any] | None,
+    backend: Backend,
+) -> Cube:
+    selection = _selection(spatial_extent, temporal_extent, bands, properties)
+    return _cut("The STAC", backend.load_stac(url, selection), spatial_extent, temporal_extent, backend)
+
+
+def _is_box(area: Any) -> bool:
+    return isinstance(area, dict) and "type" not in area
+
+
+def _selection(area: Any, interval: Any, bands: Any, properties: dict[str, Any] | None) -> Selection:
+    if area is not None and not _is_box(area):
+        area = box_around(features(area, "spatial_extent"), "spatial_extent")
+    conditions: dict[str, Callable[[Any], bool]] = {}
+    for name, condition in (properties or {}).items():
+        if not callable(condition):
+            raise invalid("properties", f"'{name}' needs a child process, such as eq on its 'value'.")
+        conditions[name] = partial(_passes, condition)
+    return Selection(bands, area, interval, conditions)
+
+
+def _passes(condition: Callback, value: Any) -> bool:
+    if is_lazy(answer := condition(value=value)):
+        raise invalid("properties", "a condition may look at the property, but not at pixels.")
+    return answer is True
+
+
+def _cut(name: str, loaded: Loaded, area: Any, interval: list[Any] | None, backend: Backend) -> Cube:
+    cube = loaded.cube
+    if cube is not None and interval is not None:
+        dated = [dimension for dimension in cube.dimensions if dimension.type == "temporal"]
+        for times in dated:
+            cube = take(cube, times.name, within_interval(interval, times, "temporal_extent"))
+        if not dated:
+            backend.log("warning", f"{name} has no dates, so 'temporal_extent' keeps all of it.")
+    if cube is not None and area is not None:
+        by_shape = filter_spatial if cube.is_raster else within_geometries
+        cube = (within_box if _is_box(area) else by_shape)(cube, area, "spatial_extent")
+    if cube is None or not all(cube.whole):
+        message = f"{name} has nothing for that area, interval and filter. It covers {loaded.coverage}."
+        raise OpenEOError("NoDataAvailable", message)
     return cube
-
-
-def _extent(cube: Cube) -> str:
-    dates = f", from {cube['t'].labels[0]} to {cube['t'].labels[-1]}" if "t" in cube.names else ""
-    return area(cube) + dates
 
 
 def save_result(data: Any, format: str, options: dict[str, Any], backend: Backend) -> bool:

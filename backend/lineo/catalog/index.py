@@ -1,0 +1,102 @@
+"""Keeps what a survey of some files led to, in memory and on disk, for as long as they stay as they were."""
+
+import fcntl
+import gc
+import hashlib
+import logging
+import pickle
+import tempfile
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import lineo_processes.cubes
+from lineo.catalog.survey import Survey
+from lineo_processes.errors import OpenEOError
+
+logger = logging.getLogger(__name__)
+
+Result = TypeVar("Result")
+_Kept = tuple[Survey, Any]  # the result, or the error
+
+
+class Index:
+    def __init__(self, folder: Path | None) -> None:
+        self._folder = folder  # is safe to delete
+        self._memory: dict[str, _Kept] = {}
+        self._locks: dict[str, threading.Lock] = defaultdict(threading.Lock)
+
+    def get(self, key: str, make: Callable[[Survey], Result]) -> Result:
+        with self._locks[key]:
+            kept = self._memory.get(key)
+            if not (kept and kept[0].is_current()):
+                kept = self._memory[key] = self._renew(key, kept, make)
+        if isinstance(kept[1], OpenEOError):
+            raise OpenEOError(*kept[1].args)
+        return kept[1]
+
+    def _renew(self, key: str, kept: _Kept | None, make: Callable[[Survey], Any]) -> _Kept:
+        """Another process may have done it, or be at it. If not, only the changed files are opened."""
+        name = hashlib.sha256(key.encode(errors="surrogateescape")).hexdigest()[:32]
+        with ExitStack() as stack:
+            with suppress(OSError):  # a read-only home costs only time
+                if self._folder:
+                    self._folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                    self._folder.mkdir(mode=0o700, exist_ok=True)
+                    fcntl.flock(stack.enter_context((self._folder / f"{name}.lock").open("w")), fcntl.LOCK_EX)
+            stored = _load(self._folder / name) if self._folder else None
+            if stored and stored[0].is_current():
+                return stored
+            survey = Survey(
+                {key: found for each in (stored, kept) if each for key, found in each[0].headers.items()}
+            )
+            try:
+                result = make(survey)
+            except OpenEOError as error:
+                result = OpenEOError(*error.args)
+            survey.finish()
+            if self._folder:
+                _store(self._folder / name, (survey, result))
+            return survey, result
+
+
+@cache
+def _code_version() -> bytes:
+    """Pickles hold Lineo's own classes and guesses, so those of any other code are thrown away."""
+    folders = Path(__file__).parent, Path(__file__).parents[1] / "sources", *lineo_processes.cubes.__path__
+    sources = sorted(path for folder in folders for path in Path(folder).rglob("*.py"))
+    return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).digest()
+
+
+def _load(path: Path) -> _Kept | None:
+    with (
+        suppress(Exception),
+        _without_collector(),
+        path.open("rb") as stream,
+    ):  # whatever is wrong with it, it is made anew
+        if stream.read(len(_code_version())) == _code_version():
+            return pickle.load(stream)
+    return None
+
+
+def _store(path: Path, kept: _Kept) -> None:
+    try:
+        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+            (draft := Path(scratch, path.name)).write_bytes(_code_version() + pickle.dumps(kept))
+            draft.replace(path)
+    except OSError as error:
+        logger.warning("The index could not be saved: %s", error)
+
+
+@contextmanager
+def _without_collector() -> Iterator[None]:
+    """It would walk the growing index again and again, which doubles the time to load it."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()

@@ -1,0 +1,1 @@
+"""Dates and bands from the names of files and folders."""

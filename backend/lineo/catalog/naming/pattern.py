@@ -1,0 +1,69 @@
+"""The `pattern` of `collection.toml`, such as `{band}_{date:%d-%m-%Y}.tif`."""
+
+import re
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from lineo.catalog import settings
+from lineo.catalog.naming.dates import split
+from lineo_processes.cubes.instant import Instant
+from lineo_processes.errors import OpenEOError
+
+_PIECES = re.compile(r"(\{[^{}]*\}|\*+)")
+_WIDTHS = {
+    "%Y": r"\d{4}",
+    "%j": r"\d{1,3}",
+    "%y": r"\d\d",
+    "%b": r"[^\W\d]+",
+    "%B": r"[^\W\d]+",
+    "%z": r"[-+Z][\d:]*",
+}
+_ANY_DATE = r"\d[\dT:.Z_ -]*\d(?!\d)Z?"
+
+
+class Pattern:
+    def __init__(self, text: str) -> None:
+        self._spelling = ""
+        try:
+            self._form = re.compile(
+                f"(?:^|/){''.join(map(self._piece, _PIECES.split(text)))}$", re.IGNORECASE
+            )
+        except re.error:
+            raise _invalid("may have {band} and {date} once each") from None
+
+    def _piece(self, piece: str) -> str:
+        if piece.startswith("*"):
+            return ".*?" if len(piece) > 1 else "[^/]*?"
+        if not (piece.startswith("{") and piece.endswith("}")):
+            return re.escape(piece.replace("\\", "/"))
+        name, _, spelling = piece[1:-1].partition(":")
+        if name == "band":
+            return "(?P<band>[^/]+?)"
+        if name != "date":
+            raise _invalid(f"has {piece}, but only {{band}}, {{date}}, {{date:%Y%m%d}} and * are known")
+        self._spelling = spelling
+        fields = (
+            _WIDTHS.get(each, r"\d\d?") if each.startswith("%") else re.escape(each)
+            for each in re.split("(%.)", spelling)
+        )
+        return f"(?P<date>{''.join(fields) or _ANY_DATE})"
+
+    def read(self, *spellings: str) -> tuple[Instant | None, str] | None:
+        """The date and the band in the first spelling of a path that fits, or None if none does."""
+        for match in filter(None, map(self._form.search, spellings)):
+            found = match.groupdict()
+            with suppress(ValueError):
+                return self._date(found["date"]) if "date" in found else None, found.get("band", "")
+        return None
+
+    def _date(self, text: str) -> Instant:
+        if self._spelling:
+            moment = datetime.strptime(text, self._spelling)
+            return Instant.of(moment.astimezone(UTC) if moment.tzinfo else moment)
+        if date := split(text, None, True).date:
+            return date
+        raise ValueError(text)
+
+
+def _invalid(reason: str) -> OpenEOError:
+    return OpenEOError("FileContentInvalid", f"The 'pattern' in {settings.NAME} {reason}.")

@@ -1,0 +1,121 @@
+"""What the catalog knows of one band of one file, and of the files that it could not use."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lineo.sources.layer import Layer, Packing
+from lineo_processes.cubes.cube import Encoding
+from lineo_processes.cubes.dimension import Band, Dimension
+from lineo_processes.cubes.instant import Instant
+from lineo_processes.errors import OpenEOError
+
+Scaling = tuple[float, float]  # a scale and an offset
+_SIGNED = Encoding(np.dtype(np.int16), -32768)
+
+
+class Declared(NamedTuple):
+    """What a product, a STAC or `collection.toml` says of a file's values."""
+
+    nodata: tuple[float, ...] = ()  # besides the file's own
+    overrules: bool = False  # or instead of that
+    usual_nodata: tuple[float, ...] = ()  # of whole numbers that have none
+    filler: float | None = None
+    scaling: Scaling | None = None  # which takes the place of the file's own, and is not applied
+    level: bool = False  # except that the offset is removed, as from Sentinel-2's reflectances
+    unpack: bool = False  # or unless this is set
+    units: str | None = None
+
+
+@lru_cache(maxsize=1024)
+def _packing(own: Packing, declared: Declared) -> Packing:
+    whole = own.stored.kind != "f"
+    nodata = declared.nodata if declared.overrules else tuple(dict.fromkeys(own.nodata + declared.nodata))
+    if not nodata and whole and not declared.overrules:
+        nodata = declared.usual_nodata
+    packing = replace(own, nodata=nodata, filler=declared.filler, units=declared.units or own.units)
+    if declared.scaling is None:
+        return packing
+    scale, offset = declared.scaling
+    if declared.unpack:
+        return replace(packing, scale=scale, offset=offset)
+    packing = replace(packing, scale=1.0, offset=0.0)
+    if declared.level:
+        saved_as = (_SIGNED if whole else packing.encoding)._replace(scaling=(scale, 0.0))
+        return replace(packing, offset=float(round(offset / scale)), saved_as=saved_as)
+    return replace(packing, saved_as=packing.encoding._replace(scaling=declared.scaling))
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """A STAC item, or a satellite product."""
+
+    id: str
+    properties: Mapping[str, Any]
+
+
+class Unopened(NamedTuple):
+    """Where a band lies of which only its STAC has been read."""
+
+    location: Path | str
+    format: str
+    position: int
+    bands: int  # as many as are declared for the file
+    has_grid: bool  # if not, the part's grid is one pixel the size of its item
+    has_type: bool
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Part:
+    band: Band
+    t: Dimension | None
+    layer: Layer  # as the file has it
+    declared: Declared = Declared()  # noqa: RUF009
+    scene: Scene | None = None
+    companions: tuple[Any, ...] = ()  # the files that declare those
+    unopened: Unopened | None = None
+
+    @property
+    def packing(self) -> Packing:
+        return _packing(self.layer.packing, self.declared)
+
+    def as_layer(self) -> Layer:
+        own = self.layer
+        companions = own.companions + self.companions
+        return Layer(own.file, self.band, self.t, own.y, own.x, self.packing, own.read, companions)
+
+
+@lru_cache(maxsize=65536)
+def on(date: Instant | None) -> Dimension | None:
+    """The time axis of a file with one date. Cached, so that such files share it."""
+    return Dimension("t", "temporal", (date,)) if date else None
+
+
+class Damage(NamedTuple):
+    """An unreadable file whose place is not known. It fails the jobs that might need it."""
+
+    error: OpenEOError
+    band: str | None  # None if it could hold any
+    start: Instant | None = None
+    end: Instant | None = None  # which is not included
+
+
+class Note(NamedTuple):
+    text: str
+    warns: bool = False  # it bears on the values, so each job's log repeats it
+
+
+@dataclass
+class Findings:
+    how: str  # the dates and bands were found
+    parts: list[Part] = field(default_factory=list)  # where they overlap, the first wins
+    damage: list[Damage] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
+    order: list[str] = field(default_factory=list)  # of the bands, as far as it is stated
+    unlisted: set[str] = field(default_factory=set)  # bands that load only when asked for by name
+    scenes: bool = False  # files of one grid and time may differ
+    stac: dict[str, Any] = field(default_factory=dict)  # the fields of the STAC collection, if there is one

@@ -1,0 +1,88 @@
+"""The parts of a collection that a graph asks for."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from lineo.catalog.collection import Collection
+from lineo.catalog.part import Part
+from lineo_processes.backend import Selection
+from lineo_processes.cubes.dimension import Dimension
+from lineo_processes.cubes.instant import STANDARD_CALENDAR
+from lineo_processes.errors import OpenEOError, invalid, listing
+from lineo_processes.extents import in_words, interval, within_interval
+from lineo_processes.families.filters import find_bands
+
+Warn = Callable[[str], None]
+
+_CLOUD_COVER = "eo:cloud_cover"
+
+
+def choose_bands(collection: Collection, selection: Selection) -> Dimension:
+    _check_damage(collection, selection)
+    if selection.bands is None:
+        return collection.bands
+    every = collection.bands.relabel([*collection.bands.labels, *collection.unlisted])
+    return every.select(find_bands(every, selection.bands))
+
+
+def _check_damage(collection: Collection, selection: Selection) -> None:
+    calendar = collection.t.calendar if collection.t else STANDARD_CALENDAR
+    start, end = (
+        interval(selection.interval, calendar, "temporal_extent") if selection.interval else (None, None)
+    )
+    known = collection.bands
+    asked = {known.labels[at] for name in selection.bands or () for at in known.find(name)} | {
+        *(selection.bands or ())
+    }
+    for damage in collection.damage:
+        apart = (end and damage.start and end <= damage.start) or (
+            start and damage.end and damage.end <= start
+        )
+        if not apart and (damage.band is None or not asked or damage.band in asked):
+            raise OpenEOError(*damage.error.args)
+
+
+def choose_parts(collection: Collection, bands: Dimension, selection: Selection, warn: Warn) -> list[Part]:
+    """Found with arrays, so that a small box costs the same however many files there are."""
+    band, first, last, item = collection.columns
+    every = (*collection.bands.labels, *collection.unlisted)
+    kept = np.isin(
+        band, [position for position, name in enumerate(every) if bands.position(name) is not None]
+    )
+    if selection.interval is not None and collection.t:
+        dates = within_interval(selection.interval, collection.t, "temporal_extent") or [
+            len(collection.t),
+            -1,
+        ]
+        kept &= (first < 0) | ((last >= dates[0]) & (first <= dates[-1]))
+    if selection.properties:
+        kept &= np.append(passing(collection, selection, warn), True)[item]
+    for zone in collection.zones if selection.box is not None else ():
+        kept[zone.members] &= ~np.isnan(zone.overlaps(selection.box))  # type: ignore[arg-type]
+    return [collection.parts[position] for position in np.flatnonzero(kept)]
+
+
+def passing(collection: Collection, selection: Selection, warn: Warn) -> np.ndarray:
+    """For each item, whether it meets all conditions. One that lacks a property does not."""
+    rows: Sequence = [item.properties for item in collection.items]
+    kept = np.ones(len(rows), bool)
+    for given, condition in selection.properties.items():
+        name = given.removeprefix("properties.")
+        if any(row.get(name) is not None for row in rows):
+            values = {repr(row.get(name)): row.get(name) for row in rows}
+            answers = {key: value is not None and condition(value) for key, value in values.items()}
+            kept &= [answers[repr(row.get(name))] for row in rows]
+        elif name == _CLOUD_COVER:
+            warn(f"'{collection.id}' has no '{_CLOUD_COVER}', so that filter keeps all dates.")
+        else:
+            known = listing(sorted({key for row in rows for key in row}), 60)
+            raise invalid(
+                "properties", f"no item of '{collection.id}' has the property '{name}'. They have {known}."
+            )
+    return kept
+
+
+def coverage(collection: Collection) -> str:
+    area = in_words(collection.bounds) if collection.bounds else "no known area"
+    return area + (f", from {collection.t.labels[0]} to {collection.t.labels[-1]}" if collection.t else "")

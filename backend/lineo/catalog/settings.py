@@ -1,0 +1,116 @@
+"""`collection.toml`, which overrides any guess."""
+
+import difflib
+import re
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any
+
+import pydantic
+from pydantic import BeforeValidator, ConfigDict, Field
+
+from lineo.catalog.part import Declared
+from lineo.sources.files import File, unreadable
+from lineo_processes.errors import listing
+
+NAME = "collection.toml"
+
+# Classes and flags, which a scale that is given for all bands is not meant for.
+_CLASSES = re.compile(r"(?i)SCL|B?QA(_.*|60)?|.*_QA(_.*)?|Fmask")
+
+
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list) else [value]
+
+
+def _no_data(value: Any) -> Any:
+    return [] if value is False or (isinstance(value, str) and value.lower() == "none") else _as_list(value)
+
+
+class _Values(pydantic.BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    nodata: Annotated[list[float] | None, BeforeValidator(_no_data)] = None
+    scale: pydantic.FiniteFloat | None = None
+    offset: pydantic.FiniteFloat | None = None
+    unpack: bool | None = None
+
+    @pydantic.field_validator("scale")
+    @classmethod
+    def _not_zero(cls, scale: float) -> float:
+        if scale == 0:
+            raise ValueError("it may not be 0")
+        return scale
+
+
+class BandSettings(_Values):
+    name: str | None = None  # to rename it
+    aliases: Annotated[list[str], BeforeValidator(_as_list)] = []
+    common_name: str | None = None
+
+
+def _by_name(bands: Any) -> Any:
+    """A list of names, a table for each band, or a list of such tables."""
+    if not isinstance(bands, list):
+        return bands
+    tables = [dict(each) if isinstance(each, dict) else {"name": each} for each in bands]
+    if len(named := {str(table.pop("name", "")): table for table in tables}) < len(bands) or "" in named:
+        raise ValueError("each band needs a name of its own")
+    return named
+
+
+class Settings(_Values):
+    id: Annotated[str, Field(pattern=r"^[A-Za-z0-9_\-.~]+$")] | None = None
+    title: str | None = None
+    description: str | None = None
+    pattern: str | None = None
+    ignore: Annotated[list[str], BeforeValidator(_as_list)] = []
+    crs: str | int | None = None
+    bands: Annotated[dict[str, BandSettings], BeforeValidator(_by_name)] = {}
+    aliases: dict[str, Annotated[list[str], BeforeValidator(_as_list)]] = {}
+
+    def declare(self, band: str, guess: Declared, own: tuple[float, float]) -> Declared:
+        """`own` is the file's scale and offset."""
+        general = {"nodata", "unpack"} if _CLASSES.fullmatch(band) else set(_Values.model_fields)
+        given = self.model_dump(include=general, exclude_none=True)
+        given |= self.bands.get(band, _Values()).model_dump(exclude_none=True)
+        if "nodata" in given:
+            guess = guess._replace(
+                nodata=tuple(value for value in given["nodata"] if value == value), overrules=True
+            )
+        if given.keys() & {"scale", "offset"}:
+            scale, offset = guess.scaling or own
+            scaling = given.get("scale", scale), given.get("offset", offset)
+            guess = guess._replace(scaling=None if scaling == own == (1, 0) else scaling)
+        return guess._replace(unpack=given.get("unpack", False))
+
+
+def read(file: File) -> Settings:
+    try:
+        return Settings.model_validate(tomllib.loads(file.path.read_text("utf-8-sig")))
+    except pydantic.ValidationError as error:
+        raise unreadable(file.path, _explain(error.errors()[0])) from None
+    except UnicodeError:
+        raise unreadable(file.path, "it is not in UTF-8, as TOML must be. Save it as UTF-8") from None
+    except (OSError, ValueError, RecursionError) as error:
+        raise unreadable(file.path, f"it is not valid TOML: {error}") from None
+
+
+def _explain(fault: Any) -> str:
+    key = ".".join(map(str, fault["loc"]))
+    if fault["type"] != "extra_forbidden":
+        return f"'{key}' is {fault['input']!r:.60}: {fault['msg'].removeprefix('Value error, ')}"
+    known = list((BandSettings if len(fault["loc"]) > 1 else Settings).model_fields)
+    close = difflib.get_close_matches(str(fault["loc"][-1]).lower(), known, 1)
+    return f"there is no setting '{key}'. " + (
+        f"Write '{close[0]}'" if close else f"There are {listing(known)}"
+    )
+
+
+def line(setting: str) -> str:
+    """How a message ends that `collection.toml` can settle."""
+    return f"In {NAME}: {setting}"
+
+
+def ignoring(path: Path) -> str:
+    return line(f'ignore = ["{path.name}"]')

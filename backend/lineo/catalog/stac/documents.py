@@ -1,0 +1,106 @@
+"""STAC documents, and the links between them."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urljoin
+
+from lineo.record import without_secrets
+from lineo.sources.access import is_url
+from lineo.sources.files import File, unreadable
+from lineo.sources.remote import Remote
+
+STAC_KINDS = ("Item", "Items", "Collection", "Catalog")
+LARGEST = 256 * 2**20  # bytes
+
+_GEOMETRIES = ("Point", "LineString", "Polygon")
+_GEOJSON = (
+    "Feature",
+    "FeatureCollection",
+    "GeometryCollection",
+    *_GEOMETRIES,
+    *(f"Multi{g}" for g in _GEOMETRIES),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Document:
+    content: dict[str, Any]
+    source: File | Remote  # of the file or page that it is in
+    parent: "Document | None" = None  # the collection that it belongs to
+
+    @property
+    def kind(self) -> str | None:
+        return kind_of(self.content)
+
+    def links(self, *relations: str) -> list[dict[str, Any]]:
+        """Those to JSON. APIs repeat their links for HTML."""
+        with self.reading():
+            links = [link for link in self.content.get("links") or () if link.get("rel") in relations]
+            return [link for link in links if "html" not in (link.get("type") or "") and link["href"].strip()]
+
+    def resolve(self, href: str) -> str:
+        """A URL or an absolute path."""
+        href = href.strip()
+        if "://" in href or href.lower().startswith("file:"):
+            return href
+        if isinstance(self.source, Remote):
+            scheme, _, rest = self.source.url.partition(":")
+            # urljoin knows no s3.
+            return (
+                f"s3{urljoin(f'http:{rest}', href)[4:]}"
+                if scheme.lower() == "s3"
+                else urljoin(self.source.url, href)
+            )
+        # An href is a URL, but many tools write a plain path there.
+        paths = [self.source.path.parent / each for each in (href, unquote(href), href.replace("\\", "/"))]
+        return os.path.normpath(next(filter(os.path.lexists, paths), paths[0]))
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Any field can be missing or of the wrong type."""
+        try:
+            yield
+        except (AttributeError, LookupError, TypeError, ValueError, ArithmeticError) as error:
+            fault = (
+                f"{error} is missing" if isinstance(error, KeyError) else without_secrets(f"{error!s:.200}")
+            )
+            raise unreadable(
+                self.source.path, f"'{self.content.get('id', '')!s:.80}' is not valid STAC: {fault}"
+            ) from None
+
+
+def kind_of(content: Any) -> str | None:
+    """One of the kinds of STAC, "GeoJSON", or None."""
+    if not isinstance(content, dict):
+        return None
+    kind, features = content.get("type"), content.get("features")
+    if kind == "Feature" and ("assets" in content or "stac_version" in content):
+        return "Item"
+    if kind == "FeatureCollection" and isinstance(features, list):
+        return "Items" if (kind_of(features[0]) == "Item" if features else "links" in content) else "GeoJSON"
+    if kind in ("Collection", "Catalog") or ("stac_version" in content and "links" in content):
+        return "Collection" if "extent" in content else "Catalog"
+    return "GeoJSON" if kind in _GEOJSON else None
+
+
+def parse_json(data: bytes, location: Path | str) -> Any:
+    try:
+        return json.loads(data)
+    except (ValueError, RecursionError) as error:
+        raise unreadable(location, f"it is not valid JSON ({error})") from None
+
+
+def read_json(file: File) -> Any:
+    try:
+        return parse_json(file.path.read_bytes(), file.path)
+    except OSError as error:
+        raise unreadable(file.path, error.strerror) from None
+
+
+def is_remote(document: Document, link: dict[str, Any]) -> bool:
+    return is_url(document.resolve(link["href"]))

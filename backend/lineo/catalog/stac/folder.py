@@ -1,0 +1,99 @@
+"""The STAC in a data folder. Listing a collection never leaves this machine."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from lineo.catalog.part import Findings, Note
+from lineo.catalog.stac.crawl import Crawler
+from lineo.catalog.stac.documents import STAC_KINDS, Document, is_remote, kind_of, read_json
+from lineo.catalog.stac.items import Sorter
+from lineo.catalog.survey import Survey
+from lineo.sources import tables
+from lineo.sources.access import Access
+from lineo.sources.files import unreadable
+from lineo.sources.layer import Layer
+from lineo_processes.errors import OpenEOError, listing
+
+
+def sort_json(paths: Sequence[Path], survey: Survey, strict: bool) -> tuple[list[Document], list[Path]]:
+    """The STAC documents and the vector files. Damaged JSON is an error if it may have been either."""
+    documents, vectors = [], []
+    for path in (path for path in paths if path.suffix.lower() in tables.FORMATS):
+        kind: str | None = "GeoJSON"
+        if tables.FORMATS[path.suffix.lower()] == "GeoJSON":
+            file = survey.file(path)
+            try:
+                kind = kind_of(content := read_json(file))
+            except OpenEOError:
+                if (
+                    strict
+                    or not file.size
+                    or any(sign in path.read_bytes() for sign in (b"stac_", b"assets", b"\0"))
+                ):
+                    raise
+                continue
+        if kind in STAC_KINDS:
+            documents.append(Document(content, file))
+        elif kind or path.suffix.lower() == ".geojson":
+            vectors.append(path)
+    return documents, vectors
+
+
+def describe(
+    documents: Sequence[Document], rasters: Sequence[Path], access: Access, survey: Survey
+) -> tuple[Findings, Document | None]:
+    """What they hold, and the document whose items each job must fetch, if none is here."""
+
+    def probe(location: Path | str, format: str, _: bool) -> list[Layer] | None:
+        return survey.layers(location, format) if isinstance(location, Path) else None
+
+    collections = [each for each in documents if each.kind == "Collection"]
+    by_id = {each.content.get("id"): each for each in collections}
+    only = collections[0] if len(collections) == 1 else None
+    roots = [
+        replace(each, parent=by_id.get(each.content.get("collection"), only))
+        if each.kind in ("Item", "Items")
+        else each
+        for each in documents
+    ]
+    items, link = Crawler(access, survey.file).items(roots), None
+    if not items:
+        top = (collections or documents)[0]
+        link = top if any(is_remote(top, each) for each in top.links("items", "item", "child")) else None
+        items = [as_item(top, templates=True)]
+    found = Sorter(items, access, probe, served=True).findings()
+    if items[0].parent and items[0].content.get("is_template") and not link:
+        found.notes.append(Note("Its STAC has no items, so it has no data."))
+    used = {part.unopened.location if part.unopened else part.layer.file.path for part in found.parts}
+    if unused := [path.name for path in rasters if path not in used]:
+        found.notes.append(Note(f"Skipped {listing(unused, 3)}, which its STAC does not give as data."))
+    return found, link
+
+
+def as_item(collection: Document, templates: bool = False) -> Document:
+    """A collection with no items may have assets of its own, or say what its items' would be."""
+    content = collection.content
+    with collection.reading():
+        own = {key: each for key, each in (content.get("assets") or {}).items() if "thumbnail" not in key}
+        is_template = (
+            templates
+            and bool(content.get("item_assets"))
+            and not any("data" in (each.get("roles") or ()) for each in own.values())
+        )
+        if not (own or is_template):
+            raise unreadable(
+                collection.source.path, "it has no items here, and does not say what their assets are"
+            )
+        extent = content.get("extent") or {}
+        start, end = (extent.get("temporal", {}).get("interval") or [[None, None]])[0]
+        properties = {key: value for key, value in content.items() if key.startswith("proj:")}
+        item = {
+            "type": "Feature",
+            "id": content.get("id"),
+            "bbox": (extent.get("spatial", {}).get("bbox") or [None])[0],
+            "properties": properties | {"start_datetime": start, "end_datetime": end},
+            "assets": {key: {} for key in content["item_assets"]} if is_template else own,
+            "is_template": is_template,
+        }
+    return Document(item, collection.source, collection)

@@ -1,0 +1,63 @@
+"""What STAC declares of a band's values, with what is known of Sentinel-2 and Landsat."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from lineo.catalog.naming import sentinel2
+from lineo.catalog.part import Declared
+from lineo.catalog.stac import assets
+from lineo.catalog.stac.assets import Asset
+from lineo.catalog.stac.documents import Document
+from lineo_processes.cubes.dimension import Band
+
+_SENTINEL_2 = re.compile(r"(?i)sentinel[-_ ]?(2|s2)|(?<![a-z\d])S2[A-D]?(?![a-z\d])")
+_LANDSAT = re.compile(r"(?i)landsat")
+_SPECTRAL = re.compile(
+    r"(?i)(SR_|ST_)?B(\d\d?|8A)|coastal|blue|green|red(edge\d*)?|nir(0\d)?|[sl]wir\d*|cirrus|pan"
+)
+# Earth Search took the offset out of its COGs and went on declaring it. Its maintainers say to trust these.
+_REMOVED = ("earthsearch:boa_offset_applied", "sentinel:boa_offset_applied")
+_BASELINES = ("s2:processing_baseline", "sentinel:processing_baseline", "processing:version")
+
+
+def declared(item: Document, asset: Asset, band: Band, fields: dict[str, Any], served: bool) -> Declared:
+    scale, offset = float(fields.get("scale", 1)), float(fields.get("offset", 0))
+    if scale == 0:
+        raise ValueError(f"the scale of '{asset.key}' is 0")
+    spectral = any(_SPECTRAL.fullmatch(name or "") for name in (band, band.common_name))
+    signs = _signs(item)
+    is_sentinel_2 = bool(
+        _SENTINEL_2.search(signs) or any(key in asset.fields for key in (*_REMOVED, _BASELINES[0]))
+    )
+    level = served and is_sentinel_2 and spectral and not str(fields.get("data_type")).startswith("float")
+    if level and scale == 1:  # an offset with no scale is in stored units
+        scale, offset = sentinel2.SCALE, offset * sentinel2.SCALE
+    if asset.format == "GTiff" and any(str(asset.fields.get(key)).lower() == "true" for key in _REMOVED):
+        offset = 0.0
+    elif level and "offset" not in fields:
+        baseline = next(filter(None, map(asset.fields.get, _BASELINES)), "")
+        offset = (
+            sentinel2.baseline_offset(baseline) if re.fullmatch(r"N?\d\d?\.\d\d?", str(baseline)) else 0.0
+        )
+    has_zero = spectral or (is_sentinel_2 and band.upper() in sentinel2.OTHERS)
+    return Declared(
+        assets.nodata(fields),
+        usual_nodata=(0,)
+        if has_zero and "nodata" not in fields and (is_sentinel_2 or _LANDSAT.search(signs))
+        else (),
+        scaling=None if (scale, offset) == (1, 0) else (scale, offset),
+        level=level,
+        units=str(fields["unit"]) if fields.get("unit") else None,
+    )
+
+
+def _signs(item: Document) -> str:
+    """Wherever the mission may be named."""
+    properties, parent = item.content.get("properties") or {}, item.parent.content if item.parent else {}
+    own = [properties.get(key) for key in ("constellation", "platform", "mission")]
+    summaries = [(parent.get("summaries") or {}).get(key) for key in ("constellation", "platform")]
+    folder = item.source.path.parent.name if isinstance(item.source.path, Path) else None
+    return str(
+        [*own, *summaries, item.content.get("id"), item.content.get("collection"), parent.get("id"), folder]
+    )

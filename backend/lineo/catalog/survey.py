@@ -1,0 +1,113 @@
+"""A look at a collection's files, which remembers enough to tell whether any has changed since."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from lineo.sources import describe, images
+from lineo.sources.files import File
+from lineo.sources.layer import Layer
+from lineo.sources.reading import Reading
+from lineo.sources.zarr import METADATA
+from lineo_processes.errors import OpenEOError
+
+Headers = dict[tuple[File, ...], list[Layer] | OpenEOError]  # by a file and those that it depends on
+
+_CLUTTER = {"__macosx", "@eadir", "$recycle.bin", "lost+found", "system volume information", "__pycache__"}
+_ABSENT = (0, 0)
+
+
+def is_hidden(name: str) -> bool:
+    return name.startswith((".", "~$")) or name.lower() in _CLUTTER
+
+
+def is_store(folder: Path) -> bool:
+    return folder.suffix.lower() == ".zarr" or any((folder / name).exists() for name in METADATA[:3])
+
+
+class Survey:
+    def __init__(self, earlier: Headers | None = None) -> None:
+        self.headers: Headers = {}
+        self._earlier = earlier or {}
+        self._seen: dict[Path, File | None] = {}
+        self._listings: dict[Path, dict[str, Path]] = {}
+        self._folders: set[Path] = set()
+        self._settled = True
+
+    def finish(self) -> None:
+        """Let go of all that is not needed later."""
+        self._paths = list(map(bytes, self._seen))
+        self._states = [(file.changed_ns, file.size) if file else _ABSENT for file in self._seen.values()]
+        self._earlier, self._seen, self._listings, self._folders = {}, {}, {}, set()
+
+    def is_current(self) -> bool:
+        """A folder changes when a name in it does. Each job asks this, so it is kept to a bare loop."""
+        return self._settled and list(map(_state, self._paths)) == self._states
+
+    def file(self, path: Path) -> File:
+        self._seen.setdefault(path, None)
+        file = self._seen[path] = self._seen[path] or File.at(path)
+        self._settled = self._settled and file.is_settled
+        return file
+
+    def listing(self, folder: Path) -> dict[str, Path]:
+        """What is in a folder, by name."""
+        if folder not in self._listings:
+            with describe.blaming(self.file(folder)), os.scandir(folder) as entries:
+                found = {entry.name: entry.is_dir() for entry in entries if not is_hidden(entry.name)}
+            self._listings[folder] = {name: folder / name for name in sorted(found)}
+            self._folders.update(path for name, path in self._listings[folder].items() if found[name])
+        return self._listings[folder]
+
+    def is_folder(self, path: Path) -> bool:
+        return path in self._folders
+
+    def walk(self, path: Path, above: frozenset[str] = frozenset()) -> Iterator[Path]:
+        """The files and Zarr stores in a folder and below it."""
+        if not path.is_dir() or is_store(path):
+            yield path
+        elif (real := os.path.realpath(path)) not in above:  # a link can lead back up
+            for inner in self.listing(path).values():
+                yield from self.walk(inner, above | {real}) if inner in self._folders else (inner,)
+
+    def beside(self, path: Path, endings: tuple[str, ...]) -> tuple[File, ...]:
+        """The files that have its name or its stem, and one of some endings."""
+        names = self.listing(path.parent)
+        starts = path.name, path.stem
+        wanted = (start + case for start in starts for ending in endings for case in (ending, ending.upper()))
+        return tuple(self.file(names[name]) for name in wanted if name in names)
+
+    def layers(self, path: Path, format: str) -> list[Layer]:
+        companions = self.beside(path, images.COMPANIONS) if format in describe.IMAGES else ()
+        key = (self.file(path), *companions, *(self._store_files(path) if format == "Zarr" else ()))
+        if (found := self.headers.get(key) or self._earlier.get(key)) is None:
+            settled = all(file.is_settled for file in key)
+            try:
+                with Reading() as reading:
+                    found = describe.layers(key[0], format, reading, companions)
+            except OpenEOError as error:
+                found = type(error)(*error.args)  # without the frames that it holds on to
+            if not settled:
+                return _unless_error(found)
+        self.headers[key] = found
+        return _unless_error(found)
+
+    def _store_files(self, store: Path) -> Iterator[File]:
+        """Its metadata and its arrays' folders, which change when a chunk of coordinates is replaced."""
+        arrays = [path for path in store.iterdir() if path.is_dir()] if store.is_dir() else []
+        paths = [folder / name for folder in (store, *arrays) for name in (*METADATA, "c", "0", "c/0")]
+        return (self.file(path) for path in (*sorted(arrays), *sorted(paths)) if path.exists())
+
+
+def _unless_error(found: list[Layer] | OpenEOError) -> list[Layer]:
+    if isinstance(found, OpenEOError):
+        raise type(found)(*found.args)
+    return found
+
+
+def _state(path: bytes) -> tuple[int, int]:
+    try:
+        status = os.stat(path)  # noqa: PTH116 - a Path costs more than the call
+    except OSError:
+        return _ABSENT
+    return status.st_ctime_ns, status.st_size

@@ -1,0 +1,84 @@
+"""`lineo collections`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from lineo.cli.folders import DATA, check_apart
+from lineo.cli.serve import home_option
+
+if TYPE_CHECKING:
+    from lineo.catalog.collection import Collection
+
+_MOST_LINES = 30  # of bands, and of notes
+
+
+@click.command()
+@click.argument("data", nargs=-1, required=True, type=DATA, envvar="LINEO_DATA")
+@home_option
+def collections(data: tuple[Path, ...], home: Path) -> None:
+    """Show the collections in DATA, how each was found, and what was skipped and why."""
+    check_apart("--home", home, data)
+
+    from rich.console import Console
+
+    from lineo.catalog.folders import Catalog
+    from lineo_processes.errors import OpenEOError, listing
+
+    catalog = Catalog(data, home / "index")
+    with Console(stderr=True).status("Indexing"):
+        outcomes = list(catalog.outcomes())
+    for name, path, outcome in outcomes:
+        failed = isinstance(outcome, OpenEOError)
+        click.secho(name, bold=True, nl=False)
+        click.echo(" is skipped" * failed)
+        lines = [("why", str(outcome))] if isinstance(outcome, OpenEOError) else _lines(outcome)
+        for label, text in [("path", str(path)), *lines]:
+            click.echo(f"  {label:<6} {''.join(each if each.isprintable() else '?' for each in text)}")
+        click.echo()
+    if strays := catalog.strays():
+        click.echo(
+            f"Skipped {listing(repr(path.name)[1:-1] for path in strays)}: not of a format that Lineo reads."
+        )
+    if all(isinstance(outcome, OpenEOError) for *_, outcome in outcomes):
+        raise click.ClickException("No collection was found.")
+
+
+def _lines(collection: "Collection") -> Iterator[tuple[str, str]]:
+    from lineo.stac.collections import contents, spatial_dimensions
+    from lineo_processes.cubes.dimension import crs_name
+    from lineo_processes.extents import in_words
+
+    yield "found", f"{contents(collection)}, with dates and bands from {collection.how}"
+    if t := collection.t:
+        yield "dates", f"{len(t):,}, from {t.labels[0]} to {t.labels[-1]}" if len(t) > 1 else str(t.labels[0])
+    *x, y = spatial_dimensions(collection)
+    crs = (crs_name(y.crs) if y.crs.to_epsg() else y.crs.name) if y.crs else "no CRS"
+    size = f"{len(x[0]):,} x {len(y):,} pixels of {x[0].pixel_size():g} x {y.pixel_size():g}, " if x else ""
+    yield (
+        "grid" if x else "crs",
+        size + crs + f", of {len(collection.zones)} CRS" * (len(collection.zones) > 1),
+    )
+    if collection.bounds:
+        yield "area", in_words(collection.bounds)
+    yield from _some("bands", [_band(band, collection) for band in collection.bands.labels])
+    yield from _some("note", [note.text for note in collection.notes])
+
+
+def _band(band: str, collection: "Collection") -> str:
+    encoding = collection.encodings[band]
+    names = ", ".join(dict.fromkeys(filter(None, [band.common_name, *band.aliases])))  # type: ignore[attr-defined]
+    facts = [
+        encoding.dtype.name,
+        encoding.nodata is not None and f"no-data {encoding.nodata:g}",
+        encoding.units and f"in {encoding.units}",
+        encoding.scaling and "scale {:g} and offset {:g}, not applied".format(*encoding.scaling),
+    ]
+    return f"{band}{f' ({names})' * bool(names)}: {', '.join(filter(None, facts))}"  # type: ignore[arg-type]
+
+
+def _some(label: str, lines: list[str]) -> Iterator[tuple[str, str]]:
+    more = [f"and {len(lines) - _MOST_LINES:,} more"] * (len(lines) > _MOST_LINES)
+    return ((label * (not index), text) for index, text in enumerate(lines[:_MOST_LINES] + more))

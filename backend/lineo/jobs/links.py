@@ -1,0 +1,41 @@
+"""Lets a job load the results of another on this server, straight from their files."""
+
+import re
+from functools import partial
+from pathlib import Path
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from sqlalchemy import select
+
+from lineo.sources.access import Access
+from lineo.stac.results import COLLECTION
+from lineo.store.home import Home
+from lineo.store.signing import Links
+from lineo.store.tables import jobs
+from lineo_processes.errors import OpenEOError
+
+_SIGNED = re.compile(r"/results/(?P<job>[\w-]+)/(?P<name>[^/]+)$")
+_OWN = re.compile(r"/jobs/(?P<job>[\w-]+)/results/?$")
+
+
+def access_for(user: str, home: Home, allowed: tuple[str, ...]) -> Access:
+    return Access(allowed=allowed, result_file=partial(_result_file, home, user))
+
+
+def _result_file(home: Home, user: str, url: str) -> Path | None:
+    """None if the URL is not this server's. Job ids are unique, so the host does not matter."""
+    parts = urlsplit(url)
+    if not (match := _SIGNED.search(parts.path) or _OWN.search(parts.path)):
+        return None
+    with home.database.connect() as connection:
+        job = connection.execute(select(jobs).where(jobs.c.id == match["job"])).first()
+    if job is None:
+        return None
+    name = unquote(match.groupdict().get("name", COLLECTION))
+    if match.re is _SIGNED:
+        Links(home.signing_key(), 0).check(job.id, job.attempt, name, dict(parse_qsl(parts.query)))
+    elif job.owner != user:
+        raise OpenEOError("JobNotFound", f"There is no job '{job.id}'.")
+    if job.status != "finished":
+        raise OpenEOError("JobNotFinished", f"The job '{job.id}' has no results: it is {job.status}.")
+    return home.results(job.id, job.attempt) / name

@@ -1,0 +1,71 @@
+"""The one gate for every path and URL that a graph or a STAC document names."""
+
+import ipaddress
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from urllib.parse import SplitResult, unquote, urlsplit
+
+from lineo.record import without_secrets
+from lineo_processes.errors import OpenEOError
+
+_REMOTE = ("http://", "https://", "s3://")
+
+
+def is_url(href: str) -> bool:
+    return href.lower().startswith(_REMOTE)
+
+
+def refused(href: object, reason: str) -> OpenEOError:
+    return OpenEOError("PermissionsInsufficient", f"'{without_secrets(str(href))}' {reason}.")
+
+
+@dataclass(frozen=True)
+class Access:
+    folders: tuple[Path, ...] = ()  # whose files may be read
+    allowed: tuple[str, ...] = ()  # by the operator: HOST, HOST:PORT and s3://BUCKET
+    own_machine: bool = False  # the graph is from the person who started Lineo
+    # The file behind a link to one of this server's results, or None for any other URL.
+    result_file: Callable[[str], Path | None] | None = None
+
+    def locate(self, href: str) -> Path | str:
+        """A file that may be read, or a URL, whose address is checked when it is requested."""
+        if is_url(href):
+            return (self.result_file and self.result_file(href)) or href
+        if href.lower().startswith("file:"):
+            href = unquote(urlsplit(href).path)
+        if "://" in href or "\0" in href:
+            raise refused(href, "is neither a path nor a URL with http, https, s3 or file")
+        # Links inside a data folder are the operator's, and are followed. A `..` after one is not.
+        paths = [Path(os.path.normpath(base / href)) for base in (*self.folders, Path.cwd())]
+        if not self._holds(paths[-1]):  # the data folder may itself be spelled through a link
+            paths[-1] = Path(os.path.realpath(paths[-1]))
+        if not (inside := [path for path in paths if self._holds(path)]):
+            raise refused(href, "lies outside the data folders")
+        return next((path for path in inside if os.path.lexists(path)), inside[0])
+
+    def _holds(self, path: Path) -> bool:
+        return any(path.is_relative_to(folder) for folder in self.folders)
+
+    def including(self, *folders: Path) -> "Access":
+        return replace(self, folders=(*self.folders, *folders))
+
+    def check_address(self, url: SplitResult, address: str) -> None:
+        """Users of a server must not reach, through it, what only its machine or network can."""
+        ip = ipaddress.ip_address(address)
+        ip = getattr(ip, "ipv4_mapped", None) or ip
+        port = url.port or (443 if url.scheme == "https" else 80)
+        named = {url.hostname, f"{url.hostname}:{port}", url.netloc.lower()} & {*map(str.lower, self.allowed)}
+        # Link-local addresses are where clouds hand out a machine's credentials.
+        if not (
+            named or (ip.is_global and not ip.is_multicast) or (self.own_machine and not ip.is_link_local)
+        ):
+            hint = (
+                "" if self.own_machine else f". The operator can allow it with --allow {url.hostname}:{port}"
+            )
+            raise refused(url.hostname, f"is not a public address{hint}")
+
+    def may_sign_for(self, bucket: str) -> bool:
+        """Whether the machine's AWS credentials may be used."""
+        return self.own_machine or f"s3://{bucket}" in (each.rstrip("/") for each in self.allowed)

@@ -1,0 +1,130 @@
+"""NetCDF files and Zarr stores: which variables are bands, and their values."""
+
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from lineo.sources import cf
+from lineo.sources.files import File, Unsuitable
+from lineo.sources.layer import Layer
+from lineo.sources.reading import Reading
+from lineo.sources.remote import Remote
+
+Opener = Callable[[File | Remote, Reading], AbstractContextManager[xr.Dataset]]
+
+# xarray only gives access to the arrays here. What their attributes mean is in `cf`.
+UNDECODED: dict[str, Any] = {"decode_cf": False, "cache": False, "create_default_indexes": False}
+_MOST_BANDS = 10_000  # from one variable
+
+
+def layers(
+    opened: Opener, file: File | Remote, companions: tuple[File, ...], reading: Reading
+) -> list[Layer]:
+    with opened(file, reading) as dataset:
+        variables = cf.variables(dataset)
+        roles = cf.roles(variables)
+        axes = cache(partial(cf.axes, variables))
+        measured = cf.measurements(dataset)
+        rasters = _rasters(measured, roles, variables)
+        skipped = tuple(name for name, each in measured.items() if name not in rasters and each.ndim > 1)
+        found = []
+        for name, order in rasters.items():
+            variable = variables[name]
+            names = dict(zip(order, map(str, variable.dims), strict=True))
+            t, y, x = axes(
+                names.get("t"), names["y"], names["x"], str(variable.attrs.get("grid_mapping", ""))
+            )
+            chunks = variable.encoding.get("preferred_chunks", {})
+            y, x = (_chunked(axis, chunks.get(names[str(axis.axis)], 1)) for axis in (y, x))
+            t = t and _chunked(t, chunks.get(names.get("t"), 1))
+            for band, index in _bands(name, variable, order, variables).items():
+                reader = partial(read, opened, file, name, index)
+                found.append(
+                    Layer(file, band, t, y, x, cf.packing(variable), reader, companions, skipped=skipped)
+                )
+    if not found:
+        curved = any(cf.role(name, each) == "x" and each.ndim == 2 for name, each in variables.items())
+        raise Unsuitable(
+            "its grid is curvilinear or a swath. Regrid it first, as cdo remapnn does"
+            if curved
+            else "no variable of its root group lies on a grid of x and y"
+        )
+    return found
+
+
+def _rasters(
+    measured: cf.Variables, roles: dict[str, str], variables: cf.Variables
+) -> dict[str, tuple[str | None, ...]]:
+    """The variables on the grid, with the role of each of their dimensions."""
+    orders = {
+        name: tuple(roles.get(str(each)) for each in variable.dims) for name, variable in measured.items()
+    }
+    orders = {
+        name: order for name, order in orders.items() if "".join(sorted(filter(None, order))) in ("xy", "txy")
+    }
+    # Beside others, one with a further dimension that has no labels is bookkeeping, such as bounds.
+    labelled = {
+        name: order
+        for name, order in orders.items()
+        if all(
+            each in roles or size == 1 or cf.labels(variables.get(str(each)), size)
+            for each, size in measured[name].sizes.items()
+        )
+    }
+    return labelled or orders
+
+
+def _chunked(axis: Any, chunk: int) -> Any:
+    return axis if chunk == 1 else replace(axis, chunk=chunk)
+
+
+def _bands(
+    name: str, variable: xr.Variable, order: tuple[str | None, ...], variables: Mapping[str, xr.Variable]
+) -> dict[str, tuple[str | int, ...]]:
+    """A band for each pressure level, member or the like, with its index: an axis's role or a position."""
+    further = [str(dimension) for dimension, role in zip(variable.dims, order, strict=True) if not role]
+    if np.prod([variable.sizes[dimension] for dimension in further]) > _MOST_BANDS:
+        raise Unsuitable(f"'{name}' would be more than {_MOST_BANDS:,} bands")
+    sizes = {dimension: variable.sizes[dimension] for dimension in further}
+    labels = [
+        cf.labels(variables.get(each), size) or list(map(str, range(1, size + 1)))
+        for each, size in sizes.items()
+    ]
+    own_names = further in (["band"], ["bands"]) and not labels[0][0][:1].isdigit()
+    bands = {}
+    for chosen in itertools.product(*map(enumerate, labels)):
+        words = [label for (_, label), each in zip(chosen, labels, strict=True) if own_names or len(each) > 1]
+        positions = (position for position, _ in chosen)
+        bands["_".join(words if own_names else [name, *words])] = tuple(
+            role or next(positions) for role in order
+        )
+    return bands
+
+
+def read(
+    opened: Opener,
+    file: File | Remote,
+    name: str,
+    index: tuple[str | int, ...],
+    steps: Sequence[int],
+    rows: range,
+    columns: range,
+    out: np.ndarray,
+    reading: Reading,
+) -> None:
+    consecutive = (np.diff(steps) == 1).all()
+    wanted: dict[str | int, Any] = {
+        "t": slice(steps[0], steps[-1] + 1) if consecutive else list(steps),
+        "y": slice(rows.start, rows.stop),
+        "x": slice(columns.start, columns.stop),
+    }
+    with opened(file, reading) as dataset:
+        values = dataset.variables[name][tuple(wanted.get(each, each) for each in index)].to_numpy()
+    present = [each for each in index if each in wanted]
+    out[...] = values.transpose([present.index(role) for role in "tyx" if role in present]).reshape(out.shape)

@@ -1,0 +1,131 @@
+"""GeoTIFF and JPEG 2000 files."""
+
+import logging
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache, lru_cache, partial
+from typing import Any, BinaryIO
+
+import numpy as np
+import rasterio
+from pyproj import CRS
+from rasterio.enums import MaskFlags
+from rasterio.errors import NotGeoreferencedWarning
+from rasterio.windows import Window
+
+from lineo.sources.files import File, Unsuitable
+from lineo.sources.layer import Layer, Packing
+from lineo.sources.reading import Reading
+from lineo.sources.remote import Remote
+from lineo.sources.tiles import plain_tiles
+from lineo_processes.cubes.dimension import Dimension, regular_axis
+
+# Pixels are read without the georeference, which takes longer to parse than they do.
+warnings.filterwarnings("ignore", category=NotGeoreferencedWarning, module="rasterio")
+logging.getLogger("rasterio").setLevel(logging.ERROR)  # GDAL remarks on tags that make no difference
+
+# The endings of the files beside an image that GDAL takes its georeference, no-data or mask from.
+COMPANIONS = (".aux.xml", ".msk", ".tfw", ".tifw", ".j2w", ".wld")
+_TAGS = {"BOA_ADD_OFFSET", "RADIO_ADD_OFFSET", "PROCESSING_BASELINE"}
+
+
+def layers(driver: str, file: File | Remote, companions: tuple[File, ...], reading: Reading) -> list[Layer]:
+    with _open(file, driver, beside=bool(companions)) as dataset:
+        transform = dataset.transform
+        if transform.is_identity:
+            lack = "only ground control points" if dataset.gcps[0] else "no georeference"
+            raise Unsuitable(f"it has {lack}. Put it on a map grid first")
+        if max(abs(transform.b) * dataset.height, abs(transform.d) * dataset.width) > abs(transform.a) / 1000:
+            raise Unsuitable("its grid is rotated. Turn it north up first, as gdalwarp does")
+        if any(name.startswith("complex") for name in dataset.dtypes):
+            raise Unsuitable("it holds complex numbers")
+        wkt = dataset.crs.to_wkt(version="WKT2_2019") if dataset.crs else None
+        rows, columns = dataset.block_shapes[0]
+        y = axis("y", transform.f, transform.e, dataset.height, rows, wkt)
+        x = axis("x", transform.c, transform.a, dataset.width, columns, wkt)
+        found = []
+        for band, flags in enumerate(dataset.mask_flag_enums):
+            masked, nodata = MaskFlags.per_dataset in flags, dataset.nodatavals[band]
+            known = () if nodata is None or np.isnan(nodata) else (nodata,)
+            packing = _packing(
+                dataset.dtypes[band], known, dataset.scales[band], dataset.offsets[band], masked
+            )
+            own = dataset.tags(band + 1)
+            name = dataset.descriptions[band] or own.get("DESCRIPTION")
+            tags = tuple((key, text) for key, text in (dataset.tags() | own).items() if key in _TAGS)
+            read = partial(_read_masked if masked else _read, file, driver, band)
+            found.append(Layer(file, name, None, y, x, packing, read, companions, tags))
+        return found
+
+
+@lru_cache(maxsize=1024)
+def _packing(dtype: str, nodata: tuple[float, ...], scale: float, offset: float, masked: bool) -> Packing:
+    return Packing(np.dtype(dtype), nodata, scale, offset, masked=masked)
+
+
+@lru_cache(maxsize=4096)
+def axis(name: str, edge: float, step: float, count: int, chunk: int, crs: str | None) -> Dimension:
+    """Cached, so that the files of one grid share their dimensions."""
+    return replace(regular_axis(name, edge, step, count, _crs(crs) if crs else None), chunk=chunk)
+
+
+_crs = cache(CRS.from_user_input)
+_local_tiles = lru_cache(maxsize=2048)(plain_tiles)
+
+
+@contextmanager
+def _open(file: File | Remote, driver: str, beside: bool, **options: Any) -> Iterator[rasterio.DatasetReader]:
+    """The driver is named, since a file in another of GDAL's formats could point to any file or URL."""
+
+    def opener(path: str, mode: str = "rb") -> BinaryIO:
+        if path != "image":
+            raise FileNotFoundError(path)
+        return file.stream()
+
+    # Listing a folder of thousands for each of its files is slow. JPEG 2000's own threads lose errors.
+    with rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="TRUE" if beside else "EMPTY_DIR", GDAL_NUM_THREADS=1):
+        place = {"fp": file.path} if isinstance(file, File) else {"fp": "image", "opener": opener}
+        with rasterio.open(**place, driver=driver, **options) as dataset:
+            yield dataset
+
+
+def _read(
+    file: File | Remote,
+    driver: str,
+    band: int,
+    steps: Sequence[int],
+    rows: range,
+    columns: range,
+    out: np.ndarray,
+    reading: Reading,
+) -> None:
+    if driver == "GTiff" and reading.direct:
+        tiles = (
+            _local_tiles(file) if isinstance(file, File) else reading.kept(file, partial(plain_tiles, file))
+        )
+        if tiles:
+            tiles.read(band, rows, columns, out[0], reading)
+            return
+    with _open(file, driver, beside=False, GEOREF_SOURCES="NONE") as dataset:
+        dataset.read(band + 1, window=_window(rows, columns), out=out[0])
+
+
+def _read_masked(
+    file: File | Remote,
+    driver: str,
+    band: int,
+    steps: Sequence[int],
+    rows: range,
+    columns: range,
+    out: np.ndarray,
+    reading: Reading,
+) -> None:
+    with _open(file, driver, beside=isinstance(file, File)) as dataset:
+        out[0] = dataset.read(band + 1, window=_window(rows, columns))
+        out[0][dataset.read_masks(band + 1, window=_window(rows, columns)) == 0] = np.nan
+
+
+def _window(rows: range, columns: range) -> Window:
+    return Window(columns.start, rows.start, len(columns), len(rows))

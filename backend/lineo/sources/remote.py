@@ -1,0 +1,169 @@
+"""A file behind a URL, of which only the ranges that are needed get fetched."""
+
+import bisect
+import hashlib
+import io
+import shutil
+import tempfile
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import requests
+
+from lineo.record import without_secrets
+from lineo.sources.files import Span, unreadable
+from lineo.sources.web import Web, unreachable
+
+_BLOCK = 2**15  # headers are read in many small pieces, so those are fetched and kept by the block
+_GAP = 2**12  # spans this close are one request,
+_LARGEST_REQUEST = 2**24  # up to this size
+
+
+class Remote:
+    def __init__(self, url: str, web: Web) -> None:
+        self.url, self.path, self._web = url, without_secrets(url), web
+        self.size = 0  # known after the first request
+        self.etag: str | None = None
+        self.sha256: str | None = None  # if it was fetched whole
+        self.request: dict[str, Any] = {}
+        self.failure: Exception | None = None  # kept, because GDAL and HDF5 swallow it
+        self._copy: Any = None  # of the whole file
+        self._lock = threading.Lock()
+        self._block = lru_cache(maxsize=64)(lambda index: self._fetch(index * _BLOCK, _BLOCK))
+
+    def close(self) -> None:
+        self._block.cache_clear()
+        if self._copy:
+            self._copy.close()
+
+    def read(self, offset: int, length: int) -> bytes:
+        head = self._block(0)
+        stop = min(offset + length, self.size)
+        if stop <= max(len(head), offset):
+            return head[offset:stop]
+        if length > _BLOCK:
+            return self._fetch(offset, stop - offset)
+        blocks = b"".join(map(self._block, range(offset // _BLOCK, (stop - 1) // _BLOCK + 1)))
+        return blocks[offset % _BLOCK :][: stop - offset]
+
+    def stream(self) -> BinaryIO:
+        self._block(0)
+        return _Stream(self)  # type: ignore[return-value]
+
+    @contextmanager
+    def ranges(self, spans: Sequence[Span]) -> Iterator[Callable[[int, int], bytes]]:
+        """Gives a function that reads any of the spans. Neighbours come with one request."""
+        starts, stops = [-_LARGEST_REQUEST], [-_LARGEST_REQUEST]
+        for offset, length in sorted(spans):
+            if offset - stops[-1] > _GAP or offset + length - starts[-1] > _LARGEST_REQUEST:
+                starts.append(offset)
+                stops.append(offset)
+            stops[-1] = max(stops[-1], offset + length)
+        group = lru_cache(maxsize=2)(lambda index: self.read(starts[index], stops[index] - starts[index]))
+
+        def read(offset: int, length: int) -> bytes:
+            index = bisect.bisect_right(starts, offset) - 1
+            return group(index)[offset - starts[index] : offset - starts[index] + length]
+
+        yield read
+
+    def whole(self, limit: int, **request: Any) -> bytes:
+        """With a single request, for a small file."""
+
+        def take(response: requests.Response) -> bytes:
+            self.etag = response.headers.get("ETag")
+            return _body(response, limit)
+
+        self.request = request
+        if len(content := self._web.fetch(self.url, take, **request)) > limit:
+            raise unreadable(self.path, f"it is larger than the limit of {limit:,} bytes")
+        self.size, self.sha256 = len(content), hashlib.sha256(content).hexdigest()
+        return content
+
+    def download(self) -> Path:
+        """A copy that lasts as long as the run, for formats that cannot be read in parts."""
+        if not self._copy:
+            self._web.fetch(self.url, self._keep)
+        return Path(self._copy.name)
+
+    def _fetch(self, offset: int, length: int) -> bytes:
+        try:
+            if not self._copy:
+                headers = {"Range": f"bytes={offset}-{offset + length - 1}", "Accept-Encoding": "identity"}
+                if data := self._web.fetch(self.url, partial(self._take, offset, length), headers=headers):
+                    return data
+            with self.download().open("rb") as stream:
+                stream.seek(offset)
+                return stream.read(length)
+        except Exception as error:
+            self.failure = error
+            raise
+
+    def _take(self, offset: int, length: int, response: requests.Response) -> bytes | None:
+        given = response.headers.get("Content-Range", "")
+        if response.status_code != 206:  # the server knows no ranges, and sends it all
+            self._keep(response)
+            return None
+        if not (size := given.rpartition("/")[2]).isdecimal():
+            return None
+        self._note(int(size), response)
+        expected = min(length, self.size - offset)
+        data = _body(response, expected)
+        if not given.startswith(f"bytes {offset}-") or len(data) != expected:
+            raise requests.ConnectionError("the server sent another range")
+        return data
+
+    def _keep(self, response: requests.Response) -> None:
+        with self._lock:
+            if self._copy:
+                return
+            copy = tempfile.NamedTemporaryFile(prefix="lineo-")  # noqa: SIM115 - closed with the run
+            room = shutil.disk_usage(copy.name).free // 2
+            for piece in response.iter_content(2**20):
+                if copy.write(piece) and copy.tell() > room:
+                    raise unreachable(self.url, "it does not fit on the disk", "StorageQuotaExceeded")
+            copy.flush()
+            self._note(copy.tell(), response)
+            self._copy = copy
+
+    def _note(self, size: int, response: requests.Response) -> None:
+        etag = response.headers.get("ETag")
+        if self.size and (size != self.size or (etag and self.etag and etag != self.etag)):
+            raise unreadable(self.path, "it changed while the job ran")
+        self.size, self.etag = size, etag or self.etag
+
+
+def _body(response: requests.Response, limit: int) -> bytes:
+    """It stops a little past the limit."""
+    pieces, size = [], 0
+    for piece in response.iter_content(2**20):
+        pieces.append(piece)
+        if (size := size + len(piece)) > limit:
+            break
+    return b"".join(pieces)
+
+
+class _Stream(io.RawIOBase):
+    def __init__(self, remote: Remote) -> None:
+        self._remote, self._position = remote, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = (0, self._position, self._remote.size)[whence] + offset
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        view = memoryview(buffer).cast("B")
+        data = self._remote.read(self._position, len(view))
+        view[: len(data)] = data
+        self._position += len(data)
+        return len(data)

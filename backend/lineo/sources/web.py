@@ -1,0 +1,134 @@
+"""HTTP requests, with retries. Each one, and each redirect, passes the gate first."""
+
+import re
+import socket
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar
+from urllib.parse import SplitResult, urljoin, urlsplit
+
+import requests
+from requests.adapters import HTTPAdapter
+from urllib3.exceptions import LocationValueError
+
+from lineo import __version__
+from lineo.record import without_secrets
+from lineo.sources import s3
+from lineo.sources.access import Access, refused
+from lineo_processes.errors import OpenEOError
+
+Result = TypeVar("Result")
+
+CONNECTIONS = 16
+_WAITS = (0.25, 0.5, 1, 2)  # seconds before each further try
+_LONGEST_WAIT = 30  # that a server may ask for
+_TIMEOUTS = (10, 60)  # to connect, and between two bytes
+_REDIRECTS = 10
+_PASSING = {408, 429, 500, 502, 503, 504}
+
+
+def unreachable(url: str, reason: object, code: str = "FileNotFound") -> OpenEOError:
+    return OpenEOError(code, without_secrets(f"'{url}' cannot be fetched: {reason}."))
+
+
+class Web:
+    def __init__(self, access: Access) -> None:
+        self._access, self._buckets = access, s3.Buckets()
+        self._gated, self._open = _Gated(access), HTTPAdapter(pool_maxsize=CONNECTIONS)
+        self._session = requests.Session()
+        self._session.trust_env = access.own_machine  # or users would get the passwords in .netrc
+        self._session.headers["User-Agent"] = f"Lineo/{__version__}"
+        self._environment = requests.Session().merge_environment_settings  # proxies and certificates
+
+    def close(self) -> None:
+        self._gated.close()
+        self._open.close()
+
+    def fetch(self, url: str, read: Callable[[requests.Response], Result], **request: Any) -> Result:
+        """`read` takes the body. It is part of the try, since a connection can break halfway."""
+        for wait in (*_WAITS, None):
+            try:
+                with self._follow(url, **request) as response:
+                    if response.status_code < 300:
+                        return read(response)
+                    reason = f"the server answered {response.status_code} {response.reason}"
+                    if response.status_code not in _PASSING:
+                        denied = response.status_code in (401, 403)
+                        raise unreachable(
+                            url, reason, "PermissionsInsufficient" if denied else "FileNotFound"
+                        )
+                    if wait and (asked := response.headers.get("Retry-After", "")).isdecimal():
+                        wait = min(max(int(asked), wait), _LONGEST_WAIT)
+            except socket.gaierror:
+                raise unreachable(url, "its host is not known", "DataUnavailable") from None
+            except (ValueError, LocationValueError, requests.exceptions.SSLError) as error:
+                raise unreachable(url, f"{error!s:.200}", "DataUnavailable") from None
+            except requests.RequestException as error:
+                reason = f"the connection failed ({type(error).__name__})"
+            time.sleep(wait or 0)
+        raise unreachable(url, f"{reason}, in {len(_WAITS) + 1} tries", "DataUnavailable")
+
+    def _follow(self, url: str, headers: dict[str, str] | None = None, json: Any = None) -> requests.Response:
+        for _ in range(_REDIRECTS):
+            address, signature, bucket = url, {}, urlsplit(url).netloc if url[:3].lower() == "s3:" else None
+            if bucket:
+                address, signature = self._buckets.request(url, self._access.may_sign_for(bucket))
+            response = self._send(address, (headers or {}) | signature, json, bool(bucket and s3.endpoint()))
+            region = response.headers.get("x-amz-bucket-region", "")
+            if bucket and response.status_code >= 300 and self._is_new_region(bucket, region):
+                response.close()
+            elif response.is_redirect:
+                response.close()
+                url = urljoin(address, response.headers["Location"])
+                json = json if response.status_code in (307, 308) else None
+                if urlsplit(url).scheme not in ("http", "https"):
+                    raise refused(url, "is a redirect to something other than HTTP")
+            else:
+                return response
+        raise unreachable(url, f"it redirects more than {_REDIRECTS} times")
+
+    def _is_new_region(self, bucket: str, region: str) -> bool:
+        if not re.fullmatch(r"[a-z0-9-]+", region) or self._buckets.regions.get(bucket) == region:
+            return False
+        self._buckets.regions[bucket] = region
+        return True
+
+    def _send(self, url: str, headers: dict[str, str], json: Any, is_endpoint: bool) -> requests.Response:
+        request = requests.Request("GET" if json is None else "POST", url, headers, json=json)
+        prepared = self._session.prepare_request(request)
+        settings = self._environment(prepared.url, {}, True, None, None)
+        parts = urlsplit(str(prepared.url))
+        proxied = bool(requests.utils.select_proxy(str(prepared.url), settings["proxies"]))
+        if not is_endpoint:  # which the operator chose
+            with suppress(*[socket.gaierror] * proxied):  # a proxy knows hosts that this machine does not
+                _check_host(self._access, parts)
+        adapter = self._open if is_endpoint or proxied else self._gated
+        return adapter.send(prepared, timeout=_TIMEOUTS, **settings)
+
+
+def _check_host(access: Access, url: SplitResult) -> None:
+    for *_, address in socket.getaddrinfo(url.hostname, None, type=socket.SOCK_STREAM):
+        access.check_address(url, str(address[0]))
+
+
+class _Gated(HTTPAdapter):
+    """Checks the address that was really connected to, since a name may resolve differently a second time."""
+
+    def __init__(self, access: Access) -> None:
+        super().__init__(pool_maxsize=CONNECTIONS)
+        self._access = access
+
+    def get_connection_with_tls_context(self, request: Any, *arguments: Any, **keywords: Any) -> Any:
+        pool: Any = super().get_connection_with_tls_context(request, *arguments, **keywords)
+        access, url = self._access, urlsplit(request.url)
+        if "ConnectionCls" not in vars(pool):
+
+            class Checked(pool.ConnectionCls):
+                def _new_conn(self) -> socket.socket:
+                    connection = super()._new_conn()
+                    access.check_address(url, connection.getpeername()[0])
+                    return connection
+
+            pool.ConnectionCls = Checked
+        return pool

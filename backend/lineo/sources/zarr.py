@@ -1,0 +1,28 @@
+"""Opens Zarr stores."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import xarray as xr
+
+from lineo.sources.datasets import UNDECODED
+from lineo.sources.files import File
+from lineo.sources.reading import Reading
+from lineo.sources.remote import Remote
+
+METADATA = ("zarr.json", ".zgroup", ".zmetadata", ".zarray", ".zattrs")
+
+warnings.filterwarnings("ignore", "Object at .* is not recognized as a component of a Zarr hierarchy")
+
+
+@contextmanager
+def opened(file: File | Remote, reading: Reading) -> Iterator[xr.Dataset]:
+    from lineo.sources.zarr_store import Files  # the library takes a while to import
+
+    def open_store() -> xr.Dataset:
+        store = Files(file, reading)
+        # Consolidated metadata goes stale when a store grows, so it serves only where nothing else can.
+        return xr.open_dataset(store, engine="zarr", consolidated=not store.supports_listing, **UNDECODED)
+
+    yield reading.kept(file, open_store)

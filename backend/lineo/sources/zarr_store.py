@@ -1,0 +1,108 @@
+"""Zarr's view of a folder, a zip or a URL. It only reads, and tells what it has read."""
+
+import asyncio
+import zipfile
+from collections.abc import AsyncIterator, Iterable
+from pathlib import Path
+from typing import Any, NoReturn
+from urllib.parse import quote, urlsplit
+
+from zarr.abc.store import ByteRequest, OffsetByteRequest, RangeByteRequest, Store
+from zarr.core.buffer import Buffer, BufferPrototype
+
+from lineo.sources.files import File
+from lineo.sources.reading import Reading
+from lineo.sources.remote import Remote
+from lineo.sources.zarr import METADATA
+from lineo_processes.errors import OpenEOError
+
+_LARGEST_CHUNK = 2**31
+
+
+class Files(Store):
+    supports_writes = supports_deletes = False
+
+    def __init__(self, source: File | Remote, reading: Reading) -> None:
+        super().__init__(read_only=True)
+        self._reading, self._read = reading, reading.members[source]
+        self._root: Path | zipfile.Path | str = source.url if isinstance(source, Remote) else source.path
+        if not (self._root.is_dir() if isinstance(self._root, Path) else ".zip" not in self._root.lower()):
+            self._read.add(source)
+            archive = zipfile.ZipFile(source.download() if isinstance(source, Remote) else source.path)
+            # The group is at the zip's root, or in its one folder.
+            names = [name for name in archive.namelist() if name.rpartition("/")[2] in METADATA]
+            top = min(names, key=lambda name: name.count("/")).rpartition("/")[0]
+            self._root = zipfile.Path(reading.enter_context(archive), top and f"{top}/")
+
+    @property
+    def supports_listing(self) -> bool:
+        return not isinstance(self._root, str)
+
+    def __eq__(self, other: object) -> bool:
+        return self is other
+
+    def __hash__(self) -> int:
+        return id(self)
+
+    async def get(self, key: str, prototype: BufferPrototype, byte_range: Any = None) -> Buffer | None:
+        data = await asyncio.to_thread(self._fetch, key, byte_range)
+        return None if data is None else prototype.buffer.from_bytes(data)
+
+    def _fetch(self, key: str, part: ByteRequest | None) -> bytes | None:
+        if ".." in key.split("/") or key.startswith("/"):
+            return None
+        if isinstance(self._root, str):
+            return self._download(self._root, key, part)
+        if not (path := self._root / key).is_file():
+            return None
+        if isinstance(path, Path):
+            self._read.add(File.at(path))
+        with path.open("rb") as stream:
+            offset, length = _span(part, stream.seek(0, 2)) if part else (0, -1)
+            stream.seek(offset)
+            return stream.read(length)
+
+    def _download(self, root: str, key: str, part: ByteRequest | None) -> bytes | None:
+        url = urlsplit(root)
+        key_in_url = key if url.scheme == "s3" else quote(key)
+        remote = self._reading.remote(url._replace(path=f"{url.path.rstrip('/')}/{key_in_url}").geturl())
+        try:
+            data = (
+                remote.read(*_span(part, remote.stream().seek(0, 2)))
+                if part
+                else remote.whole(_LARGEST_CHUNK)
+            )
+        except OpenEOError as error:
+            # A missing chunk stands for the fill value, but one that is refused must not.
+            if error.code == "FileNotFound" or (
+                error.code == "PermissionsInsufficient" and self._read and key.rpartition("/")[2] in METADATA
+            ):
+                return None
+            raise
+        self._read.add(remote)
+        return data
+
+    async def get_partial_values(self, prototype: BufferPrototype, key_ranges: Iterable[Any]) -> list[Any]:
+        return [await self.get(key, prototype, part) for key, part in key_ranges]
+
+    async def exists(self, key: str) -> bool:
+        return await asyncio.to_thread(self._fetch, key, RangeByteRequest(0, 1)) is not None
+
+    async def list_dir(self, prefix: str) -> AsyncIterator[str]:
+        if isinstance(self._root, str):
+            raise ValueError("a Zarr store behind a URL needs consolidated metadata")
+        for path in (self._root / prefix if prefix else self._root).iterdir():
+            if path.is_dir():
+                yield path.name
+
+    def _unused(self, *_: Any, **__: Any) -> NoReturn:
+        raise NotImplementedError
+
+    set = delete = list = list_prefix = _unused
+
+
+def _span(part: ByteRequest, size: int) -> tuple[int, int]:
+    if isinstance(part, RangeByteRequest):
+        return part.start, part.end - part.start
+    start = part.offset if isinstance(part, OffsetByteRequest) else max(size - part.suffix, 0)
+    return start, size - start

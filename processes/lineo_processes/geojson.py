@@ -1,0 +1,60 @@
+"""Geometries as process graphs and files spell them."""
+
+from typing import Any
+
+import numpy as np
+import shapely
+from shapely.errors import ShapelyError
+
+from lineo_processes.cubes.cube import Cube
+from lineo_processes.cubes.dimension import Dimension, same_crs
+from lineo_processes.cubes.features import geometry_dimension, shapes_of
+from lineo_processes.errors import invalid
+from lineo_processes.extents import EDGE_POINTS, LON_LAT, grid_crs, named_crs, transformer
+
+Geometries = dict[str, Any] | Cube  # GeoJSON, or a vector cube
+
+
+def features(geometries: Any, parameter: str) -> Dimension:
+    if isinstance(geometries, Cube):
+        if geometries.geometries is None:
+            raise invalid(parameter, "geometries are needed, and this cube has none.")
+        return geometries.geometries
+    try:
+        members = geometries["features"] if geometries["type"] == "FeatureCollection" else [geometries]
+        members = [each if each["type"] == "Feature" else {"geometry": each} for each in members]
+        shapes = [shapely.geometry.shape(each["geometry"]) if each["geometry"] else None for each in members]
+        properties = [dict(each.get("properties") or {}) for each in members]
+        # The 2008 form of GeoJSON names its CRS, and GIS programs still write that.
+        named = geometries["crs"]["properties"]["name"] if geometries.get("crs") else LON_LAT
+    except (LookupError, TypeError, ValueError, AttributeError, ShapelyError) as error:
+        raise invalid(parameter, f"it is not valid GeoJSON ({error!r:.100}).") from None
+    crs = named_crs(named, parameter)
+    if crs.is_geographic and (np.abs(shapely.get_coordinates(shapes or None)[:, 1]) > 90).any():
+        raise invalid(parameter, "its latitudes lie beyond the poles. GeoJSON is in longitude and latitude.")
+    crs = LON_LAT if same_crs(crs, LON_LAT) else crs
+    return geometry_dimension(shapes, crs, [each.get("id") for each in members], properties)
+
+
+def parts_of(geometries: Dimension, parameter: str) -> np.ndarray:
+    """The single points, lines and polygons."""
+    parts = shapely.get_parts(shapely.get_parts(shapes_of(geometries)))
+    parts = parts[~shapely.is_empty(parts)]
+    if not len(parts):
+        raise invalid(parameter, "it holds no geometry.")
+    return parts
+
+
+def box_around(geometries: Dimension, parameter: str) -> dict[str, Any]:
+    sides = shapely.total_bounds(parts_of(geometries, parameter)).tolist()
+    return dict(zip(("west", "south", "east", "north"), sides, strict=True)) | {"crs": geometries.crs}
+
+
+def geometries_on_grid(geometries: Geometries, x: Dimension, parameter: str) -> list[shapely.Geometry]:
+    """The points, lines and polygons, in the CRS of a dimension."""
+    found = features(geometries, parameter)
+    parts, source, target = parts_of(found, parameter), grid_crs(found, parameter), grid_crs(x, parameter)
+    if same_crs(source, target):
+        return list(parts)
+    dense = [shapely.segmentize(part, part.length / EDGE_POINTS) if part.length else part for part in parts]
+    return list(shapely.transform(dense, transformer(source, target).transform, interleaved=False))
