@@ -1,15 +1,33 @@
 """Lineo's STAC against the schemas that pystac ships. Nothing is fetched."""
 
+import json
+from importlib.resources import files
+
+import numpy as np
 import pytest
 import requests
+import shapely
 from jsonschema import Draft7Validator
+from pyproj import Transformer
 from pystac.validation.local_validator import get_local_schema_cache
 from referencing import Registry
 from referencing.jsonschema import DRAFT7
 
-from tests.support import Call, load, process, reducer, save
+from lineo_processes.cubes.cube import Encoding
+from lineo_processes.cubes.features import geometry_dimension
+from tests.formats.saving import FIELDS, bands, counting, dates, fields, hinted, saved
+from tests.support import NORTH, UTM, WEST, Call, cube, load, process, reducer, save
 
-SCHEMAS = get_local_schema_cache()
+EXTENSIONS = {
+    f"https://stac-extensions.github.io/{name}/schema.json": json.loads(
+        files("pystac.extensions").joinpath(f"json-schema/{name}.json").read_text()
+    )
+    for name in ("datacube/v2.2.0", "file/v2.1.0", "projection/v2.0.0")
+}
+PROJJSON = {
+    f"https://proj.org/schemas/v0.{minor}/projjson.schema.json": {"type": "object"} for minor in (4, 7)
+}
+SCHEMAS = get_local_schema_cache() | EXTENSIONS | PROJJSON
 REGISTRY = Registry().with_resources((url, DRAFT7.create_resource(schema)) for url, schema in SCHEMAS.items())
 
 
@@ -17,6 +35,15 @@ def assert_valid(document):
     kind = {"Feature": "item", "Collection": "collection"}[document["type"]]
     schema = {"$ref": f"https://schemas.stacspec.org/v1.1.0/{kind}-spec/json-schema/{kind}.json"}
     Draft7Validator(schema, registry=REGISTRY).validate(document)
+    for url in EXTENSIONS.keys() & document.get("stac_extensions", ()):
+        Draft7Validator({"$ref": url}, registry=REGISTRY).validate(document)
+
+
+def valid_item(result):
+    item = json.loads((result.parent / "openEO.stac-item.json").read_text())
+    assert_valid(item)
+    assert_valid(json.loads((result.parent / "collection.json").read_text()))
+    return item
 
 
 def test_collections_are_valid(connection):
@@ -30,6 +57,8 @@ def test_collections_are_valid(connection):
         save(load("scenes")),
         save(load("dem"), "netCDF"),
         save(Call("reduce_dimension", data=load("scenes"), dimension="x", reducer=reducer("max")), "JSON"),
+        save(load("scenes", bands=["B04"]), "PNG"),
+        save(load("scenes"), "Zarr"),
         Call("pi"),
     ],
 )
@@ -40,3 +69,43 @@ def test_results_are_valid(connection, call):
     assert len(items) == len(results["assets"])
     for item in items:
         assert_valid(item)
+
+
+@pytest.mark.parametrize(
+    ("format", "media_type"),
+    [
+        ("GeoJSON", "application/geo+json"),
+        ("Parquet", "application/vnd.apache.parquet"),
+        ("CSV", "text/csv"),
+        ("JSON", "application/json"),
+        ("netCDF", "application/x-netcdf"),
+        ("Zarr", "application/zip"),
+    ],
+)
+def test_vector_results_are_valid_and_on_the_map(tmp_path, format, media_type):
+    path = saved(tmp_path, counting(dates("2024-03-01"), fields(), bands("red")), format)
+    item = valid_item(path)
+    box = Transformer.from_crs(UTM, 4326, always_xy=True).transform_bounds(*FIELDS[0].bounds)
+    code, native = (4326, box) if format == "GeoJSON" else (32631, (WEST, NORTH - 100, WEST + 100, NORTH))
+    assert item["bbox"] == pytest.approx(box)
+    assert shapely.geometry.shape(item["geometry"]).bounds == pytest.approx(box)
+    assert item["properties"]["datetime"] == "2024-03-01T00:00:00Z"
+    assert item["properties"]["cube:dimensions"]["geometry"] == {
+        "type": "geometry",
+        "bbox": pytest.approx(native),
+        "geometry_types": ["Point", "Polygon"],
+        "reference_system": code,
+        "values": ["a", "b", "c"],
+    }
+    assert item["assets"][path.name].items() >= {"type": media_type, "proj:code": f"EPSG:{code}"}.items()
+
+
+@pytest.mark.parametrize(("shape", "kind"), [(FIELDS[1], "Point"), (None, None), (shapely.Polygon(), None)])
+def test_a_vector_result_needs_no_area(tmp_path, shape, kind):
+    item = valid_item(saved(tmp_path, counting(geometry_dimension([shape], UTM))))
+    assert (item["geometry"] or {}).get("type") == kind
+
+
+def test_a_published_scale_declares_the_raster_extension(tmp_path):
+    item = valid_item(saved(tmp_path, hinted(cube([[1]]), Encoding(np.dtype("int16"), scaling=(2, 0)))))
+    assert "https://stac-extensions.github.io/raster/v2.0.0/schema.json" in item["stac_extensions"]

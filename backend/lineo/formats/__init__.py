@@ -5,13 +5,18 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from lineo.formats.csv import CSV
 from lineo.formats.format import Format
+from lineo.formats.geojson import GEOJSON
 from lineo.formats.geotiff import GEOTIFF
 from lineo.formats.json import JSON
 from lineo.formats.netcdf import NETCDF
+from lineo.formats.parquet import PARQUET
+from lineo.formats.png import PNG
+from lineo.formats.zarr import ZARR
 from lineo_processes.errors import invalid, listing
 
-FORMATS = (GEOTIFF, NETCDF, JSON)
+FORMATS = (GEOTIFF, GEOJSON, NETCDF, JSON, ZARR, PNG, CSV, PARQUET)  # the first that suits is the default
 _PREFIX = r"\w[\w\-. ]{0,149}"
 OPTIONS = {
     "filename_prefix": {
@@ -25,8 +30,9 @@ _RESERVED = ("provenance", "collection")  # the names of a run's other files
 
 
 def named(name: str) -> Format:
+    spelling = re.sub(r"[-_. ]", "", name).casefold()
     for each in FORMATS:
-        if each.name.casefold() == name.casefold():
+        if spelling in map(str.casefold, (each.name, *each.aliases)):
             return each
     raise invalid(
         "format", f"there is no format '{name}'. There are {listing(each.name for each in FORMATS)}."
@@ -39,7 +45,8 @@ def suitable(data: Any) -> Format:
 
 def free_stem(options: dict[str, Any], taken: Sequence[str]) -> str:
     """A start for file names that no other file of the run has."""
-    prefix = options.get("filename_prefix", OPTIONS["filename_prefix"]["default"])
+    if (prefix := options.get("filename_prefix")) is None:
+        prefix = OPTIONS["filename_prefix"]["default"]
     if not isinstance(prefix, str) or not re.fullmatch(_PREFIX, prefix) or len(prefix.encode()) > 150:
         reason = "'filename_prefix' takes up to 150 bytes of letters, digits, spaces, '_', '-' and '.'."
         raise invalid("options", reason)

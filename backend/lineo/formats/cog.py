@@ -5,28 +5,28 @@ spells the georeference, tifffile lays out the headers, and the tiles follow in 
 documents for its driver: smallest overview first, each tile between a leader and a trailer.
 """
 
-import io
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import imagecodecs
 import numpy as np
-import rasterio
 import tifffile
-from pyproj import CRS
-from rasterio.transform import Affine
 
-from lineo import parallel
 from lineo.formats.encoding import encode
+from lineo.formats.pieces import streamed
 from lineo_processes.cubes.cube import Encoding
-from lineo_processes.errors import OpenEOError
 
+CODECS: dict[str, tuple[str, Callable[..., Any]]] = {  # with tifffile's name for each
+    "DEFLATE": ("adobe_deflate", partial(imagecodecs.deflate_encode, level=1)),
+    "ZSTD": ("zstd", partial(imagecodecs.zstd_encode, level=1)),
+    "LZW": ("lzw", lambda tile: imagecodecs.lzw_encode(tile.tobytes())),
+}
 _TILE = 512
-_BATCH = 128  # compressed tiles held in memory
-_GEO_TAGS = {33550, 33922, 34264, 34735, 34736, 34737, 42112, 42113}
+_HELD = 2**24  # pixels that each thread compresses before they are written
 _NODATA_TAG = 42113
 _LAYOUT = (
     b"LAYOUT=IFDS_BEFORE_DATA\nBLOCK_ORDER=ROW_MAJOR\nBLOCK_LEADER=SIZE_AS_UINT4\n"
@@ -37,50 +37,36 @@ Tag = tuple[Any, ...]  # as tifffile takes one: code, type, count, value and "wr
 Size = tuple[int, int]
 
 
-def geo_tags(crs: CRS | None, transform: Affine, names: Sequence[str], encoding: Encoding) -> list[Tag]:
-    """The tags that GDAL gives a file of one pixel with this georeference, these bands and this no-data."""
-    profile = {
-        "width": 1,
-        "height": 1,
-        "count": len(names),
-        "dtype": encoding.dtype,
-        "nodata": encoding.nodata,
-    }
-    with rasterio.Env(GDAL_PAM_ENABLED=False), rasterio.MemoryFile() as memory:
-        with memory.open("GTiff", crs=crs and crs.to_wkt(), transform=transform, **profile) as dataset:
-            dataset.descriptions = tuple(names)
-        with tifffile.TiffFile(io.BytesIO(memory.read())) as tiff:
-            tags = [_copy(tag) for tag in tiff.pages.first.tags if tag.code in _GEO_TAGS]
-    if crs and not any(tag[0] == 34735 for tag in tags):
-        raise OpenEOError("FormatUnsuitable", f"GTiff cannot describe the CRS '{crs.name}'. Use netCDF.")
-    return tags
+class Layout(NamedTuple):
+    side: int  # of a tile; 0 leaves the choice open
+    overviews: str  # AUTO, ALL or OFF
+    codec: str
 
 
-def _copy(tag: tifffile.TiffTag) -> Tag:
-    code, kind, count, value, _ = tag.astuple()
-    # tifffile ends text with a NUL of its own.
-    return code, kind, count, value.rstrip(b"\0") if kind == tifffile.DATATYPE.ASCII else value, False
-
-
-def write_cog(path: Path, planes: Sequence[np.ndarray], encoding: Encoding, tags: list[Tag]) -> None:
+def write_cog(
+    path: Path, planes: Sequence[np.ndarray], encoding: Encoding, tags: list[Tag], layout: Layout
+) -> None:
     levels = [planes[0].shape]
-    while max(levels[-1]) > _TILE:
+    side = layout.side or min(_TILE, math.ceil(max(levels[0]) / 16) * 16)
+    while max(levels[-1]) > {"AUTO": side, "ALL": 1, "OFF": math.inf}[layout.overviews]:
         levels.append((math.ceil(levels[-1][0] / 2), math.ceil(levels[-1][1] / 2)))
-    side = min(_TILE, math.ceil(max(levels[0]) / 16) * 16)
-    _write_headers(path, levels, len(planes), side, encoding, tags)
-    tiles = [
+    _write_headers(path, levels, len(planes), side, encoding, tags, layout.codec)
+    tiles = (
         (level, plane, top, left)
         for level in reversed(levels)
         for plane in planes
         for top, left in itertools.product(range(0, level[0], side), range(0, level[1], side))
-    ]
+    )
+    predict = imagecodecs.floatpred_encode if encoding.dtype.kind == "f" else imagecodecs.delta_encode
+
+    def compress(tile: tuple[Size, np.ndarray, int, int]) -> tuple[Size, bytes]:
+        stored = encode(_cut(*tile, side), encoding, (side, side))
+        return tile[0], CODECS[layout.codec][1](predict(stored, axis=-1))
+
     places: dict[Size, list[tuple[int, int]]] = {level: [] for level in levels}
     with path.open("ab") as stream:
-        for start in range(0, len(tiles), _BATCH):
-            batch = tiles[start : start + _BATCH]
-            compressed = parallel.each(lambda tile: _compress(_cut(*tile, side), side, encoding), batch)
-            for (level, *_), data in zip(batch, compressed, strict=True):
-                places[level].append(_append(stream, data))
+        for level, data in streamed(compress, tiles, share=min(_HELD // side**2, 64)):
+            places[level].append(_append(stream, data))
     with tifffile.TiffFile(path, mode="r+") as tiff:
         for page, level in zip(tiff.pages, levels, strict=True):
             for name, column in zip(
@@ -90,10 +76,11 @@ def write_cog(path: Path, planes: Sequence[np.ndarray], encoding: Encoding, tags
 
 
 def _write_headers(
-    path: Path, levels: list[Size], bands: int, side: int, encoding: Encoding, tags: list[Tag]
+    path: Path, levels: list[Size], bands: int, side: int, encoding: Encoding, tags: list[Tag], codec: str
 ) -> None:
     tiles = [bands * math.ceil(height / side) * math.ceil(width / side) for height, width in levels]
-    big = sum(tiles) * side**2 * encoding.dtype.itemsize > 4e9
+    # LZW can make noise half as large again.
+    big = sum(tiles) * side**2 * encoding.dtype.itemsize > (2.8e9 if codec == "LZW" else 4e9)
     with tifffile.TiffWriter(path, bigtiff=big, byteorder="<") as writer:
         writer.filehandle.write(b"GDAL_STRUCTURAL_METADATA_SIZE=%06d bytes\n%s" % (len(_LAYOUT), _LAYOUT))
         for index, (level, count) in enumerate(zip(levels, tiles, strict=True)):
@@ -104,7 +91,7 @@ def _write_headers(
                 photometric="minisblack",
                 planarconfig="separate" if bands > 1 else None,
                 tile=(side, side),
-                compression="adobe_deflate",
+                compression=CODECS[codec][0],
                 predictor=3 if encoding.dtype.kind == "f" else 2,
                 subfiletype=1 if index else 0,
                 extratags=[tag for tag in tags if not index or tag[0] == _NODATA_TAG],
@@ -122,13 +109,6 @@ def _cut(level: Size, plane: np.ndarray, top: int, left: int, side: int) -> np.n
         for start, own, full in zip((top, left), level, plane.shape, strict=True)
     )
     return plane[rows, columns[0] : columns[-1] + 1].take(columns - columns[0], axis=1)
-
-
-def _compress(values: np.ndarray, side: int, encoding: Encoding) -> bytes:
-    tile = np.zeros((side, side), encoding.dtype)
-    tile[: values.shape[0], : values.shape[1]] = encode(values, encoding)
-    predict = imagecodecs.floatpred_encode if encoding.dtype.kind == "f" else imagecodecs.delta_encode
-    return imagecodecs.deflate_encode(predict(tile, axis=-1), level=1)  # type: ignore[arg-type, return-value]
 
 
 def _append(stream: BinaryIO, data: bytes) -> tuple[int, int]:

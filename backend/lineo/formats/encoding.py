@@ -1,37 +1,85 @@
 """From floats with NaN back to the type in which values are saved."""
 
-from collections.abc import Iterator
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from lineo.formats.pieces import runs, streamed
 from lineo_processes.cubes.cube import Encoding
 
 _PIECE = 2**20
 
 
-def settle(values: np.ndarray, hint: Encoding) -> Encoding:
-    """The hinted type, with a no-data value that no real value has. It is widened if none is free."""
+class Spread(NamedTuple):
+    low: float  # NaN, like `high`, if there are only gaps
+    high: float
+    gaps: bool
+
+
+def spread(values: np.ndarray) -> Spread:
+    def of(piece: np.ndarray) -> tuple[float, float, bool]:
+        return np.fmin.reduce(piece, None), np.fmax.reduce(piece, None), np.isnan(piece.min())
+
+    pieces = (values[piece] for piece in runs(values.shape, _PIECE))
+    lows, highs, gaps = zip(*streamed(of, pieces, share=64), strict=True)
+    return Spread(float(np.fmin.reduce(lows)), float(np.fmax.reduce(highs)), any(gaps))
+
+
+def nullable(values: np.ndarray, hint: Encoding) -> Encoding:
+    """For a format that has a null: the hinted type, widened until it holds the values."""
+    dtype = hint.dtype if hint.dtype.kind == "f" else _holding(hint.dtype, spread(values))
+    return hint._replace(dtype=dtype, nodata=None)
+
+
+def settle(values: np.ndarray, hint: Encoding, assumed: Mapping[str, Any] | None = None) -> Encoding:
+    """The hinted type, widened until it holds the values and a no-data value that none of them has.
+
+    `assumed` is what readers take for no-data where a file declares none, by type code such as "u2".
+    """
     if hint.dtype.kind == "f":
-        return Encoding(hint.dtype, np.nan)
-    dtype = np.dtype(np.uint8) if hint.dtype == bool else hint.dtype
-    if hint.nodata is None and not any(np.isnan(piece).any() for piece in _pieces(values)):
-        return Encoding(dtype)
+        return hint._replace(nodata=np.nan)
+    found = spread(values)
+
+    def occurs(value: float) -> bool:
+        return found.low <= value <= found.high and any(
+            (values[piece] == value).any() for piece in runs(values.shape, _PIECE)
+        )
+
+    dtype = _holding(hint.dtype, found)
+    while dtype.kind != "f":
+        if hint.nodata is None and not found.gaps and not occurs((assumed or {}).get(dtype.str[1:], np.nan)):
+            return hint._replace(dtype=dtype)
+        low, high = _limits(dtype)
+        for nodata in hint.nodata, low or high, high, low:
+            if nodata is not None and low <= nodata <= high and nodata == int(nodata) and not occurs(nodata):
+                return hint._replace(dtype=dtype, nodata=int(nodata))
+        dtype = _wider(dtype)
+    return hint._replace(dtype=dtype, nodata=np.nan)
+
+
+def _holding(dtype: np.dtype, found: Spread) -> np.dtype:
+    dtype = np.dtype(np.uint8) if dtype.kind == "b" else dtype
+    while dtype.kind != "f" and (found.low < _limits(dtype)[0] or found.high > _limits(dtype)[1]):
+        dtype = _wider(dtype)
+    return dtype
+
+
+def _limits(dtype: np.dtype) -> tuple[int, int]:
     # Floats cannot tell the ends of the 64-bit ranges from their neighbours.
-    low, high = max(np.iinfo(dtype).min, -(2**53)), min(np.iinfo(dtype).max, 2**53)
-    for nodata in hint.nodata, low or high, high, low:
-        fits = nodata is not None and low <= nodata <= high and nodata == int(nodata)
-        if fits and not any((piece == nodata).any() for piece in _pieces(values)):
-            return Encoding(dtype, int(nodata))  # type: ignore[arg-type]
-    wider = np.dtype(f"i{dtype.itemsize * 2}") if dtype.itemsize < 4 else np.dtype(np.float64)
-    return settle(values, Encoding(wider))
+    return max(np.iinfo(dtype).min, -(2**53)), min(np.iinfo(dtype).max, 2**53)
 
 
-def _pieces(values: np.ndarray) -> Iterator[np.ndarray]:
-    """A result may be larger than memory."""
-    return iter(np.nditer(values, ["external_loop", "buffered"], buffersize=_PIECE))
+def _wider(dtype: np.dtype) -> np.dtype:
+    return np.dtype(f"i{dtype.itemsize * 2}") if dtype.itemsize < 4 else np.dtype(np.float64)
 
 
-def encode(values: np.ndarray, encoding: Encoding) -> np.ndarray:
+def encode(values: np.ndarray, encoding: Encoding, shape: tuple[int, ...] | None = None) -> np.ndarray:
+    """The values as they are stored, padded to `shape`. With no no-data value, gaps hold any number."""
+    stored = np.zeros(shape or values.shape, encoding.dtype)
+    filled = stored[tuple(map(slice, values.shape))] if shape else stored
+    with np.errstate(invalid="ignore"):
+        np.copyto(filled, values, casting="unsafe")
     if encoding.dtype.kind != "f" and encoding.nodata is not None:
-        values = np.where(np.isnan(values), encoding.nodata, values)
-    return values.astype(encoding.dtype, copy=False)
+        np.copyto(filled, encoding.nodata, where=np.isnan(values))
+    return stored

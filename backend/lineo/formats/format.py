@@ -5,6 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from lineo.formats.features import identified
+from lineo.formats.labelled import saved_bands
+from lineo.formats.options import Schemas, settings
 from lineo.record import Written
 from lineo_processes.cubes.cube import Cube
 from lineo_processes.errors import OpenEOError
@@ -16,19 +21,40 @@ class Format:
     title: str
     media_type: str
     gis_data_types: tuple[str, ...]
-    objection: Callable[[Any], str | None]  # why it cannot hold the data, asked before that is computed
-    # Takes the data, a cube's values, a path less its ending, and the options.
-    write: Callable[[Any, Any, Path, dict[str, Any]], list[Written]]
-    options: dict[str, Any] = field(default_factory=dict)  # the schema of each, by name
+    # Takes the data, a cube's values, a path less its ending, and a value for every option.
+    writer: Callable[[Any, Any, Path, dict[str, Any]], list[Written]]
+    cube_objection: Callable[[Cube], str | None] = lambda _: None
+    value_objection: Callable[[Any], str | None] = lambda _: "it is not a data cube. Use JSON."
+    options: Schemas = field(default_factory=dict)
+    aliases: tuple[str, ...] = ()
+
+    def objection(self, data: Any) -> str | None:
+        """Why it cannot hold the data, asked before that is computed."""
+        return self.cube_objection(data) if isinstance(data, Cube) else self.value_objection(data)
 
     def check(self, data: Any, options: dict[str, Any]) -> None:
-        if objection := self.objection(data):
-            raise OpenEOError("FormatUnsuitable", f"{self.name} cannot hold this result: {objection}")
         if isinstance(data, Cube) and not all(data.whole):
             empty = next(dimension.name for dimension in data.dimensions if not len(dimension))
             raise OpenEOError(
                 "DataCubeEmpty", f"There is nothing to save: a filter has left no label of '{empty}'."
             )
+        if objection := self.objection(data):
+            raise unsuitable(self.name, objection)
+        chosen = settings(self.options, options)
+        if isinstance(data, Cube):  # these two refuse a property and a band that the cube lacks
+            saved_bands(identified(data, chosen), chosen)
+
+    def write(
+        self, data: Any, values: np.ndarray | None, stem: Path, options: dict[str, Any]
+    ) -> list[Written]:
+        chosen = settings(self.options, options)
+        if isinstance(data, Cube):
+            data, values = identified(data, chosen), np.asarray(values)  # a memmap is slow to slice
+        return self.writer(data, values, stem, chosen)
+
+
+def unsuitable(format: str, objection: str) -> OpenEOError:
+    return OpenEOError("FormatUnsuitable", f"{format} cannot hold this result: {objection}")
 
 
 def with_ending(stem: Path, ending: str) -> Path:

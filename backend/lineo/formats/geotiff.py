@@ -1,70 +1,124 @@
-"""GeoTIFF: one file for each date, with every other label as a band."""
+"""GeoTIFF: a cloud-optimised file for each image."""
 
-import itertools
+import io
+import json
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
+from xml.sax.saxutils import escape
 
 import numpy as np
-from rasterio.transform import Affine
+import rasterio
+import tifffile
 
-from lineo.formats.cog import geo_tags, write_cog
+from lineo.formats import images
+from lineo.formats.cog import CODECS, Layout, Tag, write_cog
 from lineo.formats.encoding import settle
-from lineo.formats.format import Format, with_ending
-from lineo.formats.labelled import is_dated
+from lineo.formats.format import Format, unsuitable, with_ending
+from lineo.formats.labelled import SCALING, SavedBand
+from lineo.formats.options import Schemas, metadata_options
 from lineo.record import Written
-from lineo_processes.cubes.cube import Cube
+from lineo_processes.cubes.cube import Cube, Encoding
 from lineo_processes.cubes.dimension import Dimension
-from lineo_processes.cubes.instant import Instant
-from lineo_processes.errors import listing
 
 _MOST_BANDS = 65535
+_GEO_KEYS, _GDAL_METADATA = 34735, 42112
+_GEO_TAGS = {33550, 33922, 34264, _GEO_KEYS, 34736, 34737, 42113}
+_OPTIONS: Schemas = {
+    **metadata_options(
+        {"description": "A key has no '=', ':' or control character.", "pattern": r"^[^=:\x00-\x1f]+$"}
+    ),
+    "overviews": {
+        "description": "`AUTO` halves the image until it fits one tile, `ALL` until it is one pixel, and "
+        "`OFF` makes no overviews.",
+        "type": "string",
+        "enum": ["AUTO", "ALL", "OFF"],
+        "default": "AUTO",
+    },
+    "tile_size": {
+        "description": "The side of a tile in pixels. By default it is 512, or less for a smaller image.",
+        "type": ["integer", "null"],
+        "minimum": 16,
+        "maximum": 4096,
+        "multipleOf": 16,
+        "default": None,
+    },
+    "compression": {
+        "description": "How tiles are compressed. All choices are lossless.",
+        "type": "string",
+        "enum": list(CODECS),
+        "default": "DEFLATE",
+    },
+}
 
 
-def _objection(data: Any) -> str | None:
-    if not isinstance(data, Cube):
-        return "it is not a data cube. Use JSON."
-    if not data.is_raster:
-        return f"it needs x and y, and this cube has {listing(data.names)}. Use netCDF or JSON."
-    if any(dimension.step is None for dimension in data.grid):
-        return "its pixels are unevenly spaced, or of unknown size. Use netCDF."
-    if np.prod([len(dimension) for dimension in _arrange(data)[1]]) > _MOST_BANDS:
+def _objection(cube: Cube) -> str | None:
+    if objection := images.objection(cube):
+        return objection
+    if images.band_count(cube) > _MOST_BANDS:
         return f"it would have more than {_MOST_BANDS} bands. Use netCDF."
     return None
 
 
-def _arrange(cube: Cube) -> tuple[list[Dimension], list[Dimension]]:
-    """The dimension that becomes files, if there is one, and those that become bands."""
-    rest = [dimension for dimension in cube.dimensions if dimension.axis is None]
-    dated = [dimension for dimension in rest if is_dated(dimension)][:1]
-    return dated, [dimension for dimension in rest if dimension not in dated]
-
-
-def transform(y: Dimension, x: Dimension) -> Affine:
-    return Affine(x.pixel_size(), 0, x.edges()[0], 0, -y.pixel_size(), y.edges()[1])
-
-
 def _write(cube: Cube, values: np.ndarray, stem: Path, options: dict[str, Any]) -> list[Written]:
-    (y, x), (dated, banded) = cube.grid, _arrange(cube)
-    encoding = settle(values, cube.encoding())
-    values = values.transpose([cube.axis(dimension.name) for dimension in (*dated, *banded, y, x)])
-    values = values[..., :: -int(np.sign(y.step or -1)), :: int(np.sign(x.step or 1))]
-    names = ["_".join(map(str, labels)) for labels in itertools.product(*(each.labels for each in banded))]
-    tags = geo_tags(x.crs, transform(y, x), names, encoding)
+    encoding, bands = settle(values, cube.encoding()), images.image_bands(cube, options)
+    metadata = _metadata(bands, options["file_metadata"] or {}, named=bool(cube.bands) or len(bands) > 1)
+    tags = [*_geo_tags(*cube.grid, encoding), (_GDAL_METADATA, "s", 0, metadata, False)]
+    stored = {
+        name: band.hint._replace(dtype=encoding.dtype, nodata=encoding.nodata) for name, band in bands.items()
+    }
+    layout = Layout(int(options["tile_size"] or 0), options["overviews"], options["compression"])
     files = []
-    for position, ending in enumerate(_endings(dated[0].labels) if dated else [".tif"]):
-        image = values[position] if dated else values
-        path = with_ending(stem, ending)
-        write_cog(path, [image[index] for index in np.ndindex(image.shape[:-2])], encoding, tags)
-        dimensions = (*(each.select([position]) for each in dated), *banded, y, x)
-        files.append(Written(path, dimensions, {name or "var": encoding for name in names}))
+    for image in images.images(cube, values):
+        path = with_ending(stem, f"{image.suffix}.tif")
+        write_cog(path, image.planes, encoding, tags, layout)
+        files.append(Written(path, image.dimensions, stored))
     return files
 
 
-def _endings(times: tuple[Instant, ...]) -> list[str]:
-    """The date, and the time too if that is what tells two files apart."""
-    if len({time[:3] for time in times}) == len(times):
-        return [f"_{str(time)[:10]}Z.tif" for time in times]
-    return [f"_{str(time).replace(':', '')}.tif" for time in times]
+def _geo_tags(y: Dimension, x: Dimension, encoding: Encoding) -> list[Tag]:
+    """The tags that GDAL gives a file of one pixel with this georeference and this no-data."""
+    profile = {
+        "crs": x.crs and x.crs.to_wkt(),
+        "transform": images.transform(y, x),
+        "nodata": encoding.nodata,
+    }
+    with rasterio.Env(GDAL_PAM_ENABLED=False), rasterio.MemoryFile() as memory:
+        memory.open("GTiff", 1, 1, 1, dtype=encoding.dtype, **profile).close()
+        with tifffile.TiffFile(io.BytesIO(memory.read())) as tiff:
+            tags = [_copy(tag) for tag in tiff.pages.first.tags if tag.code in _GEO_TAGS]
+    if x.crs and not any(tag[0] == _GEO_KEYS for tag in tags):
+        raise unsuitable("GTiff", f"it cannot describe the CRS '{x.crs.name}'. Use netCDF.")
+    return tags
+
+
+def _copy(tag: tifffile.TiffTag) -> Tag:
+    code, kind, count, value, _ = tag.astuple()
+    # tifffile ends text with a NUL of its own.
+    return code, kind, count, value.rstrip(b"\0") if kind == tifffile.DATATYPE.ASCII else value, False
+
+
+def _metadata(bands: dict[str, SavedBand], of_file: dict[str, Any], named: bool) -> bytes:
+    """GDAL's XML. GDAL itself would move some keys to tags of their own, and act on others."""
+    root = ElementTree.Element("GDALMetadata")
+
+    def add(key: str, value: Any, **attributes: str) -> None:
+        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        # GDAL unescapes values twice.
+        ElementTree.SubElement(root, "Item", {"name": key, **attributes}).text = escape(
+            text.replace("\0", "")
+        )
+
+    for key, value in of_file.items():
+        add(key, value)
+    for sample, (name, band) in enumerate(bands.items()):
+        for key, value in band.metadata.items():
+            add(key, value, sample=str(sample))
+        roles = {"DESCRIPTION": name if named else None, "UNITTYPE": band.hint.units}
+        for key, value in (*roles.items(), *zip(SCALING, band.hint.scaling or (), strict=False)):
+            if value is not None:
+                add(key, value, sample=str(sample), role=key.lower())
+    return ElementTree.tostring(root, "unicode").encode()
 
 
 GEOTIFF = Format(
@@ -72,6 +126,8 @@ GEOTIFF = Format(
     "Cloud-optimised GeoTIFF",
     "image/tiff; application=geotiff; profile=cloud-optimized",
     ("raster",),
-    _objection,
     _write,
+    _objection,
+    options=_OPTIONS,
+    aliases=("GeoTIFF", "GeoTIF", "GTif", "COG", "TIFF", "TIF"),
 )

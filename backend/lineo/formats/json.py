@@ -1,45 +1,70 @@
-"""JSON: a plain value as it is, and a cube in the layout of xarray's `to_dict`, which the client reads."""
+"""JSON in the layouts that the client reads: zonal statistics, xarray's `to_dict`, or a value as it is."""
 
 import json
-import math
 from pathlib import Path
 from typing import Any, TextIO
 
 import numpy as np
 
+from lineo.formats.encoding import nullable
+from lineo.formats.features import has_values
 from lineo.formats.format import Format, with_ending
+from lineo.formats.geojson import GEOJSON, write_features
+from lineo.formats.json_text import dumps, write_nested
+from lineo.formats.labelled import arranged, besides_bands, is_dated
+from lineo.formats.options import FEATURE_ID
 from lineo.graph.model import leaves
 from lineo.record import Written
-from lineo_processes.cubes.cube import Cube
-from lineo_processes.cubes.dimension import crs_name
+from lineo_processes.cubes.cube import Cube, Encoding
+from lineo_processes.cubes.dimension import Dimension, crs_name
 
 
 def _objection(data: Any) -> str | None:
-    if isinstance(data, Cube) or all(isinstance(leaf, int | float | str | None) for leaf in leaves(data)):
+    if all(isinstance(leaf, int | float | str | None) for leaf in leaves(data)):
         return None
     return "it has data cubes inside an array or object. Join them with merge_cubes, or save each."
 
 
 def _write(data: Any, values: np.ndarray | None, stem: Path, options: dict[str, Any]) -> list[Written]:
     path = with_ending(stem, ".json")
+    if values is None:
+        path.write_text(dumps(data), encoding="utf-8")
+        return [Written(path)]
+    if not has_values(data, values) and not GEOJSON.objection(data):
+        return [write_features(data, values, path)]
+    hint = data.encoding()
+    encoding = hint if hint.dtype == bool else nullable(values, hint)
     with path.open("w", encoding="utf-8") as stream:
-        if values is None:
-            json.dump(_finite(data), stream)
-            return [Written(path)]
-        dtype = data.encoding().dtype
-        stream.write(json.dumps(_header(data)).removesuffix("}") + ', "data": ')
-        _write_nested(values, dtype, stream)
-        stream.write("}")
+        if order := _zonal_order(data):
+            values = arranged(data, values, order)
+            _write_zonal(stream, order[0], values if data.bands else values[..., None], encoding)
+        else:
+            stream.write(json.dumps(_header(data)).removesuffix("}") + ', "data": ')
+            write_nested(stream, values, encoding)
+            stream.write("}")
     return [Written(path, data.dimensions)]
 
 
-def _finite(value: Any) -> Any:
-    """JSON has no NaN or infinity."""
-    if isinstance(value, list):
-        return [_finite(item) for item in value]
-    if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+def _zonal_order(cube: Cube) -> list[Dimension] | None:
+    """Dates, geometries and bands, if the cube has geometries and no other kind of dimension."""
+    rest = [each for each in besides_bands(cube) if each is not cube.geometries]
+    if (
+        not cube.geometries
+        or len(rest) > 1
+        or not all(each.type == "temporal" or is_dated(each) for each in rest)
+    ):
+        return None
+    return [*rest, cube.geometries, *([cube.bands] if cube.bands else [])]
+
+
+def _write_zonal(stream: TextIO, first: Dimension, values: np.ndarray, encoding: Encoding) -> None:
+    if first.type == "geometry":
+        write_nested(stream, values, encoding)
+        return
+    for index, date in enumerate(first.labels):
+        stream.write(f"{', ' if index else '{'}{json.dumps(str(date))}: ")
+        write_nested(stream, values[index], encoding)
+    stream.write("}")
 
 
 def _header(cube: Cube) -> dict[str, Any]:
@@ -54,16 +79,12 @@ def _header(cube: Cube) -> dict[str, Any]:
     return {"dims": cube.names, "coords": coordinates, "attrs": attributes}
 
 
-def _write_nested(values: np.ndarray, dtype: np.dtype, stream: TextIO) -> None:
-    """Piece by piece, since a Python float takes eight times the memory of the value."""
-    if values.ndim > 1 and values.size > 100_000:
-        for index, part in enumerate(values):
-            stream.write(", " if index else "[")
-            _write_nested(part, dtype, stream)
-        stream.write("]")
-        return
-    known = np.isfinite(values)
-    stream.write(json.dumps(np.where(known, np.where(known, values, 0).astype(dtype), None).tolist()))  # type: ignore[call-overload]
-
-
-JSON = Format("JSON", "JSON", "application/json", ("raster", "table", "other"), _objection, _write)
+JSON = Format(
+    "JSON",
+    "JSON",
+    "application/json",
+    ("raster", "vector", "table", "other"),
+    _write,
+    value_objection=_objection,
+    options=FEATURE_ID,
+)

@@ -1,105 +1,69 @@
-"""NetCDF by the CF conventions, with one variable for each band."""
+"""NetCDF-4. The netCDF library defines the bands, and HDF5 then takes their chunks ready made."""
 
-import re
 from pathlib import Path
 from typing import Any
 
-import dask.array
+import imagecodecs
+import netCDF4
 import numpy as np
-import xarray as xr
 
-from lineo import __version__
-from lineo.formats.encoding import encode, settle
+from lineo.formats import cf
 from lineo.formats.format import Format, with_ending
-from lineo.formats.labelled import data_array, is_dated
 from lineo.record import Written
 from lineo.sources.netcdf import LOCK
-from lineo_processes.cubes.cube import Cube, Encoding
-from lineo_processes.errors import listing
-
-_NAME = re.compile(r"\w([^/\x00-\x1f\x7f]{0,60}[^/\s\x00-\x1f\x7f])?")  # what the format allows
-_CHUNK = 512
-
-
-def _objection(data: Any) -> str | None:
-    if not isinstance(data, Cube):
-        return "it is not a data cube. Use JSON."
-    if odd := [name for name in data.names if not _NAME.fullmatch(name) or name == "crs"]:
-        return f"the format does not allow the dimension name {listing(odd)}. Use rename_dimension."
-    return None
+from lineo_processes.cubes.cube import Cube
 
 
 def _write(cube: Cube, values: np.ndarray, stem: Path, options: dict[str, Any]) -> list[Written]:
-    array, bands = data_array(cube, values), cube.bands
-    layers = (
-        {"var": array}
-        if bands is None
-        else {
-            str(label): array.isel({bands.name: position}, drop=True)
-            for position, label in enumerate(bands.labels)
-        }
-    )
-    dataset = xr.Dataset(attrs={"Conventions": "CF-1.9", "source": f"Lineo {__version__}"})
-    encodings: dict[str, Encoding] = {}
-    for position, (label, layer) in enumerate(layers.items()):
-        name = _variable_name(label, taken={*cube.names, *encodings, "crs"})
-        hint = cube.encoding(None if bands is None else position)
-        encodings[name] = settle(layer.data, hint)
-        attributes = {"long_name": label} | ({"units": hint.units} if hint.units else {})
-        dataset[name] = _variable(layer, encodings[name], cube).assign_attrs(attributes)
-    _georeference(dataset, cube, list(encodings))
+    import h5py  # slow to import, and other formats do without
+
+    frame, variables = cf.dataset(cube, values, options, assumed=netCDF4.default_fillvals)
     path = with_ending(stem, ".nc")
-    with LOCK, dask.config.set(scheduler="synchronous"):
-        dataset.to_netcdf(path, engine="netcdf4")
-    return [Written(path, cube.dimensions, encodings)]
+    with LOCK:
+        frame.to_netcdf(path, engine="netcdf4")
+        with netCDF4.Dataset(path, "a") as dataset:
+            for name, variable in variables.items():
+                _define(dataset, name, variable)
+        with h5py.File(path, "r+") as file:
+            for name, variable in variables.items():
+                _fill(file[name], variable)
+    return [Written(path, cube.dimensions, {name: each.encoding for name, each in variables.items()})]
 
 
-def _variable_name(label: str, taken: set[str]) -> str:
-    name = label if _NAME.fullmatch(label) else re.sub(r"\W", "_", label[:60]) or "var"
-    while name in taken:
-        name += "_"
-    return name
+def _define(dataset: netCDF4.Dataset, name: str, variable: cf.Variable) -> None:
+    dataset.createVariable(
+        name,
+        variable.encoding.dtype,
+        variable.dimensions,
+        compression="zlib",
+        complevel=1,
+        shuffle=True,
+        chunksizes=variable.chunk or None,
+        fill_value=variable.encoding.nodata,
+    ).setncatts(variable.attributes)
 
 
-def _variable(layer: xr.DataArray, encoding: Encoding, cube: Cube) -> xr.DataArray:
-    if layer.size > 2**24:  # streamed, since it may be larger than memory
-        chunks = [_CHUNK if cube[str(name)].axis == "y" else "auto" for name in layer.dims]
-        stored = dask.array.from_array(layer.data, chunks, name=False).map_blocks(
-            encode, encoding, dtype=encoding.dtype
-        )
-    else:
-        stored = encode(np.asarray(layer.data), encoding)
-    variable = layer.copy(data=stored)
-    variable.encoding = {
-        "_FillValue": None if encoding.nodata is None else encoding.dtype.type(encoding.nodata)
-    }
-    if cube.is_raster:
-        sizes = [min(size, _CHUNK) if cube[str(name)].axis else 1 for name, size in layer.sizes.items()]
-        # A small grid with many dates would otherwise be thousands of tiny chunks.
-        sizes[0] = min(layer.shape[0], sizes[0] * max(2**14 // int(np.prod(sizes)), 1))
-        variable.encoding |= {"zlib": True, "complevel": 1, "chunksizes": tuple(sizes)}
-    return variable
+def _fill(target: Any, variable: cf.Variable) -> None:
+    if variable.dimensions:
+        for start, data in variable.chunks(_shuffle_and_deflate):
+            target.id.write_direct_chunk(start, data)
+    else:  # one value is not stored in chunks
+        [(_, target[()])] = variable.chunks(np.asarray)
 
 
-def _georeference(dataset: xr.Dataset, cube: Cube, variables: list[str]) -> None:
-    crs = next((dimension.crs for dimension in cube.dimensions if dimension.crs), None)
-    described = {each.get("axis"): each for each in crs.cs_to_cf()} if crs else {}
-    for dimension in cube.dimensions:
-        if dimension.axis:
-            axis = dimension.axis.upper()
-            dataset[dimension.name].attrs = described.get(axis, {"axis": axis})
-            dataset[dimension.name].encoding = {"_FillValue": None}
-        elif is_dated(dimension):
-            dataset[dimension.name].attrs = {"standard_name": "time", "axis": "T"}
-    if crs is None:
-        return
-    mapping = crs.to_cf() | {"spatial_ref": crs.to_wkt()}
-    if cube.is_raster and (y := cube.grid[0]).step and (x := cube.grid[1]).step:
-        corner = x.labels[0] - x.step / 2, x.step, 0, y.labels[0] - y.step / 2, 0, y.step
-        mapping["GeoTransform"] = " ".join(map(str, corner))  # all that readers have if a side is one pixel
-    dataset["crs"] = xr.DataArray(np.int32(0), attrs=mapping)
-    for name in variables:
-        dataset[name].attrs["grid_mapping"] = "crs"
+def _shuffle_and_deflate(chunk: np.ndarray) -> Any:
+    """HDF5's two filters. The first puts all first bytes together, then all second bytes, and so on."""
+    shuffled = np.stack(list(chunk.view(np.uint8).reshape(-1, chunk.itemsize).T))
+    return imagecodecs.deflate_encode(shuffled.tobytes(), level=1)
 
 
-NETCDF = Format("netCDF", "NetCDF", "application/x-netcdf", ("raster",), _objection, _write)
+NETCDF = Format(
+    "netCDF",
+    "NetCDF",
+    "application/x-netcdf",
+    ("raster", "vector"),
+    _write,
+    cf.objection,
+    options=cf.OPTIONS,
+    aliases=("NetCDF4", "NC", "NC4"),
+)

@@ -3,8 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+import shapely
+
+from lineo.formats.features import in_lon_lat
 from lineo_processes.cubes.cube import Encoding
 from lineo_processes.cubes.dimension import Band, Dimension, crs_name
+from lineo_processes.cubes.features import shapes_of
 from lineo_processes.cubes.instant import Instant
 from lineo_processes.extents import Bounds, footprint
 
@@ -14,7 +19,9 @@ EXTENSIONS = {
     "eo": "https://stac-extensions.github.io/eo/v2.0.0/schema.json",
     "file": "https://stac-extensions.github.io/file/v2.1.0/schema.json",
     "proj": "https://stac-extensions.github.io/projection/v2.0.0/schema.json",
+    "raster": "https://stac-extensions.github.io/raster/v2.0.0/schema.json",
 }
+_MOST_FEATURES = 10_000  # whose labels are listed
 
 
 def extensions(*objects: dict[str, Any]) -> list[str]:
@@ -29,8 +36,33 @@ def grid(dimensions: Sequence[Dimension]) -> tuple[Dimension, Dimension] | None:
     return (axes["y"], axes["x"]) if axes.keys() >= {"y", "x"} else None
 
 
+def geometries(dimensions: Sequence[Dimension]) -> Dimension | None:
+    """The dimension of geometries, if there is one and it is on the map."""
+    return next((each for each in dimensions if each.type == "geometry" and each.crs), None)
+
+
 def bounds(dimensions: Sequence[Dimension]) -> Bounds | None:
-    return footprint(*axes) if (axes := grid(dimensions)) else None
+    if axes := grid(dimensions):
+        return footprint(*axes)
+    if (vector := geometries(dimensions)) is None:
+        return None
+    shapes = in_lon_lat(shapes_of(vector), vector)
+    box = _box(shapes)
+    if box is None or box[2] - box[0] <= 180:
+        return box
+    # The way across the antimeridian may be the shorter one.
+    west, _, east, _ = shapely.bounds(shapely.get_parts(shapes)).T
+    if (west >= 0).any() and (east < 0).any() and not ((west < 0) & (east >= 0)).any():
+        start, stop = float(west[west >= 0].min()), float(east[east < 0].max())
+        if stop + 360 - start < 180:
+            return start, box[1], stop, box[3]
+    return box
+
+
+def _box(shapes: np.ndarray) -> Bounds | None:
+    boxes = shapely.bounds(shapes)
+    boxes = boxes[np.isfinite(boxes).all(axis=1)]
+    return (*boxes[:, :2].min(axis=0).tolist(), *boxes[:, 2:].max(axis=0).tolist()) if len(boxes) else None
 
 
 def cube_dimensions(dimensions: Sequence[Dimension]) -> dict[str, Any]:
@@ -40,15 +72,26 @@ def cube_dimensions(dimensions: Sequence[Dimension]) -> dict[str, Any]:
 def _dimension(dimension: Dimension) -> dict[str, Any]:
     if dimension.axis:
         described = {"type": "spatial", "axis": dimension.axis, "extent": list(dimension.edges())}
-        name = crs_name(dimension.crs) if dimension.crs else ""
-        system = {"reference_system": int(name[5:]) if name.startswith("EPSG:") else name} if name else {}
-        return described | system | {"step": None if dimension.step is None else abs(dimension.step)}
+        return (
+            described | _system(dimension) | {"step": None if dimension.step is None else abs(dimension.step)}
+        )
+    if dimension.type == "geometry":
+        shapes = shapes_of(dimension)
+        types = sorted({shape.geom_type for shape in shapes if shape is not None})
+        described = {"type": "geometry", "bbox": list(_box(shapes) or WORLD), "geometry_types": types}
+        listed = {"values": dimension.plain_labels()} if len(dimension) <= _MOST_FEATURES else {}
+        return described | _system(dimension) | listed
     if all(isinstance(label, Instant) for label in dimension.labels):
         ends = min(dimension.labels), max(dimension.labels)
         return {"type": "temporal", "extent": [str(Instant.of(end.gregorian())) for end in ends]}
     if dimension.type == "bands":
         return {"type": "bands", "values": list(map(str, dimension.labels))}
     return {"type": "other", "values": dimension.plain_labels()}
+
+
+def _system(dimension: Dimension) -> dict[str, Any]:
+    name = crs_name(dimension.crs) if dimension.crs else ""
+    return {"reference_system": int(name[5:]) if name.startswith("EPSG:") else name} if name else {}
 
 
 def band(label: object, encoding: Encoding | None = None) -> dict[str, Any]:
@@ -63,4 +106,8 @@ def band(label: object, encoding: Encoding | None = None) -> dict[str, Any]:
         described["data_type"] = encoding.dtype.name
         if encoding.nodata is not None:
             described["nodata"] = "nan" if encoding.dtype.kind == "f" else encoding.nodata
+        if encoding.units:
+            described["unit"] = encoding.units
+        if encoding.scaling:
+            described["raster:scale"], described["raster:offset"] = map(float, encoding.scaling)
     return described

@@ -8,10 +8,10 @@ import pystac
 import shapely
 
 from lineo import provenance
-from lineo.formats.geotiff import transform
+from lineo.formats.images import transform
 from lineo.record import Output, Run
 from lineo.stac import cubes
-from lineo_processes.cubes.dimension import crs_name
+from lineo_processes.cubes.dimension import Dimension, crs_name
 from lineo_processes.cubes.instant import Instant
 from lineo_processes.extents import Bounds
 
@@ -28,7 +28,7 @@ def write_stac(run: Run, folder: Path) -> None:
 
 
 def item_name(result: Path) -> str:
-    return result.stem + ITEM_ENDING
+    return Path(result.name.removesuffix(".zip")).stem + ITEM_ENDING
 
 
 def provenance_assets() -> dict[str, pystac.Asset]:
@@ -75,7 +75,11 @@ def _item(run: Run, output: Output) -> pystac.Item:
 
 def _geometry(box: Bounds) -> dict[str, Any]:
     west, south, east, north = box
-    if west <= east:
+    if west == east or (
+        south == north and west < east
+    ):  # a point or a line, which as a polygon would be invalid
+        return json.loads(shapely.to_geojson(shapely.multipoints([box[:2], box[2:]]).convex_hull))
+    if west < east:
         return json.loads(shapely.to_geojson(shapely.box(*box)))
     halves = shapely.multipolygons(
         [shapely.box(west, south, 180, north), shapely.box(-180, south, east, north)]
@@ -93,15 +97,21 @@ def _asset(output: Output) -> pystac.Asset:
         ]
     if grid := cubes.grid(file.dimensions):
         y, x = grid
-        name = crs_name(x.crs)
-        fields |= {"proj:code": name} if name.startswith("EPSG:") else {"proj:code": None, "proj:wkt2": name}
         fields |= {
+            **_projection(x),
             "proj:shape": [len(y), len(x)],
             "proj:bbox": [x.edges()[0], y.edges()[0], x.edges()[1], y.edges()[1]],
         }
         if y.step and x.step:
             fields["proj:transform"] = list(transform(y, x))[:6]
+    elif geometries := cubes.geometries(file.dimensions):
+        fields |= _projection(geometries)
     return pystac.Asset(f"./{file.path.name}", file.path.name, None, output.media_type, ["data"], fields)
+
+
+def _projection(dimension: Dimension) -> dict[str, Any]:
+    name = crs_name(dimension.crs)
+    return {"proj:code": name} if name.startswith("EPSG:") else {"proj:code": None, "proj:wkt2": name}
 
 
 def _collection(run: Run, items: list[pystac.Item]) -> pystac.Collection:

@@ -1,0 +1,101 @@
+"""A vector cube's features, as files hold them."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import shapely
+from pyproj import Transformer
+from rasterio.warp import transform_geom
+from shapely.affinity import translate
+
+from lineo.formats.encoding import spread
+from lineo_processes.cubes.cube import Cube
+from lineo_processes.cubes.dimension import Dimension, same_crs
+from lineo_processes.cubes.features import geometry_dimension, shapes_of
+from lineo_processes.errors import invalid, listing
+from lineo_processes.extents import LON_LAT
+
+_EDGE = 180.000001  # of the world, which files often overstep by a rounding error
+
+
+def identified(cube: Cube, options: dict[str, Any]) -> Cube:
+    """With the ids that the option `feature_id_property` asks for."""
+    name, old = options.get("feature_id_property"), cube.geometries
+    if name is None or old is None:
+        return cube
+    if name not in (known := _property_names(old)):
+        reason = f"'feature_id_property' is '{name}', and the features' properties are {listing(known)}."
+        raise invalid("options", reason)
+    properties = [feature.properties for feature in old.labels]
+    ids = [each.get(name) for each in properties]
+    if any(isinstance(each, bool | list | dict) for each in ids):
+        raise invalid(
+            "options", f"'feature_id_property' needs text or numbers, and '{name}' has other values."
+        )
+    new = replace(geometry_dimension(list(shapes_of(old)), old.crs, ids, properties), name=old.name)
+    return replace(cube, dimensions=tuple(new if each is old else each for each in cube.dimensions))
+
+
+def has_values(cube: Cube, values: np.ndarray) -> bool:
+    """Features alone make a cube too, with nothing but no-data."""
+    return cube.dimensions != (cube.geometries,) or not np.isnan(spread(values).low)
+
+
+def id_column(geometries: Dimension) -> dict[str, pa.Array]:
+    ids = [feature.id for feature in geometries.labels]
+    return {"feature_id": column(ids)} if any(each is not None for each in ids) else {}
+
+
+def property_columns(cube: Cube, geometries: Dimension) -> dict[str, pa.Array]:
+    """Those that no band stands for."""
+    bands = set(map(str, cube.bands.labels)) if cube.bands else set()
+    return {
+        name: column([feature.properties.get(name) for feature in geometries.labels])
+        for name in _property_names(geometries)
+        if name not in bands
+    }
+
+
+def _property_names(geometries: Dimension) -> list[str]:
+    return list(dict.fromkeys(name for feature in geometries.labels for name in feature.properties))
+
+
+def column(items: Sequence[Any]) -> pa.Array:
+    """In their own type if they share one. Otherwise they are text, and what was not text is JSON."""
+    kinds = {float if isinstance(item, float) else type(item) for item in items if item is not None}
+    if kinds in ({bool}, {int}, {float}, {int, float}):
+        try:
+            return pa.array(items, from_pandas=True)
+        except (OverflowError, pa.ArrowInvalid):  # an integer that the type would round
+            pass
+    texts = [item if isinstance(item, str | None) else json.dumps(item, ensure_ascii=False) for item in items]
+    return pa.array(texts, pa.string())
+
+
+def in_lon_lat(shapes: np.ndarray, geometries: Dimension) -> np.ndarray:
+    """Shapes in that dimension's CRS, in longitudes from -180 to 180 and cut where they cross that line."""
+    crs, moved = geometries.crs, shapes.copy()
+    assert crs
+    if not same_crs(crs, LON_LAT):
+        transformer = Transformer.from_crs(crs, LON_LAT, always_xy=True)
+        moved = shapely.transform(shapes, transformer.transform, include_z=None, interleaved=False)
+    west, _, east, _ = np.nan_to_num(shapely.bounds(moved), posinf=0, neginf=0).T
+    for index in np.flatnonzero((west < -_EDGE) | (east > _EDGE)):
+        moved[index] = _wrapped(moved[index])
+    if crs.is_projected:  # where a shape may have been torn apart, which GDAL can tell
+        for index in np.flatnonzero((east - west > 180) & np.isfinite(shapely.length(moved))):
+            moved[index] = shapely.geometry.shape(transform_geom(crs.to_wkt(), "EPSG:4326", shapes[index]))
+    return moved
+
+
+def _wrapped(shape: shapely.Geometry) -> shapely.Geometry:
+    """From longitudes that run past 180, as those of climate models do."""
+    shape = translate(shape, -360 * ((shape.bounds[0] + 180) // 360))
+    if shape.bounds[2] <= _EDGE:
+        return shape
+    near, far = shapely.intersection(shapely.make_valid(shape), shapely.box([-180, 180], -90, [180, 540], 90))
+    return shapely.union(near, translate(far, -360))

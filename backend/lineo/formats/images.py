@@ -1,0 +1,75 @@
+"""A raster as images: one for each date, north up, with every other label as a band."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from rasterio.transform import Affine
+
+from lineo.formats.labelled import UNNAMED, SavedBand, arranged, free_name, is_dated, saved_bands
+from lineo_processes.cubes.cube import Cube
+from lineo_processes.cubes.dimension import Dimension
+from lineo_processes.cubes.instant import Instant
+from lineo_processes.errors import listing
+
+
+@dataclass(frozen=True)
+class Image:
+    suffix: str  # of its file's name, before the extension
+    planes: list[np.ndarray]
+    dimensions: tuple[Dimension, ...]
+
+
+def objection(cube: Cube) -> str | None:
+    if not cube.is_raster:
+        others = "GeoJSON, Parquet, CSV or netCDF" if cube.geometries else "netCDF, CSV or JSON"
+        return f"it needs x and y, and this cube has {listing(cube.names)}. Use {others}."
+    if any(dimension.step is None for dimension in cube.grid):
+        return "its pixels are unevenly spaced, or of unknown size. Use netCDF."
+    return None
+
+
+def transform(y: Dimension, x: Dimension) -> Affine:
+    return Affine(x.pixel_size(), 0, x.edges()[0], 0, -y.pixel_size(), y.edges()[1])
+
+
+def band_count(cube: Cube) -> int:
+    return math.prod(map(len, _arrange(cube)[1]))
+
+
+def image_bands(cube: Cube, options: dict[str, Any]) -> dict[str, SavedBand]:
+    """Each band of an image by name, with the cube's band that it comes from."""
+    banded, sources = _arrange(cube)[1], saved_bands(cube, options)
+    bands: dict[str, SavedBand] = {}
+    for index in itertools.product(*(range(len(each)) for each in banded)):
+        name = "_".join(str(each.labels[position]) for each, position in zip(banded, index, strict=True))
+        source = sources[index[banded.index(cube.bands)] if cube.bands else 0]
+        bands[free_name(name or UNNAMED, bands)] = source
+    return bands
+
+
+def images(cube: Cube, values: np.ndarray) -> Iterator[Image]:
+    (y, x), (dated, banded) = cube.grid, _arrange(cube)
+    values = arranged(cube, values, (*dated, *banded, y, x))
+    values = values[..., :: -int(np.sign(y.step or -1)), :: int(np.sign(x.step or 1))]
+    for position, suffix in enumerate(_suffixes(dated[0].labels) if dated else [""]):
+        image = values[position] if dated else values
+        dimensions = (*(each.select([position]) for each in dated), *banded, y, x)
+        yield Image(suffix, [image[index] for index in np.ndindex(image.shape[:-2])], dimensions)
+
+
+def _arrange(cube: Cube) -> tuple[list[Dimension], list[Dimension]]:
+    """The dimension that becomes files, if there is one, and those that become bands."""
+    rest = [dimension for dimension in cube.dimensions if dimension.axis is None]
+    dated = [dimension for dimension in rest if dimension.type != "bands" and is_dated(dimension)][:1]
+    return dated, [dimension for dimension in rest if dimension not in dated]
+
+
+def _suffixes(times: tuple[Instant, ...]) -> list[str]:
+    """The date, and the time too if that is what tells two files apart."""
+    if len({time[:3] for time in times}) == len(times):
+        return [f"_{str(time)[:10]}Z" for time in times]
+    return [f"_{str(time).replace(':', '')}" for time in times]

@@ -1,0 +1,40 @@
+"""A result may be larger than memory, so writers take it piece by piece."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
+
+from lineo import parallel
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+Piece = tuple[slice, ...]
+
+
+def tiling(shape: Sequence[int], sizes: Sequence[int]) -> Iterator[Piece]:
+    """Pieces of these sizes that cover an array, in row-major order."""
+    cuts = (
+        [slice(start, min(start + size, length)) for start in range(0, length, size)]
+        for length, size in zip(shape, sizes, strict=True)
+    )
+    return itertools.product(*cuts)
+
+
+def run_sizes(shape: Sequence[int], most: int) -> list[int]:
+    """The sizes of the largest piece whose values, at most so many, follow each other in row-major order."""
+    sizes = []
+    for length in reversed(shape):
+        sizes.append(max(min(length, most), 1))
+        most //= length
+    return sizes[::-1]
+
+
+def runs(shape: Sequence[int], most: int) -> Iterator[Piece]:
+    return tiling(shape, run_sizes(shape, most))
+
+
+def streamed(function: Callable[[Item], Result], items: Iterable[Item], share: int = 4) -> Iterator[Result]:
+    """`function` of each item, in order, with only `share` results held for each thread."""
+    rest = iter(items)
+    while batch := list(itertools.islice(rest, max(share, 1) * parallel.THREADS)):
+        yield from parallel.each(function, batch)

@@ -1,0 +1,103 @@
+"""PNG: a picture for each image.
+
+Libraries want the whole picture in memory, or in another file. Here strips are deflated on all threads,
+each up to a byte boundary, so that they join into the one stream that the format asks for.
+"""
+
+import struct
+import zlib
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from lineo.formats import images
+from lineo.formats.encoding import spread
+from lineo.formats.format import Format, unsuitable, with_ending
+from lineo.formats.pieces import streamed
+from lineo.record import Written
+from lineo_processes.cubes.cube import Cube
+
+_COLOUR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}  # by the number of channels
+_STRIP = 2**18  # pixels
+_SUB_FILTER = 1  # each byte less that of the pixel to its left
+_ZLIB_HEADER, _LAST_BLOCK = b"\x78\x01", b"\x03\x00"
+
+
+def _objection(cube: Cube) -> str | None:
+    if objection := images.objection(cube):
+        return objection
+    if (count := images.band_count(cube)) not in (1, 3, 4):
+        return (
+            f"it takes 1, 3 or 4 bands, and this cube makes {count}. Choose with filter_bands, or use GTiff."
+        )
+    return None
+
+
+def _write(cube: Cube, values: np.ndarray, stem: Path, options: dict[str, Any]) -> list[Written]:
+    low, high, gaps = spread(values)
+    if low < 0 or high > 65535:
+        raise unsuitable(
+            "PNG",
+            f"its values run from {low:g} to {high:g}, and must be within 0 to 255, or 0 to 65535. "
+            "Scale them with linear_scale_range, or use GTiff.",
+        )
+    dtype = np.dtype(np.uint16 if high >= 255.5 else np.uint8)
+    bands = {
+        name: band.hint._replace(dtype=dtype, nodata=None)
+        for name, band in images.image_bands(cube, options).items()
+    }
+    channels = len(bands) + (gaps and len(bands) < 4)
+    files = []
+    for image in images.images(cube, values):
+        path = with_ending(stem, f"{image.suffix}.png")
+        with path.open("wb") as stream:
+            _write_picture(stream, image.planes, channels, dtype)
+        files.append(Written(path, image.dimensions, bands))
+    return files
+
+
+def _write_picture(stream: BinaryIO, planes: list[np.ndarray], channels: int, dtype: np.dtype) -> None:
+    height, width = planes[0].shape
+    rows = max(_STRIP // width, 1)
+
+    def strip(top: int) -> tuple[bytes, bytes]:
+        lines = _scanlines(_pixels([plane[top : top + rows] for plane in planes], channels, dtype))
+        # Run lengths alone are about as small on filtered lines as a search for matches, and much faster.
+        deflater = zlib.compressobj(wbits=-zlib.MAX_WBITS, strategy=zlib.Z_RLE)
+        return lines, deflater.compress(lines) + deflater.flush(zlib.Z_SYNC_FLUSH)
+
+    stream.write(b"\x89PNG\r\n\x1a\n")
+    _chunk(
+        stream, b"IHDR", struct.pack(">IIBB3x", width, height, dtype.itemsize * 8, _COLOUR_TYPES[channels])
+    )
+    _chunk(stream, b"IDAT", _ZLIB_HEADER)
+    checksum = zlib.adler32(b"")
+    for lines, deflated in streamed(strip, range(0, height, rows), share=8):
+        checksum = zlib.adler32(lines, checksum)
+        _chunk(stream, b"IDAT", deflated)
+    _chunk(stream, b"IDAT", _LAST_BLOCK + checksum.to_bytes(4))
+    _chunk(stream, b"IEND", b"")
+
+
+def _pixels(planes: list[np.ndarray], channels: int, dtype: np.dtype) -> np.ndarray:
+    """With an even number of channels the last is alpha, and hides each pixel that has a gap."""
+    pixels = np.full((*planes[0].shape, channels), np.iinfo(dtype).max, dtype.newbyteorder(">"))
+    for channel, plane in enumerate(planes):
+        pixels[..., channel] = np.rint(np.fmax(plane, 0))
+    if channels % 2 == 0:
+        pixels[..., -1] *= ~np.isnan(sum(planes))
+    return pixels
+
+
+def _scanlines(pixels: np.ndarray) -> bytes:
+    raw, step = pixels.reshape(len(pixels), -1).view(np.uint8), pixels[0, 0].nbytes
+    filters = np.full((len(raw), 1), _SUB_FILTER, np.uint8)
+    return np.hstack([filters, raw[:, :step], raw[:, step:] - raw[:, :-step]]).tobytes()
+
+
+def _chunk(stream: BinaryIO, kind: bytes, data: bytes) -> None:
+    stream.writelines([len(data).to_bytes(4), kind, data, zlib.crc32(data, zlib.crc32(kind)).to_bytes(4)])
+
+
+PNG = Format("PNG", "PNG picture", "image/png", ("raster",), _write, _objection)
