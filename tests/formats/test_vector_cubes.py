@@ -165,3 +165,11 @@ def test_geometries_with_no_crs_are_not_passed_off_as_degrees(tmp_path):
 @pytest.mark.parametrize("format", ["GTiff", "PNG"])
 def test_images_refuse_a_vector_cube(tmp_path, format):
     assert "Use GeoJSON" in attempt(tmp_path, ZONAL, format).error.message
+
+
+def test_geojson_has_no_geometry_that_is_empty_or_off_the_globe(tmp_path):
+    empty, far = (
+        counting(geometry_dimension([each], UTM)) for each in (shapely.Polygon(), shapely.Point(1e12, 0))
+    )
+    assert features(saved(tmp_path, empty))[0]["geometry"] is None
+    assert "Use Parquet" in attempt(tmp_path, far).error.message

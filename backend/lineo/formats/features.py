@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import shapely
-from pyproj import Transformer
-from rasterio.warp import transform_geom
+from pyproj import CRS, Transformer
 from shapely.affinity import translate
 
 from lineo.formats.encoding import spread
@@ -83,13 +82,20 @@ def in_lon_lat(shapes: np.ndarray, geometries: Dimension) -> np.ndarray:
     if not same_crs(crs, LON_LAT):
         transformer = Transformer.from_crs(crs, LON_LAT, always_xy=True)
         moved = shapely.transform(shapes, transformer.transform, include_z=None, interleaved=False)
-    west, _, east, _ = np.nan_to_num(shapely.bounds(moved), posinf=0, neginf=0).T
+    boxes = shapely.bounds(moved)
+    west, _, east, _ = np.where(np.isfinite(boxes).all(axis=1, keepdims=True), boxes, 0).T
     for index in np.flatnonzero((west < -_EDGE) | (east > _EDGE)):
         moved[index] = _wrapped(moved[index])
-    if crs.is_projected:  # where a shape may have been torn apart, which GDAL can tell
-        for index in np.flatnonzero((east - west > 180) & np.isfinite(shapely.length(moved))):
-            moved[index] = shapely.geometry.shape(transform_geom(crs.to_wkt(), "EPSG:4326", shapes[index]))
+    for index in np.flatnonzero((east - west > 180) & crs.is_projected):
+        moved[index] = _cut(shapes[index], crs)
     return moved
+
+
+def _cut(shape: shapely.Geometry, crs: CRS) -> shapely.Geometry:
+    """A projected shape with corners on both sides of the world. GDAL tells which way round it goes."""
+    from rasterio.warp import transform_geom  # slow to import, and rarely needed
+
+    return shapely.geometry.shape(transform_geom(crs.to_wkt(), "EPSG:4326", shape))
 
 
 def _wrapped(shape: shapely.Geometry) -> shapely.Geometry:

@@ -66,9 +66,11 @@ def write_features(cube: Cube, values: np.ndarray, path: Path) -> Written:
 
 
 def _on_the_globe(geometries: Dimension) -> Dimension:
-    shapes = shapely.orient_polygons(in_lon_lat(shapes_of(geometries), geometries))
+    shapes = in_lon_lat(shapes_of(geometries), geometries)
     if np.isinf(shapely.bounds(shapes)).any():
         raise unsuitable("GeoJSON", "some geometries lie where their CRS has no longitude. Use Parquet.")
+    shapes = shapely.orient_polygons(shapes)
+    shapes[shapely.is_empty(shapes)] = None
     features = (
         Feature(each, shape, each.id, each.properties)
         for each, shape in zip(geometries.labels, shapes, strict=True)

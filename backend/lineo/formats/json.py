@@ -11,7 +11,7 @@ from lineo.formats.features import has_values
 from lineo.formats.format import Format, with_ending
 from lineo.formats.geojson import GEOJSON, write_features
 from lineo.formats.json_text import dumps, write_nested
-from lineo.formats.labelled import arranged, besides_bands, is_dated
+from lineo.formats.labelled import arranged, besides_bands, is_dated, saved_bands
 from lineo.formats.options import FEATURE_ID
 from lineo.graph.model import leaves
 from lineo.record import Written
@@ -32,8 +32,8 @@ def _write(data: Any, values: np.ndarray | None, stem: Path, options: dict[str, 
         return [Written(path)]
     if not has_values(data, values) and not GEOJSON.objection(data):
         return [write_features(data, values, path)]
-    hint = data.encoding()
-    encoding = hint if hint.dtype == bool else nullable(values, hint)
+    stored = nullable(values, hint := data.encoding())
+    encoding = hint if hint.dtype == bool else stored
     with path.open("w", encoding="utf-8") as stream:
         if order := _zonal_order(data):
             values = arranged(data, values, order)
@@ -42,7 +42,10 @@ def _write(data: Any, values: np.ndarray | None, stem: Path, options: dict[str, 
             stream.write(json.dumps(_header(data)).removesuffix("}") + ', "data": ')
             write_nested(stream, values, encoding)
             stream.write("}")
-    return [Written(path, data.dimensions)]
+    bands = {
+        band.label: band.hint._replace(dtype=stored.dtype, nodata=None) for band in saved_bands(data, {})
+    }
+    return [Written(path, data.dimensions, bands)]
 
 
 def _zonal_order(cube: Cube) -> list[Dimension] | None:

@@ -52,10 +52,9 @@ def _without_bands(frame: xr.Dataset, variables: dict[str, cf.Variable]) -> dict
     return entries
 
 
-def _compress(chunk: np.ndarray) -> Any:
-    return imagecodecs.blosc_encode(
-        chunk.tobytes(), 1, compressor="zstd", shuffle=1, typesize=chunk.itemsize, numthreads=1
-    )
+def _compress(chunk: Any) -> Any:
+    # Not as bytes: the shuffle needs the size of a value.
+    return imagecodecs.blosc_encode(chunk.ravel(), 1, compressor="zstd", shuffle=1, numthreads=1)
 
 
 def _entry(key: str) -> zipfile.ZipInfo:
