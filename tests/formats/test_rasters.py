@@ -1,5 +1,6 @@
 import json
 import zipfile
+from pathlib import Path
 
 import netCDF4
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.testing import assert_array_equal
 
 from lineo_processes.cubes.cube import Encoding, from_array
 from tests.formats.saving import attempt, bands, counting, dates, hinted, open_cf, saved
-from tests.support import DAYS, cube, floats
+from tests.support import DAYS, NORTH, WEST, cube, floats
 
 TWO_BANDS = cube(np.ones((2, 2, 3), "uint16"), bands=["red", "nir"])
 SCALED = hinted(TWO_BANDS, Encoding(np.dtype("uint16"), 0, "K", (0.5, -3)), Encoding(np.dtype("uint16")))
@@ -43,7 +44,7 @@ def test_cf_holds_metadata_and_applies_no_scale(tmp_path, format):
     assert (dataset.tile, dataset.attrs["made-by"]) == ("29TNE", '{"lab": true}')
 
 
-@pytest.mark.parametrize("format", ["GTiff", "netCDF", "Zarr", "CSV", "Parquet"])
+@pytest.mark.parametrize("format", ["GTiff", "netCDF", "Zarr", "JSON", "CSV", "Parquet"])
 def test_stac_publishes_scale_and_unit(tmp_path, format):
     red, nir = stac_bands(saved(tmp_path, SCALED, format))
     assert (red["raster:scale"], red["raster:offset"], red["unit"]) == (0.5, -3, "K")
@@ -133,12 +134,17 @@ def test_cf_holds_many_chunks_and_single_values(tmp_path, format):
     assert {name: each.item() for name, each in dataset.items()} == {"a": 0, "é_": 1, "é": 2}
 
 
-def test_zarr_opens_after_unzipping(tmp_path):
+def test_zarr_opens_zipped_and_unzipped(tmp_path):
     path = saved(tmp_path, TWO_BANDS, "Zarr")
     with zipfile.ZipFile(path) as archive:
         assert len(set(archive.namelist())) == len(archive.namelist())
         archive.extractall(tmp_path / "a.zarr")
-    xr.testing.assert_identical(xr.open_zarr(tmp_path / "a.zarr", consolidated=True), open_cf(path))
+    xr.testing.assert_identical(
+        xr.open_zarr(tmp_path / "a.zarr", consolidated=True), xr.open_zarr(f"zip::{path}")
+    )
+    with rasterio.open(f'ZARR:"/vsizip/{path}":/red') as file:
+        assert (file.crs.to_epsg(), file.transform) == (32631, rasterio.Affine(10, 0, WEST, 0, -10, NORTH))
+        assert (file.read() == 1).all()
 
 
 @pytest.mark.parametrize("format", ["Zarr", "CSV", "Parquet"])
@@ -191,3 +197,12 @@ def test_the_client_downloads(connection, scenes, tmp_path, name):
     else:
         actual = {".csv": pd.read_csv, ".parquet": pd.read_parquet}.get(path.suffix, open_cf)(path).B04.values
     assert_array_equal(actual.reshape(40, 50), floats(scenes["B04"][0]))
+
+
+def test_every_format_and_option_is_listed_and_documented(connection):
+    page = (Path(__file__).parents[2] / "docs" / "results.md").read_text()
+    formats = connection.list_output_formats()
+    assert formats.keys() == {"GTiff", "netCDF", "Zarr", "PNG", "JSON", "CSV", "GeoJSON", "Parquet"}
+    for name, described in formats.items():
+        assert all(f"`{each}`" in page for each in (name, *described["parameters"]))
+        assert all(schema["description"] and schema["type"] for schema in described["parameters"].values())
