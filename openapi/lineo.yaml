@@ -64,6 +64,17 @@ paths:
       responses:
         "200": {$ref: "#/components/responses/object"}
         default: {$ref: "#/components/responses/error"}
+  /collections/{collection_id}/queryables:
+    get:
+      summary: The properties that a collection can be filtered by
+      security: []
+      parameters:
+        - {name: collection_id, in: path, required: true, schema: {type: string}}
+      responses:
+        "200":
+          description: A JSON Schema
+          content: {application/schema+json: {schema: {type: object}}}
+        default: {$ref: "#/components/responses/error"}
   /processes:
     get:
       summary: The definitions of the processes

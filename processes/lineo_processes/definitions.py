@@ -49,5 +49,8 @@ def definition(process_id: str) -> dict[str, Any]:
         places = {parameter["name"]: parameter for parameter in amended["parameters"]}
         for place, keywords in _KEYWORDS[process_id].items():
             places.get(place, amended["returns"])["schema"].update(keywords)
+    if process_id == "load_stac":  # its extent takes geometries too, as that of load_collection does
+        url, _, *rest = amended["parameters"]
+        amended["parameters"] = [url, upstream.definition("load_collection")["parameters"][1], *rest]
     amended["parameters"] = [*amended["parameters"], *_MORE_PARAMETERS.get(process_id, [])]
     return amended

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from pyproj import CRS
 
 from lineo.catalog.folders import Catalog
 from lineo.catalog.naming.dates import split
@@ -78,7 +77,7 @@ def test_an_unreadable_file_fails_only_the_jobs_that_need_it(tmp_path):
     ("second", "options", "reason"),
     [
         ("june/v.tif", {}, "names give no date"),
-        ("w.tif", {"crs": CRS.from_epsg(32632)}, "coordinate reference system"),
+        ("w.tif", {"crs": None}, "has no CRS"),
     ],
 )
 def test_files_that_make_no_cube_are_refused_with_the_reason(tmp_path, second, options, reason):
@@ -114,11 +113,11 @@ def test_a_name_gives_a_date_and_a_band(stem, time, band):
 
 
 def test_files_on_one_grid_may_fill_each_others_gaps_but_not_disagree(tmp_path):
-    write_tif(tmp_path / "a" / "one" / "20240301.tif", np.uint8([[5, 0]]), nodata=0)
-    write_tif(tmp_path / "a" / "two" / "20240301.tif", np.uint8([[0, 7]]), nodata=0)
+    write_tif(tmp_path / "a" / "one" / "20240301_v.tif", np.uint8([[5, 0]]), nodata=0)
+    write_tif(tmp_path / "a" / "two" / "20240301_v.tif", np.uint8([[0, 7]]), nodata=0)
     assert evaluate(load("a"), tmp_path).values.ravel().tolist() == [5, 7]
-    write_tif(tmp_path / "a" / "three" / "20240301.tif", np.uint8([[25, 7]]), nodata=0)
-    with pytest.raises(OpenEOError, match=r"three/20240301\.tif.*different values"):
+    write_tif(tmp_path / "a" / "three" / "20240301_v.tif", np.uint8([[25, 7]]), nodata=0)
+    with pytest.raises(OpenEOError, match=r"three/20240301_v\.tif.*different values"):
         evaluate(load("a"), tmp_path)
 
 

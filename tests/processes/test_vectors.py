@@ -46,7 +46,7 @@ CONTRADICT_THE_SPEC = {
 # The deviations that docs/processes.md lists.
 DELIBERATE = {("filter_bands", 2), ("rename_labels", 0)}
 # These have none that can run here, and are tested in the files beside this one.
-WITHOUT_VECTORS = {"filter_labels", "ndvi", "mask", "save_result", "load_collection"}
+WITHOUT_VECTORS = {"filter_labels", "ndvi", "mask", "save_result", "load_collection", "load_stac"}
 LEFT_OUT = CONTRADICT_THE_SPEC.keys() | DELIBERATE
 
 

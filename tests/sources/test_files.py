@@ -1,12 +1,11 @@
 import hashlib
 import os
 
-from lineo.sources import files
 from lineo.sources.files import File, checksums
 
 
 def test_a_cached_checksum_is_never_stale(tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "_SETTLED_NS", 0)
+    monkeypatch.setattr(File, "is_settled", True)
     path, cache = tmp_path / "input", tmp_path / "cache.db"
     path.write_bytes(b"one")
     before = File.at(path)

@@ -19,6 +19,7 @@ from lineo.sources.access import Access
 from lineo.sources.describe import IMAGES, UnsuitableFile, blaming, format_of, split_ending
 from lineo.sources.files import File
 from lineo.sources.reading import Reading
+from lineo_processes.cubes.dimension import Dimension
 from lineo_processes.errors import OpenEOError, listing
 
 EMPTY = "CollectionNotFound"  # the code for a folder with no data in it
@@ -80,7 +81,8 @@ def _others(paths: Sequence[Path]) -> str:
 
 
 def _vectors(collection_id: str, paths: Sequence[Path], survey: Survey) -> Collection:
-    files, layers = [], {}
+    files: list[File] = []
+    layers: dict[str, Dimension] = {}
     for path in paths:
         files += [file := survey.file(path)]
         format = tables.FORMATS[path.suffix.lower()]

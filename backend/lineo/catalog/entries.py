@@ -74,7 +74,7 @@ def _kind(path: Path, survey: Survey) -> str | None:
 
 
 def _series(found: dict[Path, str], survey: Survey) -> set[Path]:
-    """The files and folders whose names differ only in their dates, which make the data folder a collection."""
+    """What differs only in its date, and so makes the data folder itself a collection."""
     images = [path for path in found if format_of(path.name) in IMAGES]
     dated = _dated(images, found)
     others = [

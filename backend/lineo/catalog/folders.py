@@ -63,7 +63,8 @@ class Catalog:
         return self._index.get(repr(self.data), self._find)
 
     def _find(self, survey: Survey) -> tuple[dict[str, Entry], list[Path]]:
-        found, strays = [], []
+        found: list[Entry] = []
+        strays: list[Path] = []
         for path in self.data:
             try:
                 own, others = entries(path, survey)

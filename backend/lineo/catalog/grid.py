@@ -10,7 +10,7 @@ from lineo.catalog.part import Part
 from lineo.sources.layer import Layer
 from lineo_processes.cubes.dimension import Dimension, regular_axis, same_crs
 from lineo_processes.cubes.grid import covering
-from lineo_processes.errors import OpenEOError
+from lineo_processes.errors import OpenEOError, listing
 from lineo_processes.extents import EDGE_POINTS, Bounds, bounding_box, box_on_grid, footprint, transformer
 
 Grid = tuple[Dimension, Dimension]  # y and x
@@ -99,9 +99,8 @@ def joint_grid(main: Zone, others: Iterable[Zone]) -> Grid:
         )
         east += 360 * (east < west)
         if not np.isfinite([west, south, east, north]).all():
-            message = (
-                f"Data in '{own_x.crs.name}' is too far away to share a grid with that in '{x.crs.name}'."
-            )
+            names = listing(axis.crs.name for axis in (own_x, x) if axis.crs)
+            message = f"The data in {names} are too far apart to share a grid."
             raise OpenEOError("ProcessParameterInvalid", f"{message} Give a smaller 'spatial_extent'.")
         y = covering(y, [regular_axis("y", south, north - south, 1, None)])
         x = covering(x, [regular_axis("x", west, east - west, 1, None)])

@@ -67,8 +67,12 @@ class Index:
 @cache
 def _code_version() -> bytes:
     """Pickles hold Lineo's own classes and guesses, so those of any other code are thrown away."""
-    folders = Path(__file__).parent, Path(__file__).parents[1] / "sources", *lineo_processes.cubes.__path__
-    sources = sorted(path for folder in folders for path in Path(folder).rglob("*.py"))
+    folders = (
+        Path(__file__).parent,
+        Path(__file__).parents[1] / "sources",
+        Path(lineo_processes.cubes.__file__).parent,
+    )
+    sources = sorted(path for folder in folders for path in folder.rglob("*.py"))
     return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).digest()
 
 

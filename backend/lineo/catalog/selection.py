@@ -60,7 +60,7 @@ def choose_parts(collection: Collection, bands: Dimension, selection: Selection,
         kept &= np.append(passing(collection, selection, warn), True)[item]
     for zone in collection.zones if selection.box is not None else ():
         kept[zone.members] &= ~np.isnan(zone.overlaps(selection.box))  # type: ignore[arg-type]
-    return [collection.parts[position] for position in np.flatnonzero(kept)]
+    return [collection.parts[position] for position in np.flatnonzero(kept).tolist()]
 
 
 def passing(collection: Collection, selection: Selection, warn: Warn) -> np.ndarray:

@@ -57,10 +57,9 @@ def _lines(collection: "Collection") -> Iterator[tuple[str, str]]:
     *x, y = spatial_dimensions(collection)
     crs = (crs_name(y.crs) if y.crs.to_epsg() else y.crs.name) if y.crs else "no CRS"
     size = f"{len(x[0]):,} x {len(y):,} pixels of {x[0].pixel_size():g} x {y.pixel_size():g}, " if x else ""
-    yield (
-        "grid" if x else "crs",
-        size + crs + f", of {len(collection.zones)} CRS" * (len(collection.zones) > 1),
-    )
+    if collection.table or collection.has_grid:
+        several = f", of {len(collection.zones)} CRS" * (len(collection.zones) > 1)
+        yield "grid" if x else "crs", size + crs + several
     if collection.bounds:
         yield "area", in_words(collection.bounds)
     yield from _some("bands", [_band(band, collection) for band in collection.bands.labels])
@@ -71,7 +70,7 @@ def _band(band: str, collection: "Collection") -> str:
     encoding = collection.encodings[band]
     names = ", ".join(dict.fromkeys(filter(None, [band.common_name, *band.aliases])))  # type: ignore[attr-defined]
     facts = [
-        encoding.dtype.name,
+        encoding.dtype.name if band not in collection.untyped else "type not stated",
         encoding.nodata is not None and f"no-data {encoding.nodata:g}",
         encoding.units and f"in {encoding.units}",
         encoding.scaling and "scale {:g} and offset {:g}, not applied".format(*encoding.scaling),

@@ -39,7 +39,7 @@ def _setting(name: str, kind: click.ParamType, default: object, help: str) -> Ca
     metavar="HOST[:PORT]|s3://BUCKET",
     envvar="LINEO_ALLOW",
     show_envvar=True,
-    help="A private host that graphs may read from, or a bucket for this machine's AWS credentials. May be repeated.",
+    help="A private host that graphs may read, or a bucket to use AWS credentials for. May be repeated.",
 )
 def serve(
     data: tuple[Path, ...],

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -68,7 +68,7 @@ def _arrange(cube: Cube) -> tuple[list[Dimension], list[Dimension]]:
     return dated, [dimension for dimension in rest if dimension not in dated]
 
 
-def _suffixes(times: tuple[Instant, ...]) -> list[str]:
+def _suffixes(times: Sequence[Instant]) -> list[str]:
     """The date, and the time too if that is what tells two files apart."""
     if len({time[:3] for time in times}) == len(times):
         return [f"_{str(time)[:10]}Z" for time in times]

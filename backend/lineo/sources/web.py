@@ -71,7 +71,8 @@ class Web:
 
     def _follow(self, url: str, headers: dict[str, str] | None = None, json: Any = None) -> requests.Response:
         for _ in range(_REDIRECTS):
-            address, signature, bucket = url, {}, urlsplit(url).netloc if url[:3].lower() == "s3:" else None
+            bucket = urlsplit(url).netloc if url[:3].lower() == "s3:" else None
+            address, signature = url, dict[str, str]()
             if bucket:
                 address, signature = self._buckets.request(url, self._access.may_sign_for(bucket))
             response = self._send(address, (headers or {}) | signature, json, bool(bucket and s3.endpoint()))
@@ -97,7 +98,7 @@ class Web:
     def _send(self, url: str, headers: dict[str, str], json: Any, is_endpoint: bool) -> requests.Response:
         request = requests.Request("GET" if json is None else "POST", url, headers, json=json)
         prepared = self._session.prepare_request(request)
-        settings = self._environment(prepared.url, {}, True, None, None)
+        settings = self._environment(str(prepared.url), {}, True, None, None)
         parts = urlsplit(str(prepared.url))
         proxied = bool(requests.utils.select_proxy(str(prepared.url), settings["proxies"]))
         if not is_endpoint:  # which the operator chose

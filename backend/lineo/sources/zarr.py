@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import xarray as xr
 
@@ -21,7 +22,7 @@ def opened(file: File | Remote, reading: Reading) -> Iterator[xr.Dataset]:
     from lineo.sources.zarr_store import Files  # the library takes a while to import
 
     def open_store() -> xr.Dataset:
-        store = Files(file, reading)
+        store: Any = Files(file, reading)
         # Consolidated metadata goes stale when a store grows, so it serves only where nothing else can.
         return xr.open_dataset(store, engine="zarr", consolidated=not store.supports_listing, **UNDECODED)
 

@@ -12,20 +12,10 @@ from lineo.catalog import settings
 from lineo_processes.cubes.instant import Instant
 from lineo_processes.errors import OpenEOError
 
-_MONTHS = [
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-    "september",
-    "october",
-    "november",
-    "december",
-]
+_MONTHS = (
+    *("january", "february", "march", "april", "may", "june"),
+    *("july", "august", "september", "october", "november", "december"),
+)
 _MONTH = rf"(?<![a-z])(?P<name>{'|'.join(f'{name[:3]}(?:{name[3:]})?' for name in _MONTHS)}|sept)(?![a-z])"
 _YEAR = r"(?P<year>(?:19|20|21)\d\d)"
 _GAP = r"[-._ ]"
@@ -107,7 +97,7 @@ def _instant(fields: dict[str, str], day_first: bool) -> Instant:
 
 
 def split_paths(paths: Sequence[tuple[str, ...]]) -> list[Split]:
-    """For the files of a collection, each as its folders and its stem. Some spellings take them all to read."""
+    """For all files of a collection, each as its folders and its stem. Some spellings need them all."""
     day_first = _is_day_first({name for path in paths for name in path})
     found = [_split_path(path, day_first, False) for path in paths]
     # A year alone is a date only among other years, since it may be part of a product's name.

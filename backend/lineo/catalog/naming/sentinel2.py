@@ -143,8 +143,8 @@ class Sentinel2:
 
 
 _DOUBT = Note(
-    "Nothing says whether these Sentinel-2 files still hold ESA's offset of 1000, so their values are as stored. "
-    "If they do, keep MTD_MSIL2A.xml with each scene, or state it. " + settings.line("offset = -0.1"),
+    "Nothing says whether these Sentinel-2 files still hold ESA's offset of 1000, so their values are as "
+    "stored. If they do, keep MTD_MSIL2A.xml with each scene, or state it. " + settings.line("offset = -0.1"),
     warns=True,
 )
 

@@ -76,7 +76,7 @@ def bands_of(fields: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def _merged(*lists: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    rows = itertools.zip_longest(*lists, fillvalue={})  # type: ignore[var-annotated]
+    rows = itertools.zip_longest(*lists, fillvalue={})
     return [{key: value for band in row for key, value in band.items()} for row in rows]
 
 

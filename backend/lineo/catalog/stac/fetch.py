@@ -61,4 +61,5 @@ def _extent(collection: Document) -> str:
     with collection.reading():
         extent = collection.content["extent"]
         start, end = extent["temporal"]["interval"][0]
-        return f" It covers {in_words(assets.flat(extent['spatial']['bbox'][0]))}, from {start} to {end or 'now'}."
+        area = in_words(assets.flat(extent["spatial"]["bbox"][0]))
+        return f" It covers {area}, from {start} to {end or 'now'}."

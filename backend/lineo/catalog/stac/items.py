@@ -13,9 +13,10 @@ import numpy as np
 from pyproj.exceptions import CRSError
 
 from lineo import parallel
+from lineo.catalog.naming import sentinel2
 from lineo.catalog.naming.damage import fail
 from lineo.catalog.naming.dates import split
-from lineo.catalog.part import Findings, Note, Part, Scene, Unopened, on
+from lineo.catalog.part import Declared, Findings, Note, Part, Scene, Unopened, on
 from lineo.catalog.stac import assets
 from lineo.catalog.stac.assets import Asset
 from lineo.catalog.stac.documents import Document
