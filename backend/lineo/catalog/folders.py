@@ -14,8 +14,10 @@ from lineo.catalog.collection import Collection
 from lineo.catalog.contents import EMPTY, gather, settings_of
 from lineo.catalog.entries import Entry, entries
 from lineo.catalog.index import Index
+from lineo.catalog.selection import files_needed
 from lineo.catalog.survey import Survey
 from lineo.sources.access import Access
+from lineo_processes.backend import Selection
 from lineo_processes.errors import OpenEOError, listing
 
 logger = logging.getLogger(__name__)
@@ -27,13 +29,13 @@ class Catalog:
         self.data = tuple(dict.fromkeys(data))
         self._index = Index(index)
 
-    def collection(self, collection_id: str) -> Collection:
+    def collection(self, collection_id: str, selection: Selection | None = None) -> Collection:
         named = self._contents()[0]
         if collection_id not in named:
             listed = listing(name for name, entry in named.items() if entry.listed)
             known = f"There are {listed}" if self.data else "No data folder was given"
             raise OpenEOError("CollectionNotFound", f"There is no collection '{collection_id}'. {known}.")
-        return self._open(collection_id, named[collection_id])
+        return self._open(collection_id, named[collection_id], selection)
 
     def collections(self) -> Iterator[Collection]:
         """Those that can be read. The others go to the server's log."""
@@ -55,9 +57,13 @@ class Catalog:
         """The files directly in a data folder that are of no format that Lineo reads."""
         return self._contents()[1]
 
-    def _open(self, collection_id: str, entry: Entry) -> Collection:
+    def _open(self, collection_id: str, entry: Entry, selection: Selection | None = None) -> Collection:
         key = repr((collection_id, entry.path, sorted(entry.without), self.data))
-        return self._index.get(key, partial(_guarded, collection_id, entry, Access(self.data)))
+        return self._index.get(
+            key,
+            partial(_guarded, collection_id, entry, Access(self.data)),
+            partial(files_needed, selection) if selection else None,
+        )
 
     def _contents(self) -> tuple[dict[str, Entry], list[Path]]:
         return self._index.get(repr(self.data), self._find)

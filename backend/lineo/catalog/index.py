@@ -7,8 +7,9 @@ import logging
 import pickle
 import tempfile
 import threading
+import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -16,6 +17,7 @@ from typing import Any, TypeVar
 
 import lineo_processes.cubes
 from lineo.catalog.survey import Survey
+from lineo.sources.files import File, is_unchanged
 from lineo_processes.errors import OpenEOError
 
 logger = logging.getLogger(__name__)
@@ -23,21 +25,42 @@ logger = logging.getLogger(__name__)
 Result = TypeVar("Result")
 _Kept = tuple[Survey, Any]  # the result, or the error
 
+_NOTICEABLE = 0.005  # seconds
+_SHARE = 0.02  # of the time, at most, that goes on looking at images which no job needs
+
 
 class Index:
     def __init__(self, folder: Path | None) -> None:
         self._folder = folder  # is safe to delete
         self._memory: dict[str, _Kept] = {}
+        self._due: dict[str, float] = {}  # when all files are next looked at
         self._locks: dict[str, threading.Lock] = defaultdict(threading.Lock)
 
-    def get(self, key: str, make: Callable[[Survey], Result]) -> Result:
+    def get(
+        self,
+        key: str,
+        make: Callable[[Survey], Result],
+        needed: Callable[[Result], Iterable[File]] | None = None,
+    ) -> Result:
+        """`needed` gives the files that the caller is going to read."""
         with self._locks[key]:
             kept = self._memory.get(key)
-            if not (kept and kept[0].is_current()):
+            if not (kept and self._is_current(key, kept, needed)):
                 kept = self._memory[key] = self._renew(key, kept, make)
         if isinstance(kept[1], OpenEOError):
             raise OpenEOError(*kept[1].args)
         return kept[1]
+
+    def _is_current(self, key: str, kept: _Kept, needed: Callable[[Any], Iterable[File]] | None) -> bool:
+        """A look at thousands of images takes as long as a small job, so jobs in a row share one."""
+        survey, result = kept
+        start = time.monotonic()
+        if needed and start < self._due.get(key, 0) and not isinstance(result, OpenEOError):
+            return survey.is_current(images=False) and all(map(is_unchanged, needed(result)))
+        current = survey.is_current()
+        if (seconds := time.monotonic() - start) > _NOTICEABLE:
+            self._due[key] = start + seconds / _SHARE
+        return current
 
     def _renew(self, key: str, kept: _Kept | None, make: Callable[[Survey], Any]) -> _Kept:
         """Another process may have done it, or be at it. If not, only the changed files are opened."""

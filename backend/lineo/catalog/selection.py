@@ -1,16 +1,19 @@
 """The parts of a collection that a graph asks for."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from lineo.catalog.collection import Collection
 from lineo.catalog.part import Part
+from lineo.sources.files import File
 from lineo_processes.backend import Selection
 from lineo_processes.cubes.dimension import Dimension
 from lineo_processes.cubes.instant import STANDARD_CALENDAR
 from lineo_processes.errors import OpenEOError, invalid, listing
-from lineo_processes.extents import in_words, interval, within_interval
+from lineo_processes.extents import in_words, interval
 from lineo_processes.families.filters import find_bands
 
 Warn = Callable[[str], None]
@@ -51,16 +54,26 @@ def choose_parts(collection: Collection, bands: Dimension, selection: Selection,
         band, [position for position, name in enumerate(every) if bands.position(name) is not None]
     )
     if selection.interval is not None and collection.t:
-        dates = within_interval(selection.interval, collection.t, "temporal_extent") or [
-            len(collection.t),
-            -1,
-        ]
-        kept &= (first < 0) | ((last >= dates[0]) & (first <= dates[-1]))
+        start, end = interval(selection.interval, collection.t.calendar, "temporal_extent")
+        dates = collection.t.labels
+        low, high = bisect_left(dates, start) if start else 0, bisect_left(dates, end) if end else len(dates)
+        kept &= (first < 0) | ((last >= low) & (first < high))
     if selection.properties:
         kept &= np.append(passing(collection, selection, warn), True)[item]
     for zone in collection.zones if selection.box is not None else ():
         kept[zone.members] &= ~np.isnan(zone.overlaps(selection.box))  # type: ignore[arg-type]
     return [collection.parts[position] for position in np.flatnonzero(kept).tolist()]
+
+
+def files_needed(selection: Selection, collection: Collection) -> set[File]:
+    """The local files that a selection may need, whatever its bands and properties."""
+    every = collection.bands.relabel([*collection.bands.labels, *collection.unlisted])
+    parts = (
+        choose_parts(collection, every, replace(selection, properties={}), lambda _: None)
+        if collection.parts
+        else ()
+    )
+    return {part.layer.file for part in parts if isinstance(part.layer.file, File) and not part.unopened}
 
 
 def passing(collection: Collection, selection: Selection, warn: Warn) -> np.ndarray:

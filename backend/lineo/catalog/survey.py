@@ -36,13 +36,18 @@ class Survey:
 
     def finish(self) -> None:
         """Let go of all that is not needed later."""
-        self._paths = list(map(bytes, self._seen))
-        self._states = [(file.changed_ns, file.size) if file else _ABSENT for file in self._seen.values()]
+        images = {key[0].path for key, found in self.headers.items() if _is_image(key[0], found)}
+        order = sorted(self._seen, key=images.__contains__)
+        self._paths, self._others = list(map(bytes, order)), len(order) - len(images)
+        self._states = [
+            (file.changed_ns, file.size) if (file := self._seen[path]) else _ABSENT for path in order
+        ]
         self._earlier, self._seen, self._listings, self._folders = {}, {}, {}, set()
 
-    def is_current(self) -> bool:
-        """A folder changes when a name in it does. Each job asks this, so it is kept to a bare loop."""
-        return self._settled and list(map(_state, self._paths)) == self._states
+    def is_current(self, images: bool = True) -> bool:
+        """A folder changes with the names in it, so without `images` only their rewriting is missed."""
+        count = None if images else self._others
+        return self._settled and list(map(_state, self._paths[:count])) == self._states[:count]
 
     def file(self, path: Path) -> File:
         self._seen.setdefault(path, None)
@@ -97,6 +102,10 @@ class Survey:
         arrays = [path for path in store.iterdir() if path.is_dir()] if store.is_dir() else []
         paths = [folder / name for folder in (store, *arrays) for name in (*METADATA, "c", "0", "c/0")]
         return (self.file(path) for path in (*sorted(arrays), *sorted(paths)) if path.exists())
+
+
+def _is_image(file: File, found: list[Layer] | OpenEOError) -> bool:
+    return isinstance(found, list) and describe.format_of(file.path.name) in describe.IMAGES
 
 
 def _unless_error(found: list[Layer] | OpenEOError) -> list[Layer]:

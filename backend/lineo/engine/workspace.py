@@ -36,7 +36,7 @@ class Workspace:
         self.saves: list[Save] = []
 
     def load_collection(self, collection: str, selection: Selection) -> Loaded:
-        found = self._catalog.collection(collection)
+        found = self._catalog.collection(collection, selection)
         return self._load(
             fetch(found.link, selection, self.reading, self._monitor.check) if found.link else found,
             selection,

@@ -37,6 +37,8 @@ def serve(settings: Settings, announce: Callable[[str], None]) -> None:
     """Until SIGINT or SIGTERM."""
     family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
     listener = socket.create_server((settings.host, settings.port), family=family)
+    # Or a reply's body waits 40 ms for the client to acknowledge its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     home = Home(settings.home).prepare()
     if password := Accounts(home.database).ensure_admin(settings.password):
         announce(f"Log in as '{ADMIN}' with the password {password} (it is shown only this once)")

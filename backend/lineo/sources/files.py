@@ -76,7 +76,7 @@ def checksums(files: Sequence[File], cache: Path) -> dict[File, str]:
         new = [file for file in files if file not in known]
         settled = [file for file in new if file.is_settled]
         known.update(zip(new, parallel.each(_current_sha256, new), strict=True))
-        intact = {file: known[file] for file in files if known[file] and _is_unchanged(file)}
+        intact = {file: known[file] for file in files if known[file] and is_unchanged(file)}
         rows = [(*_key(file), intact[file]) for file in settled if file in intact]
         database.executemany("REPLACE INTO checksums VALUES (?, ?, ?)", rows)
     return intact
@@ -93,7 +93,7 @@ def _current_sha256(file: File) -> str | None:
         return None
 
 
-def _is_unchanged(file: File) -> bool:
+def is_unchanged(file: File) -> bool:
     try:
         return File.at(file.path) == file
     except OpenEOError:
