@@ -111,14 +111,23 @@ def lazy(call, data=None, tuning=TINY, reading=None):
     graph = parse(process(call, cubes) if isinstance(call, Call) else call)
     for fault in faults(graph):
         raise fault
-    workspace = Workspace(Catalog([data] if data else []), reading or Reading(access=access(data)), Monitor())
+    workspace = Workspace(
+        Catalog([data] if data else []),
+        reading or Reading(access=access(data)),
+        Monitor(),
+        lambda cube: numbers(cube, tuning),
+    )
     return Evaluator(workspace, Trace(), Monitor(), twins(graph) if tuning.merge_twins else {}).graph(
         graph, cubes
     )
 
 
+def numbers(result, tuning):
+    return compute(result, Trace(), Monitor(), tuning, Path(tempfile.gettempdir()))
+
+
 def values(result, tuning=TINY):
-    computed = compute(result, Trace(), Monitor(), tuning, Path(tempfile.gettempdir()))
+    computed = numbers(result, tuning)
     return xr.DataArray(
         computed, {each.name: each.plain_labels() for each in result.dimensions}, result.names
     )

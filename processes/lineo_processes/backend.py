@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
+
 from lineo_processes.cubes.cube import Cube
 
 
@@ -23,10 +25,17 @@ class Loaded(NamedTuple):
     coverage: str  # the whole source's area and dates, in words
 
 
+class Unknown(BaseException):
+    """A validation has come to what only the pixels can tell. Not an Exception, since it is no fault."""
+
+
 class Backend(Protocol):
     def load_collection(self, collection: str, selection: Selection) -> Loaded: ...
 
     def load_stac(self, url: str, selection: Selection) -> Loaded: ...
+
+    def compute(self, cube: Cube) -> np.ndarray:
+        """Its values, now: for a result whose labels depend on them. Raises Unknown in a validation."""
 
     def save(self, data: Any, format: str, options: dict[str, Any]) -> None:
         """Have `data` computed and written once the graph is evaluated."""

@@ -4,6 +4,11 @@ import pytest
 
 from lineo_processes.families import PROCESSES
 
+BEYOND_THE_SPEC = {
+    *("date_replace_component", "load_result", "to_scl_dilation_mask"),
+    *("raster_to_vector", "vector_to_raster"),
+}
+
 
 def signature(value):
     """Without the words, which need not be the spec's."""
@@ -15,7 +20,7 @@ def signature(value):
     return {key: signature(item) for key, item in value.items() if key not in words or isinstance(item, dict)}
 
 
-@pytest.mark.parametrize("process_id", sorted(PROCESSES))
+@pytest.mark.parametrize("process_id", sorted(PROCESSES.keys() - BEYOND_THE_SPEC))
 def test_signature_is_the_specs(process_id, shared):
     [path] = [*(shared / "spec" / "processes").glob(f"{process_id}.json")] or [
         shared / "spec" / "processes" / "proposals" / f"{process_id}.json"

@@ -3,6 +3,7 @@
 import tempfile
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -50,13 +51,21 @@ def execute(order: Order, monitor: Monitor) -> Run:
         tempfile.TemporaryDirectory(prefix=".partial-", dir=order.folder) as scratch,
         Reading(order.tuning.direct_decoding, order.access.including(*order.catalog.data)) as reading,
     ):
-        return _Execution(order, monitor, Workspace(order.catalog, reading, monitor), Path(scratch)).run()
+        return _Execution(order, monitor, reading, Path(scratch)).run()
 
 
 class _Execution:
-    def __init__(self, order: Order, monitor: Monitor, workspace: Workspace, scratch: Path) -> None:
-        self.order, self.monitor, self.workspace, self.scratch = order, monitor, workspace, scratch
+    def __init__(self, order: Order, monitor: Monitor, reading: Reading, scratch: Path) -> None:
+        self.order, self.monitor, self.scratch = order, monitor, scratch
         self.trace = Trace()
+        ahead = partial(
+            compute,
+            trace=self.trace,
+            monitor=Monitor(stop=monitor.stop),
+            tuning=order.tuning,
+            scratch=scratch,
+        )
+        self.workspace = Workspace(order.catalog, reading, monitor, ahead)
         self.graph = Graph((), "")
         self.twins: dict[str, str] = {}
 

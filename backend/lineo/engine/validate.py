@@ -12,6 +12,7 @@ from lineo.graph.model import Graph, Reference
 from lineo.graph.parse import parameter_defaults, parse
 from lineo.sources.access import Access
 from lineo.sources.reading import Reading
+from lineo_processes.backend import Unknown
 from lineo_processes.errors import OpenEOError
 
 
@@ -24,7 +25,7 @@ def validate(process: Any, catalog: Catalog, access: Access) -> list[OpenEOError
     if errors := list(faults(graph)):
         return errors
     with Reading(access=access.including(*catalog.data)) as reading:
-        return _evaluate(graph, parameters, Workspace(catalog, reading, Monitor(), dry=True))
+        return _evaluate(graph, parameters, Workspace(catalog, reading, Monitor()))
 
 
 def _evaluate(graph: Graph, parameters: dict[str, Any], workspace: Workspace) -> list[OpenEOError]:
@@ -34,6 +35,8 @@ def _evaluate(graph: Graph, parameters: dict[str, Any], workspace: Workspace) ->
         if all(reference.node in values for reference in node.holds(Reference)):
             try:
                 values[node.id] = evaluator.node(node, values, parameters)
+            except Unknown:
+                continue
             except OpenEOError as error:
                 errors.append(error)
     return [error for error in errors if error.code != PARAMETER_MISSING]

@@ -1,9 +1,12 @@
 """The back-end that processes see during one run."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
+
+import numpy as np
 
 from lineo import formats
 from lineo.catalog.collection import Collection
@@ -15,8 +18,8 @@ from lineo.engine.monitor import Monitor
 from lineo.formats.format import Format
 from lineo.sources.mosaic import Touched
 from lineo.sources.reading import Reading
-from lineo_processes.backend import Loaded, Selection
-from lineo_processes.cubes.cube import current_node
+from lineo_processes.backend import Loaded, Selection, Unknown
+from lineo_processes.cubes.cube import Cube, current_node
 from lineo_processes.errors import listing
 
 
@@ -30,8 +33,16 @@ class Save:
 
 
 class Workspace:
-    def __init__(self, catalog: Catalog, reading: Reading, monitor: Monitor, dry: bool = False) -> None:
-        self._catalog, self.reading, self._monitor, self._dry = catalog, reading, monitor, dry
+    def __init__(
+        self,
+        catalog: Catalog,
+        reading: Reading,
+        monitor: Monitor,
+        compute: Callable[[Cube], np.ndarray] | None = None,
+    ) -> None:
+        """Without `compute` it is a dry run, which reads no pixel."""
+        self._catalog, self.reading, self._monitor, self._dry = catalog, reading, monitor, not compute
+        self._compute = compute
         self.touched: dict[str, Touched] = defaultdict(Touched)  # by node
         self.saves: list[Save] = []
 
@@ -50,6 +61,11 @@ class Workspace:
     def _load(self, found: Collection, selection: Selection) -> Loaded:
         loader = Loader(found, self.reading, self.touched[_node()], partial(self.log, "warning"), self._dry)
         return Loaded(loader.cube(selection), coverage(found))
+
+    def compute(self, cube: Cube) -> np.ndarray:
+        if self._compute is None:
+            raise Unknown
+        return self._compute(cube)
 
     def save(self, data: Any, format: str, options: dict[str, Any]) -> None:
         chosen = formats.named(format)

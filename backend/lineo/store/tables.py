@@ -10,6 +10,15 @@ users = Table(
     metadata,
     Column("name", String, primary_key=True),
     Column("password_hash", String, nullable=False),
+    Column("allow_udf", Boolean, nullable=False, default=False),
+)
+
+processes = Table(
+    "processes",
+    metadata,
+    Column("owner", ForeignKey("users.name", ondelete="CASCADE"), primary_key=True),
+    Column("id", String, primary_key=True),
+    Column("process", JSON, nullable=False),
 )
 
 tokens = Table(

@@ -1,4 +1,4 @@
-"""Accounts, tokens, jobs and their logs."""
+"""Accounts, tokens, stored processes, jobs and their logs."""
 
 from alembic import op
 from sqlalchemy import JSON, Boolean, Column, Float, ForeignKey, Integer, String, Text
@@ -12,6 +12,13 @@ def upgrade() -> None:
         "users",
         Column("name", String, primary_key=True),
         Column("password_hash", String, nullable=False),
+        Column("allow_udf", Boolean, nullable=False),
+    )
+    op.create_table(
+        "processes",
+        Column("owner", String, ForeignKey("users.name", ondelete="CASCADE"), primary_key=True),
+        Column("id", String, primary_key=True),
+        Column("process", JSON, nullable=False),
     )
     op.create_table(
         "tokens",

@@ -1,6 +1,12 @@
-"""Process definitions: those of openeo-processes-dask, amended where they differ from openEO 2.0.0-rc.2."""
+"""Process definitions.
 
+Those of openeo-processes-dask serve, amended where they differ a little from openEO 2.0.0-rc.2. Where one
+is missing or differs more, a JSON file in this folder has ours.
+"""
+
+import json
 from copy import deepcopy
+from pathlib import Path
 from typing import Any
 
 from lineo_processes import upstream
@@ -27,6 +33,10 @@ _KEYWORDS: dict[str, dict[str, dict[str, Any]]] = {
     "tanh": {"returns": _OPEN_UNIT},
 }
 
+_GEOMETRIES = [
+    {"title": "GeoJSON", "type": "object", "subtype": "geojson"},
+    {"title": "Vector cube", "type": "object", "subtype": "datacube", "dimensions": [{"type": "geometry"}]},
+]
 _PAIR = {"type": "array", "minItems": 2, "maxItems": 2, "items": {"type": "number"}}
 _MORE_PARAMETERS = {
     "filter_bands": [
@@ -43,6 +53,8 @@ _MORE_PARAMETERS = {
 
 
 def definition(process_id: str) -> dict[str, Any]:
+    if (own := Path(__file__).with_name(f"{process_id}.json")).exists():
+        return json.loads(own.read_bytes())
     amended = dict(upstream.definition(process_id))
     if process_id in _KEYWORDS:
         amended = deepcopy(amended)
@@ -50,7 +62,7 @@ def definition(process_id: str) -> dict[str, Any]:
         for place, keywords in _KEYWORDS[process_id].items():
             places.get(place, amended["returns"])["schema"].update(keywords)
     if process_id == "load_stac":  # its extent takes geometries too, as that of load_collection does
-        url, _, *rest = amended["parameters"]
-        amended["parameters"] = [url, upstream.definition("load_collection")["parameters"][1], *rest]
+        amended = deepcopy(amended)
+        amended["parameters"][1]["schema"][1:1] = _GEOMETRIES
     amended["parameters"] = [*amended["parameters"], *_MORE_PARAMETERS.get(process_id, [])]
     return amended

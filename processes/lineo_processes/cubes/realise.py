@@ -1,0 +1,40 @@
+"""Computes a small cube on the spot, for a process that runs its callback on each zone or window."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from lineo_processes.cubes.cube import Cube, Recipe
+from lineo_processes.cubes.dimension import Dimension
+from lineo_processes.cubes.region import Region, crop, shape
+
+
+def placeholder(like: Cube, dimensions: tuple[Dimension, ...]) -> Cube:
+    """A cube to evaluate a callback on once. `realise` is then given its values, as often as needed."""
+
+    def recipe(region: Region) -> Recipe:
+        raise AssertionError("a placeholder has no values of its own")
+
+    return Cube(dimensions, like.dtype, recipe, (like.encoding(),))
+
+
+def realise(cube: Cube, given: Mapping[Cube, np.ndarray] | None = None) -> np.ndarray:
+    """All of a cube's values, with no blocks or threads. `given` has all those of some cubes behind it."""
+    given = given or {}
+    values: dict[tuple[Cube, Region], np.ndarray] = {}
+    recipes: dict[tuple[Cube, Region], Recipe] = {}
+    stack = [(cube, cube.whole)]
+    while stack:  # not recursive, since a callback may be a long chain
+        each, region = key = stack[-1]
+        if key in values:
+            stack.pop()
+        elif each in given:
+            values[key] = crop(given[each], each.whole, region)
+        elif not all(region):
+            values[key] = np.empty(shape(region), each.dtype)
+        elif key in recipes:
+            values[key] = recipes[key].compute(*(values[need] for need in recipes[key].needs))
+        else:
+            recipes[key] = each.recipe(region)
+            stack += recipes[key].needs
+    return values[cube, cube.whole]
