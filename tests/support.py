@@ -80,7 +80,7 @@ def process(result, cubes=None):
             return {"from_node": ids[id(value)]}
         if isinstance(value, dict):
             return {key: flat(item) for key, item in value.items()}
-        if isinstance(value, list):
+        if type(value) is list:
             return [flat(item) for item in value]
         if isinstance(value, int | float | str | None):
             return value

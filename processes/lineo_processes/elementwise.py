@@ -1,6 +1,7 @@
 """One formula serves plain values, the pixels of a cube and the arrays of a callback."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -40,7 +41,7 @@ def on_pixels(formula: Formula, values: Sequence[Value], **options: Any) -> Cube
     operands = [value.cube if isinstance(value, Series) else value for value in values]
     cube = pixelwise(formula, operands, **options)
     series = next((value for value in values if isinstance(value, Series)), None)
-    return cube if series is None else Series(cube, series.name, series.labeled)
+    return cube if series is None else replace(series, cube=cube)
 
 
 def plain_number(value: Any) -> float:

@@ -124,10 +124,30 @@ def correlate(planes: np.ndarray, weights: np.ndarray, factor: float) -> np.ndar
     return result
 
 
+@_kernel
+def interpolate(table: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """Each column with straight lines across its gaps. `places` are those of the rows."""
+    result = table.copy()
+    previous = np.full(table.shape[1], -1)  # the last row with a value
+    for row in range(len(table)):
+        for pixel in range(table.shape[1]):
+            high, start = table[row, pixel], previous[pixel]
+            if high == high:
+                for gap in range(start + 1 if start >= 0 else row, row):
+                    low, share = (
+                        table[start, pixel],
+                        (places[gap] - places[start]) / (places[row] - places[start]),
+                    )
+                    result[gap, pixel] = low if low == high else low * (1 - share) + high * share
+                previous[pixel] = row
+    return result
+
+
 def load(dtype: type) -> None:
     """Load or compile every kernel for one type now, so that no job waits for it."""
     table: np.ndarray = np.zeros((2, 2), dtype)
     fill_where(table[0], np.zeros(2, bool), dtype(0))
     squared_deviations(table, totals(table)[0])
     quantiles(table, np.zeros(1))
+    interpolate(table, np.arange(2.0))
     correlate(table[None], np.ones((1, 1)), 1.0)

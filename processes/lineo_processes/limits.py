@@ -5,6 +5,7 @@ from typing import Any
 from lineo_processes.errors import OpenEOError, invalid
 
 MAX_ARRAY_LENGTH = 1_000_000
+MAX_TEXT_LENGTH = 10_000_000
 MAX_NESTING = 64
 
 

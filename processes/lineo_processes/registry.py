@@ -21,6 +21,10 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 class Callback(Protocol):
     """A child process graph, called with its parameters by name."""
 
+    @property
+    def parameters(self) -> frozenset[str]:
+        """Those that it refers to."""
+
     def __call__(self, **parameters: Any) -> Any: ...
 
 
@@ -28,6 +32,7 @@ class Callback(Protocol):
 class Process:
     """A function whose parameters are those of the definition, and `backend` if it needs one.
 
+    Keyword-only parameters are those of an older form of the process, which clients still send.
     Its annotations say which parameters take cubes and series. The schemas say what else they take.
     """
 
@@ -49,6 +54,10 @@ class Process:
         return inspect.signature(self.function).parameters
 
     @cached_property
+    def _older(self) -> set[str]:
+        return {name for name, each in self._signature.items() if each.kind == each.KEYWORD_ONLY}
+
+    @cached_property
     def _validators(self) -> dict[str, Draft7Validator]:
         return {name: Draft7Validator(_lenient(each["schema"])) for name, each in self.parameters.items()}
 
@@ -57,10 +66,11 @@ class Process:
         for name, value in arguments.items():
             self.check_value(name, value)
         complete = {name: arguments.get(name, each.get("default")) for name, each in self.parameters.items()}
+        complete |= {name: arguments[name] for name in self._older & arguments.keys()}
         return self.function(**complete, **({"backend": backend} if "backend" in self._signature else {}))
 
     def check_names(self, arguments: Mapping[str, Any]) -> None:
-        for name in arguments.keys() - self.parameters.keys():
+        for name in arguments.keys() - self.parameters.keys() - self._older:
             message = f"'{self.id}' has no parameter '{name}'. It has {listing(self.parameters)}."
             raise OpenEOError("ProcessParameterUnsupported", message)
         for name, parameter in self.parameters.items():
@@ -83,6 +93,10 @@ class Process:
         if needed in accepted and kind not in accepted:
             raise invalid(name, f"'{self.id}' needs {_KINDS[needed]} here, not {value!r:.80}.")
         if value is None and {Cube, Series} <= accepted:  # what takes pixels takes no-data
+            return
+        if name in self._older:
+            if not isinstance(value, hint):
+                raise invalid(name, f"'{self.id}' cannot take {value!r:.80} here.")
             return
         if fault := best_match(self._validators[name].iter_errors(_checkable(value, Series in accepted))):
             raise invalid(name, f"{fault.message:.200}.")
@@ -109,8 +123,16 @@ def _lenient(schema: Any) -> dict[str, Any]:
     if isinstance(schema, list):
         return {"anyOf": [_lenient(option) for option in schema]}
     # Their parsers take more spellings than the schemas do, and explain a refusal better.
-    if schema.get("subtype") in ("bounding-box", "temporal-interval", "collection-id", "uri"):
+    if schema.get("subtype") in (
+        "bounding-box",
+        "temporal-interval",
+        "temporal-intervals",
+        "collection-id",
+        "uri",
+    ):
         return {"type": schema["type"]}
+    if schema.get("subtype") == "labeled-array":  # which may always have gaps
+        return {"type": "array"}
     # Outside its domain a function gives NaN, as it does on pixels, and an index has an error of its own.
     if schema.get("type") == ["number", "null"] or schema == {"type": "integer", "minimum": 0}:
         return {"type": schema["type"]}

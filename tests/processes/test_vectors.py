@@ -1,5 +1,6 @@
-"""The official test vectors of every process that Lineo lists."""
+"""All official test vectors: through the parser and the engine, and through the server where JSON allows."""
 
+import json
 import math
 
 import json5
@@ -9,49 +10,13 @@ from pyproj import CRS
 
 from lineo_processes.cubes.cube import Cube, from_array
 from lineo_processes.cubes.dimension import Band, Dimension
-from lineo_processes.cubes.series import Series
+from lineo_processes.cubes.series import Labeled, Series
 from lineo_processes.errors import OpenEOError
 from lineo_processes.families import PROCESSES
-from tests.support import Call, lazy, values
+from tests.processes.corrections import CORRECTIONS
+from tests.support import Call, lazy, process, values
 
-# By process and index, with the reason. `from_argument` is corrected as the vectors are read.
-CONTRADICT_THE_SPEC = {
-    ("all", 8): "the definition's own example gives no-data",
-    ("any", 8): "the definition's own example gives no-data",
-    ("apply", 2): "expects a value where the input has no data",
-    ("apply_dimension", 1): "the expected cube has no axes",
-    ("apply_dimension", 2): "names a dimension that the input lacks",
-    ("array_element", 3): "asks for BO2 with the letter O",
-    ("count", 4): "the condition is not a process graph",
-    ("count", 5): "the condition is not a process graph",
-    ("filter_bands", 3): "the expected cube has no axes",
-    ("filter_bands", 4): "expects other bands than it asks for",
-    ("filter_temporal", 4): "the expected cube has no axes",
-    ("lte", 15): "infinity equals itself, as the vectors of eq and gte have it",
-    ("mask", 0): "expects the pixels to be replaced where the mask is zero",
-    ("mask", 1): "refers to a missing file",
-    ("mask", 2): "expects the pixels to be replaced where the mask is zero",
-    ("mask_polygon", 0): "takes a polygon 700 km away to cover the cube",
-    ("mask_polygon", 1): "takes a polygon 700 km away to cover the cube",
-    ("mask_polygon", 6): "leaves four pixels of one plane unmasked",
-    ("mod", 16): "expects a remainder without the divisor's sign",
-    ("product", 10): "expects NaN from infinities with no zero",
-    ("reduce_dimension", 1): "refers to nodes as if they were parameters",
-    ("rename_dimension", 3): "expects the other axis to be renamed",
-    ("rename_dimension", 4): "expects the other axis to be renamed",
-    ("rename_dimension", 5): "wrong parameter name",
-    ("rename_labels", 5): "lacks an argument",
-    ("rename_labels", 7): "lacks an argument",
-}
-# The deviations that docs/processes.md lists.
-DELIBERATE = {("filter_bands", 2), ("rename_labels", 0)}
-# These have none that can run here, and are tested in the files beside this one.
-WITHOUT_VECTORS = {"filter_labels", "ndvi", "mask", "save_result", "load_collection", "load_stac"}
-LEFT_OUT = CONTRADICT_THE_SPEC.keys() | DELIBERATE
-
-
-class NotExpressible(Exception):
-    """The vector's input is of a kind that no listed process can make."""
+pytestmark = pytest.mark.filterwarnings("ignore:All-NaN")
 
 
 def read(path):
@@ -73,11 +38,8 @@ def decode(value, folder):
     if value.get("type") == "datacube":
         return decode_cube(value, folder)
     if value.get("type") == "labeled-array":
-        numbers = [decode(each["value"], folder) for each in value["data"]]
-        if not all(type(number) in (int, float) and number == number for number in numbers):
-            raise NotExpressible
         labels = Dimension("labels", "other", tuple(each["key"] for each in value["data"]))
-        return Series(from_array(np.array(numbers, float), [labels]), "labels")
+        return Labeled([decode(each["value"], folder) for each in value["data"]], labels)
     return {key: decode(item, folder) for key, item in value.items()}
 
 
@@ -93,8 +55,6 @@ def decode_cube(value, folder):
 
 def decode_dimension(name, described, folder):
     labels = described.get("values", [])
-    if described["type"] == "geometry":
-        raise NotExpressible
     if described["type"] == "spatial" and described.get("axis") in ("x", "y"):
         crs = CRS(decode(described.get("reference_system", 4326), folder))
         step = labels[1] - labels[0] if len(labels) > 1 else None
@@ -135,7 +95,10 @@ def check(process_id, vector, folder):
     if isinstance(expected, Cube):
         assert sorted(actual.names) == sorted(expected.names)
         for dimension in expected.dimensions:
-            assert actual[dimension.name].plain_labels() == dimension.plain_labels()
+            assert (
+                actual[dimension.name].labels == dimension.labels
+                or actual[dimension.name].graph_labels() == dimension.plain_labels()
+            )
             assert actual[dimension.name].type == dimension.type
         if vector["returns"].get("data", True):  # some give only the dimensions
             np.testing.assert_allclose(
@@ -143,22 +106,73 @@ def check(process_id, vector, folder):
             )
     else:
         assert same(plain(actual), plain(expected), delta), (plain(actual), plain(expected))
+        if isinstance(expected, Labeled):
+            assert actual.dimension.labels == expected.dimension.labels
 
 
-@pytest.mark.parametrize("process_id", sorted(PROCESSES.keys() - WITHOUT_VECTORS))
-def test_official_vectors_pass(process_id, shared):
-    folder = shared / "spec" / "processes" / "tests"
-    vectors = read(folder / f"{process_id}.json5")["tests"]
-    passed, failures = 0, []
-    for index, vector in enumerate(vectors):
-        if (process_id, index) in LEFT_OUT or not set(vector.get("required", ())) <= PROCESSES.keys():
-            continue
+@pytest.fixture(scope="module")
+def folder(shared):
+    return shared / "spec" / "processes" / "tests"
+
+
+@pytest.fixture(scope="module")
+def vectors(folder):
+    """By process and index."""
+    found = {
+        (path.stem, index): vector
+        for path in sorted(folder.glob("*.json5"))
+        for index, vector in enumerate(read(path)["tests"])
+    }
+    for key, (_, correct) in CORRECTIONS.items():
+        correct(found[key], lambda name: read(folder / name))
+    return found
+
+
+def failures(test, vectors):
+    for key, vector in vectors.items():
         try:
-            check(process_id, vector, folder)
-            passed += 1
-        except NotExpressible:
-            continue
+            test(key[0], vector)
         except Exception as error:
-            failures.append(f"{index}: {str(vector)[:300]} -> {error!r:.400}")
-    assert not failures, "\n".join(failures)
-    assert passed
+            yield f"{key}: {error!r:.300}"
+
+
+def test_every_stable_process_is_there(shared):
+    assert {path.stem for path in (shared / "spec" / "processes").glob("*.json")} - PROCESSES.keys() == set()
+
+
+def test_all_vectors_pass(vectors, folder):
+    assert len(vectors) == 1014
+    assert list(failures(lambda process_id, vector: check(process_id, vector, folder), vectors)) == []
+
+
+def fits_json(value):
+    try:
+        return "Labeled" not in json.dumps(labels_marked(value), allow_nan=False)
+    except (TypeError, ValueError):
+        return False
+
+
+def labels_marked(value):
+    if isinstance(value, dict):
+        return list(map(labels_marked, value.values()))
+    return "Labeled" if isinstance(value, Labeled) else value
+
+
+def test_those_that_json_can_carry_pass_through_the_server(vectors, folder, connection):
+    def test(process_id, vector):
+        graph = process(Call(process_id, **decode(vector["arguments"], folder)))
+        response = connection.post("/result", json={"process": graph}, check_error=False)
+        if not response.ok:
+            assert response.status_code == 400 and vector.get("throws") in (True, response.json()["code"])
+        else:
+            assert same(response.json(), decode(vector["returns"], folder), vector.get("delta", 1e-10)), (
+                response.text
+            )
+
+    carried = {
+        key: vector
+        for key, vector in vectors.items()
+        if fits_json(decode(vector["arguments"], folder)) and fits_json(decode(vector.get("returns"), folder))
+    }
+    assert len(carried) > 600
+    assert list(failures(test, carried)) == []

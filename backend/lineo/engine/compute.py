@@ -1,15 +1,16 @@
 """Computes a lazy cube, with one dask task for each block.
 
-As a rule a block goes from the files to the result by itself. Two kinds of cube are computed ahead and
-staged: a reduction over space, which one block would need whole planes for, and a source whose chunks cut
-across the blocks, which each would decode again.
+As a rule a block goes from the files to the result by itself. Three kinds of cube are computed ahead and
+staged: a reduction over space, which one block would need whole planes for; a source whose chunks cut
+across the blocks, which each would decode again; and what several results have in common.
 """
 
+import itertools
 import math
 import shutil
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -34,17 +35,55 @@ np.empty(31 * 2**20, np.uint8)
 
 def compute(cube: Cube, trace: Trace, monitor: Monitor, tuning: Tuning, scratch: Path) -> np.ndarray:
     """All of a cube, in memory or, if it is large, in a file in `scratch` that is mapped to memory."""
-    return _Computation(trace, monitor, tuning, scratch).result(cube)
+    return _Computation(trace, tuning, scratch).result(cube, monitor)
+
+
+def compute_all(
+    cubes: Sequence[Cube], trace: Trace, monitor: Monitor, tuning: Tuning, scratch: Path
+) -> Iterator[np.ndarray]:
+    """One after the other, with what they share computed once."""
+    computation = _Computation(trace, tuning, scratch)
+    shared = computation.shared(cubes) if tuning.merge_twins and len(cubes) > 1 else {}
+    parts = (monitor.part(done, len(shared) + len(cubes)) for done in itertools.count())
+    for cube, region in shared.items():
+        computation.stage(cube, region, next(parts))
+    for cube in cubes:
+        yield computation.result(cube, next(parts))
 
 
 class _Computation:
-    def __init__(self, trace: Trace, monitor: Monitor, tuning: Tuning, scratch: Path) -> None:
-        self._trace, self._monitor, self._tuning, self._scratch = trace, monitor, tuning, scratch
+    def __init__(self, trace: Trace, tuning: Tuning, scratch: Path) -> None:
+        self._trace, self._tuning, self._scratch = trace, tuning, scratch
         self._staged: Held = {}
         self._memory = tuning.staging_bytes  # that is left
         self._plan = partial(plan, pushdown=tuning.pushdown, staged=self._staged)
 
-    def result(self, cube: Cube) -> np.ndarray:
+    def shared(self, cubes: Sequence[Cube]) -> dict[Cube, Region]:
+        """The last cubes that several need, where the parts that they need overlap."""
+        plans = [self._plan(cube, cube.whole) for cube in cubes if all(cube.whole)]
+        users: dict[Cube, set[int]] = defaultdict(set)
+        for index, step in ((index, step) for index, steps in enumerate(plans) for step in steps):
+            users[step.cube].add(index)
+        forks = {steps[-1].cube for steps in plans if len(users[steps[-1].cube]) > 1}
+        for step in (step for steps in plans for step in steps):
+            forks |= {source.cube for source, _ in step.inputs if users[source.cube] > users[step.cube]}
+        needs = [
+            _regions(step for step in steps if step.cube in forks and all(step.region)) for steps in plans
+        ]
+        joint = _regions(step for steps in plans for step in steps if step.cube in forks and all(step.region))
+        shared = {
+            cube: region
+            for cube, region in joint.items()
+            if 1.25 * size(region) < sum(size(each[cube]) for each in needs if cube in each)
+        }
+        return shared if self._has_room(shared) else {}
+
+    def stage(self, cube: Cube, region: Region, monitor: Monitor) -> None:
+        self._staged[cube] = self.result(_part(cube, region), monitor), region
+
+    def result(self, cube: Cube, monitor: Monitor) -> np.ndarray:
+        if cube in self._staged and self._staged[cube][1] == cube.whole:
+            return self._staged[cube][0]
         if not all(cube.whole):
             return np.empty(shape(cube.whole), cube.dtype)
         steps = self._plan(cube, cube.whole)
@@ -54,9 +93,9 @@ class _Computation:
         sources = _regions(step for step in steps if step.reads and step.cube in crossing)
         stages = (sources if self._has_room(sources) else {}) | summaries
         for done, (stage, region) in enumerate(stages.items()):
-            values = self._compute(_part(stage, region), self._monitor.part(done, len(stages) + 1))
+            values = self._compute(_part(stage, region), monitor.part(done, len(stages) + 1))
             self._staged[stage] = values, region
-        return self._compute(cube, self._monitor.part(len(stages), len(stages) + 1))
+        return self._compute(cube, monitor.part(len(stages), len(stages) + 1))
 
     def _crossing_sources(self, cube: Cube) -> list[Cube]:
         planner = partial(self._plan, cube)

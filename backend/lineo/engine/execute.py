@@ -2,14 +2,17 @@
 
 import tempfile
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from lineo import formats
 from lineo.catalog.folders import Catalog
-from lineo.engine.compute import compute
+from lineo.engine.compute import compute, compute_all
 from lineo.engine.evaluate import Evaluator
 from lineo.engine.monitor import Canceled, Monitor
 from lineo.engine.trace import Trace, blame
@@ -118,20 +121,19 @@ class _Execution:
                 self.workspace.save(result, self.order.default_format or formats.suitable(result).name, {})
 
     def _save_all(self) -> list[Output]:
-        outputs = [
-            output for done, save in enumerate(self.workspace.saves) for output in self._save(save, done)
-        ]
+        saves = self.workspace.saves
+        cubes = [save.data for save in saves if isinstance(save.data, Cube)]
+        monitor = self.monitor.part(0, 1, 0.9)  # the rest is for writing
+        results = compute_all(cubes, self.trace, monitor, self.order.tuning, self.scratch)
+        outputs = [output for save in saves for output in self._save(save, results)]
         for node, touched in self.workspace.touched.items():
             if touched.files:
                 self.monitor.log("info", f"Node '{node}' read {touched}.")
         return outputs
 
-    def _save(self, save: Save, done: int) -> list[Output]:
-        values = None
-        if isinstance(save.data, Cube):
-            monitor = self.monitor.part(done, len(self.workspace.saves), 0.9)  # the rest is for writing
-            with self.trace.at(save.node):
-                values = compute(save.data, self.trace, monitor, self.order.tuning, self.scratch)
+    def _save(self, save: Save, results: Iterator[np.ndarray]) -> list[Output]:
+        with self.trace.at(save.node):
+            values = next(results) if isinstance(save.data, Cube) else None
         self.monitor.check()
         with self.trace.at(save.node, working=True):
             files = save.format.write(save.data, values, self.scratch / save.stem, save.options)

@@ -10,7 +10,7 @@ import numpy as np
 from pyproj import CRS
 
 from lineo_processes.cubes.centres import Centres
-from lineo_processes.cubes.instant import STANDARD_CALENDAR, Instant
+from lineo_processes.cubes.instant import STANDARD_CALENDAR, Instant, Period, PeriodName
 
 PIXEL_TOLERANCE = 1e-3  # as a share of a pixel
 
@@ -58,7 +58,10 @@ class Dimension:
 
     @cached_property
     def _position(self) -> dict[Any, int]:
-        return {label: position for position, label in enumerate(self.labels)}
+        places = {label: position for position, label in enumerate(self.labels)}
+        return {
+            label.name: position for label, position in places.items() if isinstance(label, Period)
+        } | places
 
     def edges(self) -> tuple[float, float]:
         """The outer edges of the pixels, lowest first."""
@@ -103,8 +106,13 @@ class Dimension:
         return value
 
     def plain_labels(self) -> list[Any]:
-        """The labels as a process graph spells them."""
+        """The labels as files spell them."""
         return [str(label) if isinstance(label, Instant | str) else label for label in self.labels]
+
+    def graph_labels(self) -> list[Any]:
+        """The labels as a process graph spells them."""
+        pairs = zip(self.labels, self.plain_labels(), strict=True)
+        return [PeriodName.of(label) if isinstance(label, Period) else plain for label, plain in pairs]
 
     def position(self, value: Any) -> int | None:
         return self._position.get(self.label(value))

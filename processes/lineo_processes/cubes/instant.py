@@ -50,3 +50,27 @@ class Instant(NamedTuple):
             return datetime(*self, tzinfo=UTC)
         except ValueError:
             return datetime(*self._replace(year=max(self.year, 1), day=28), tzinfo=UTC)
+
+
+class Period(Instant):
+    """A period's first instant, which files show, with the name that process graphs know it by."""
+
+    name: str
+
+    @classmethod
+    def named(cls, start: Instant, name: str) -> "Period":
+        period = cls(*start)
+        period.name = name
+        return period
+
+
+class PeriodName(str):
+    """Such as `2020-01`, which the processes for dates take as the period's start."""
+
+    start: Instant
+
+    @classmethod
+    def of(cls, period: Period) -> "PeriodName":
+        name = cls(period.name)
+        name.start = period
+        return name

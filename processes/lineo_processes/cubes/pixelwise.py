@@ -44,6 +44,15 @@ def pixelwise(
     return Cube(dimensions, working if dtype is None else dtype, recipe, encodings)
 
 
+def first_known(a: Cube, b: Cube, encodings: tuple[Encoding, ...] = ()) -> Cube:
+    """`a`, with its gaps filled from `b`."""
+
+    def fill(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        return np.where(np.isnan(first), second, first)
+
+    return pixelwise(fill, [a, b], encodings)
+
+
 def working_dtype(operands: Sequence[Operand]) -> np.dtype:
     """Float32, unless a cube is wider or a constant would not survive it."""
     for operand in operands:

@@ -5,15 +5,16 @@ and where the spec gives it an array it gets a Series. What it returns is then j
 """
 
 import itertools
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from lineo_processes.cubes.cube import Cube, Encoding, Recipe
+from lineo_processes.cubes.cube import Cube, Encoding, Recipe, common_encoding, from_array
 from lineo_processes.cubes.dimension import Dimension
 from lineo_processes.cubes.layout import broadcast, concatenate, joint_dimensions, pick
-from lineo_processes.cubes.pixelwise import Operand, as_cubes
+from lineo_processes.cubes.pixelwise import Operand, as_cubes, number
 from lineo_processes.cubes.region import Region, shape
 
 _anonymous = itertools.count()
@@ -26,6 +27,7 @@ class Series:
     cube: Cube
     name: str
     labeled: bool = True
+    lengths: Cube | None = None  # if they differ from pixel to pixel. The arrays are padded with no-data
 
     @property
     def dimension(self) -> Dimension:
@@ -39,6 +41,14 @@ class Series:
         return len(self.dimension)
 
 
+class Labeled(list[Any]):
+    """An array with labels whose elements are at hand."""
+
+    def __init__(self, values: Iterable[Any], dimension: Dimension) -> None:
+        super().__init__(values)
+        self.dimension = dimension
+
+
 Array = Series | list[Operand]
 
 
@@ -50,11 +60,21 @@ def unlabeled(length: int, name: str | None = None) -> Dimension:
 def as_series(array: Array) -> Series:
     if isinstance(array, Series):
         return array
+    along = unlabeled(len(array))
+    if isinstance(array, Labeled):
+        along = Dimension(along.name, "other", array.dimension.labels, calendar=array.dimension.calendar)
     elements = as_cubes(array or [None])
-    one = unlabeled(1)
-    dimensions = joint_dimensions([one], *(element.dimensions for element in elements))
-    parts = [broadcast(element, dimensions) for element in elements]
-    return Series(concatenate(parts, unlabeled(len(array), one.name)), one.name, labeled=False)
+    if any(isinstance(value, Cube) for value in array):
+        dimensions = joint_dimensions([unlabeled(1, along.name)], *(each.dimensions for each in elements))
+        cube = concatenate([broadcast(element, dimensions) for element in elements], along)
+    else:
+        numbers = np.array(
+            [number(value) for value in array], np.result_type(*{each.dtype for each in elements})
+        )
+        cube = replace(
+            from_array(numbers, [along]), encodings=(common_encoding([each.encoding() for each in elements]),)
+        )
+    return Series(cube, along.name, labeled=isinstance(array, Labeled))
 
 
 def collapse(

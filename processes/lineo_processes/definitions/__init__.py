@@ -16,6 +16,11 @@ _OPEN_UNIT = {"minimumExclusive": -1, "maximumExclusive": 1}
 
 # Schema keywords to add, by process and then by parameter or "returns".
 _KEYWORDS: dict[str, dict[str, dict[str, Any]]] = {
+    "aggregate_temporal": {"labels": {"uniqueItems": True}},
+    "array_create_labeled": {"labels": {"uniqueItems": True}},
+    "date_difference": {
+        "unit": {"enum": ["millisecond", "second", "minute", "hour", "day", "week", "month", "year"]}
+    },
     "arccos": {"x": _UNIT, "returns": {"minimum": 0}},
     "arcosh": {"returns": {"minimum": 0}},
     "arcsin": {"x": _UNIT},
@@ -64,5 +69,8 @@ def definition(process_id: str) -> dict[str, Any]:
     if process_id == "load_stac":  # its extent takes geometries too, as that of load_collection does
         amended = deepcopy(amended)
         amended["parameters"][1]["schema"][1:1] = _GEOMETRIES
+    if process_id == "array_append":  # a label may be a number
+        amended = deepcopy(amended)
+        amended["parameters"][2]["schema"] = [{"type": kind} for kind in ("number", "string", "null")]
     amended["parameters"] = [*amended["parameters"], *_MORE_PARAMETERS.get(process_id, [])]
     return amended

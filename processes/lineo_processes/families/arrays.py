@@ -3,26 +3,32 @@
 from dataclasses import replace
 from typing import Any
 
-from lineo_processes.cubes.layout import broadcast, concatenate, joint_dimensions, pick, with_dimension
-from lineo_processes.cubes.series import Array, Series, elements
-from lineo_processes.errors import OpenEOError, listing
+from lineo_processes.cubes.arrays import at, joined, labels_of, part
+from lineo_processes.cubes.cube import Cube
+from lineo_processes.cubes.layout import pick
+from lineo_processes.cubes.series import Array, Labeled, Series, as_series, elements, unlabeled
+from lineo_processes.errors import OpenEOError, invalid, listing
 from lineo_processes.limits import check_array_length
 from lineo_processes.registry import process
 
 
 @process
-def array_element(data: Array, index: int | None, label: float | str | None, return_nodata: bool) -> Any:
+def array_element(
+    data: Array, index: int | Cube | None, label: float | str | None, return_nodata: bool
+) -> Any:
     if index is None and label is None:
         raise OpenEOError("ArrayElementParameterMissing", "Give either 'index' or 'label'.")
     if index is not None and label is not None:
         raise OpenEOError("ArrayElementParameterConflict", "Give either 'index' or 'label', not both.")
+    if isinstance(index, Cube):
+        return at(as_series(data), index)
     if index is not None:
         found = [int(index)] if 0 <= index < len(data) else []
         lack = f"There is no element with index {index} in an array of {len(data)}."
-    elif isinstance(data, Series) and data.labeled:
-        found = data.dimension.find(label)
+    elif (labels := labels_of(data)) is not None:
+        found = labels.find(label)
         lack = (
-            "" if found else f"There is no label '{label}'. The array has {listing(data.dimension.labels)}."
+            "" if found else f"There is no label '{label}'. The array has {listing(labels.graph_labels())}."
         )
     else:
         raise OpenEOError("ArrayNotLabeled", "The array has no labels. Use 'index'.")
@@ -36,18 +42,54 @@ def array_element(data: Array, index: int | None, label: float | str | None, ret
 @process
 def array_create(data: Array, repeat: int) -> Array:
     check_array_length(len(data) * repeat, "repeat")
-    return elements(data) * int(repeat) if len(data) else []
+    if isinstance(data, Series) and data.lengths is not None:
+        return joined([data] * int(repeat), "repeat")
+    return list(elements(data)) * int(repeat) if len(data) else []
+
+
+@process
+def array_create_labeled(data: Array, labels: list[Any]) -> Array:
+    if len(data) != len(labels):
+        raise OpenEOError("ArrayLengthMismatch", f"There are {len(labels)} labels for {len(data)} values.")
+    return Labeled(elements(data), unlabeled(0).relabel(labels))
+
+
+@process
+def array_labels(data: Array) -> list[Any]:
+    labels = labels_of(data)
+    return list(range(len(data))) if labels is None else labels.graph_labels()
+
+
+@process
+def array_find_label(data: Array, label: float | str) -> int | None:
+    labels = labels_of(data)
+    return None if labels is None else next(iter(labels.find(label)), None)
 
 
 @process
 def array_concat(array1: Array, array2: Array) -> Array:
-    check_array_length(len(array1) + len(array2), "array2")
-    if not (isinstance(array1, Series) and array1.labeled and isinstance(array2, Series) and array2.labeled):
-        return elements(array1) + elements(array2)
-    labels = (*array1.dimension.labels, *array2.dimension.labels)
-    if len(set(labels)) < len(labels):
-        raise OpenEOError("ArrayLabelConflict", "The arrays share a label.")
-    second = with_dimension(array2.cube, array2.name, replace(array2.dimension, name=array1.name))
-    others = joint_dimensions(array1.others, array2.others)
-    parts = [broadcast(cube, [cube[array1.name], *others]) for cube in (array1.cube, second)]
-    return Series(concatenate(parts, array1.dimension.relabel(labels)), array1.name)
+    return joined([array1, array2], "array2")
+
+
+@process
+def array_append(data: Array, value: Any, label: float | str | None) -> Array:
+    if (labels := labels_of(data)) is None:
+        if label is not None:
+            raise OpenEOError("ArrayNotLabeled", "The array has no labels, so the new value takes none.")
+        return joined([data, [value]], "value")
+    new = labels.label(len(data) if label is None else label)
+    if labels.position(new) is not None:
+        raise OpenEOError("LabelExists", f"The array already has the label '{new}'.")
+    return joined([data, Labeled([value], replace(labels, labels=(new,)))], "value")
+
+
+@process
+def array_modify(data: Array, values: Array, index: int, length: int) -> Array:
+    if not 0 <= index <= len(data):
+        message = f"There is no place with index {index} in an array of {len(data)}."
+        raise OpenEOError("ArrayElementNotAvailable", message)
+    if length < 0:
+        raise invalid("length", "it may not be negative.")
+    everything = range(len(data))
+    before, after = everything[: int(index)], everything[int(index + length) :]
+    return joined([part(data, before), values, part(data, after)], "values")

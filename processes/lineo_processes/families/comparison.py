@@ -6,10 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from lineo_processes.cubes.instant import Instant
 from lineo_processes.cubes.pixelwise import gaps, overwrite
 from lineo_processes.elementwise import Formula, Value, decide, is_lazy
-from lineo_processes.errors import invalid
 from lineo_processes.families.logic import and_, not_
 from lineo_processes.registry import process
 
@@ -70,22 +68,6 @@ def lte(x: Value, y: Value) -> Value:
 @process
 def between(x: Any, min: Value, max: Value, exclude_max: bool) -> Value:
     return and_(gte(x, min), lt(x, max) if exclude_max else lte(x, max))
-
-
-@process
-def date_between(x: str, min: str, max: str, exclude_max: bool) -> bool:
-    # A time of day is compared as one on some fixed date.
-    texts = {"x": x, "min": min, "max": max}
-    if len({text[2:3] == ":" for text in texts.values()}) > 1:
-        raise invalid("x", "a time of day can be compared only with times of day.")
-    instants = []
-    for name, text in texts.items():
-        try:
-            instants.append(Instant.parse(f"2000-01-02T{text}" if text[2:3] == ":" else text, "360_day"))
-        except ValueError as error:
-            raise invalid(name, f"{error}.") from None
-    at, start, end = instants
-    return start <= at and (at < end if exclude_max else at <= end)
 
 
 @process

@@ -39,7 +39,7 @@ def rename_dimension(data: Cube, source: str, target: str) -> Cube:
 
 @process
 def dimension_labels(data: Cube, dimension: str) -> list[Any]:
-    return data[dimension].plain_labels()
+    return data[dimension].graph_labels()
 
 
 @process

@@ -73,7 +73,7 @@ def filter_temporal(data: Cube, extent: list[Any], dimension: str | None, backen
 
 @process
 def filter_labels(data: Cube, condition: Callback, dimension: str, context: Any) -> Cube:
-    answers = [condition(value=label, context=context) for label in data[dimension].plain_labels()]
+    answers = [condition(value=label, context=context) for label in data[dimension].graph_labels()]
     if is_lazy(*answers):
         raise invalid("condition", "it may look at the label, but not at pixels.")
     return take(data, dimension, [position for position, answer in enumerate(answers) if answer is True])

@@ -25,26 +25,26 @@ def mask(data: Cube, mask: Cube, replacement: Replacement) -> Cube:
     if data.is_raster and mask.is_raster:
         mask = resample(mask, *data.grid)
     for dimension in mask.dimensions:
-        mask = _align(mask, dimension, data)
+        mask = aligned(mask, dimension, data, "mask")
     return _replace(data, mask, replacement)
 
 
-def _align(mask: Cube, own: Dimension, data: Cube) -> Cube:
-    """The mask with the data's labels along one of its dimensions."""
+def aligned(cube: Cube, own: Dimension, data: Cube, parameter: str) -> Cube:
+    """A mask or the like, with the data's labels along one of its dimensions."""
     target = data[own.name] if own.name in data.names else None
     if target is not None and own.matches(target):
-        return mask
+        return cube
     # A mask made from one band, such as SCL, is meant for all bands.
-    if len(own) == 1 and own.type == "bands":
-        return pick(mask, own.name, 0)
+    if len(own) == 1 and own.type == "bands" and (parameter == "mask" or target is None):
+        return pick(cube, own.name, 0)
     if target is None:
-        message = f"The mask has a dimension '{own.name}', but the data has only {listing(data.names)}."
+        message = f"'{parameter}' has a dimension '{own.name}', but the data has only {listing(data.names)}."
         raise OpenEOError("IncompatibleDataCubes", message)
     places = [own.position(label) for label in target.labels]
     if lacking := [label for label, place in zip(target.labels, places, strict=True) if place is None]:
-        message = f"The mask lacks these labels of '{own.name}': {listing(lacking)}."
+        message = f"'{parameter}' lacks these labels of '{own.name}': {listing(lacking)}."
         raise OpenEOError("IncompatibleDataCubes", message)
-    return gather([mask], target, np.array(places, np.intp))
+    return gather([cube], target, np.array(places, np.intp))
 
 
 def _replace(data: Cube, where: Cube, replacement: Replacement) -> Cube:

@@ -7,21 +7,17 @@ from typing import Any
 import numpy as np
 
 from lineo_processes import kernels
-from lineo_processes.cubes.cube import BOOLEAN, Cube, Encoding
+from lineo_processes.cubes.arrays import at, counted, is_plain, present, with_lengths
+from lineo_processes.cubes.cube import BOOLEAN, Cube
 from lineo_processes.cubes.layout import pick, unchanged
 from lineo_processes.cubes.pixelwise import Operand, gaps, number, overwrite, pixelwise, truth
 from lineo_processes.cubes.series import Array, Series, as_series, collapse, unlabeled
-from lineo_processes.elementwise import is_lazy, plain_number
+from lineo_processes.elementwise import plain_number
 from lineo_processes.errors import OpenEOError, invalid
-from lineo_processes.families.comparison import is_valid
 from lineo_processes.limits import check_array_length
-from lineo_processes.registry import Callback, process
+from lineo_processes.registry import process
 
 Formula = Callable[[np.ndarray], np.ndarray]
-
-
-def _is_plain(data: Array) -> bool:
-    return isinstance(data, list) and not is_lazy(*data)
 
 
 def _reduce(formula: Formula, data: Array, ignore_nodata: bool, rows: int | None = None) -> Any:
@@ -35,7 +31,7 @@ def _reduce(formula: Formula, data: Array, ignore_nodata: bool, rows: int | None
         table = table if len(table) else np.full((1, table.shape[1]), np.nan, table.dtype)
         return formula(table).astype(table.dtype, copy=False)
 
-    if isinstance(data, list) and _is_plain(data):
+    if isinstance(data, list) and is_plain(data):
         # Among plain values no-data is null, and NaN is a number that spoils the result.
         known = [number(value) for value in data if value is not None]
         if not known or (len(known) < len(data) and not ignore_nodata):
@@ -44,8 +40,16 @@ def _reduce(formula: Formula, data: Array, ignore_nodata: bool, rows: int | None
             result = strict(np.array(known)[:, None])[..., 0]
         return plain_number(result) if rows is None else [plain_number(value) for value in result]
     into = None if rows is None else unlabeled(rows)
-    cube = collapse(as_series(data), lenient if ignore_nodata else strict, into)
+    series = as_series(data)
+    cube = collapse(series, lenient if ignore_nodata or series.lengths else strict, into)
+    if series.lengths and not ignore_nodata:
+        cube = pixelwise(lambda values, gap: np.where(gap, np.nan, values), [cube, _has_gap(series)])
     return cube if into is None else Series(cube, into.name, labeled=False)
+
+
+def _has_gap(series: Series) -> Cube:
+    """For arrays of differing lengths, whose padding is no gap."""
+    return counted(with_lengths(pixelwise(np.isnan, [series.cube]), series))
 
 
 def _sum(table: np.ndarray) -> np.ndarray:
@@ -53,10 +57,13 @@ def _sum(table: np.ndarray) -> np.ndarray:
     return np.where(counts > 0, sums, np.nan)
 
 
-def _outgrows_float32(series: Series) -> bool:
-    """Whether a sum of these integers could pass 2 ** 24, beyond which float32 skips some."""
-    stored = series.cube.encoding().dtype
-    return stored.kind in "iu" and np.iinfo(stored).max * len(series) > 2**24
+def exact_for_sums(data: Array) -> Array:
+    """In float64 if a sum of these integers could pass 2 ** 24, beyond which float32 skips some."""
+    if isinstance(data, Series):
+        stored = data.cube.encoding().dtype
+        if stored.kind in "iu" and np.iinfo(stored).max * len(data) > 2**24:
+            return replace(data, cube=pixelwise(unchanged, [data.cube], promote=False, dtype=np.dtype(float)))
+    return data
 
 
 def _product(table: np.ndarray) -> np.ndarray:
@@ -87,9 +94,7 @@ def extrema(data: Array, ignore_nodata: bool) -> Array:
 
 @process
 def sum_(data: Array, ignore_nodata: bool) -> Operand:
-    if isinstance(data, Series) and _outgrows_float32(data):
-        data = replace(data, cube=pixelwise(unchanged, [data.cube], promote=False, dtype=np.dtype(float)))
-    return _reduce(_sum, data, ignore_nodata)
+    return _reduce(_sum, exact_for_sums(data), ignore_nodata)
 
 
 @process
@@ -153,31 +158,14 @@ def _end(data: Array, ignore_nodata: bool, direction: int) -> Any:
 
     if not len(data):
         return None
-    if isinstance(data, list) and _is_plain(data):
+    if isinstance(data, list) and is_plain(data):
         return next((value for value in data[::direction] if value is not None or not ignore_nodata), None)
     series = as_series(data)
+    if series.lengths and not ignore_nodata and direction < 0:
+        return at(series, pixelwise(np.subtract, [series.lengths, 1]))
     if not ignore_nodata:
         return pick(series.cube, series.name, range(len(series))[::direction][0])
     return collapse(series, earliest_known, encodings=(series.cube.encoding(),))
-
-
-@process
-def count(data: Array, condition: Callback | bool | None, context: Any) -> Operand:
-    if condition is True:
-        return len(data)
-    if condition is False:
-        raise invalid("condition", "it must be true, null or a child process.")
-    test = is_valid if condition is None else lambda x: condition(x=x, context=context)
-    if isinstance(data, list):
-        passed: Series | list[Any] = [test(value) for value in data]
-    elif isinstance(outcome := test(data.cube), Cube) and data.name in outcome.names:
-        passed = Series(outcome, data.name)
-    else:
-        passed = [outcome] * len(data)
-    if isinstance(passed, list) and _is_plain(passed):
-        return passed.count(True)
-    whole = Encoding(np.min_scalar_type(len(data)))
-    return collapse(as_series(passed), lambda table: truth(table).sum(0, table.dtype), encodings=(whole,))
 
 
 @process
@@ -199,7 +187,15 @@ def _settle(data: Array, ignore_nodata: bool, decisive: bool) -> Operand:
         unknown = None if missing is None else missing.any(axis=0) & ~settled
         return overwrite(settled == decisive, unknown, np.nan, table.dtype)
 
-    if isinstance(data, list) and _is_plain(data):
+    if isinstance(data, list) and is_plain(data):
         answer = formula(np.array([number(value) for value in data]).reshape(-1, 1))[0]
         return None if np.isnan(answer) else bool(answer)
-    return collapse(as_series(data), formula, encodings=(BOOLEAN,))
+    series = as_series(data)
+    if series.lengths:  # the padding must leave the answer as it is
+        series = Series(
+            pixelwise(
+                lambda values, has: np.where(has, values, not decisive), [series.cube, present(series)]
+            ),
+            series.name,
+        )
+    return collapse(series, formula, encodings=(BOOLEAN,))

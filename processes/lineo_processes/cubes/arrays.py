@@ -1,0 +1,137 @@
+"""Cutting and joining arrays, be they plain or of pixels, and with labels or without."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from lineo_processes.cubes.cube import BOOLEAN, Cube, Encoding, Recipe, from_array
+from lineo_processes.cubes.dimension import Dimension
+from lineo_processes.cubes.layout import broadcast, concatenate, joint_dimensions, take, with_dimension
+from lineo_processes.cubes.pixelwise import overwrite, pixelwise, truth
+from lineo_processes.cubes.region import Region
+from lineo_processes.cubes.series import Array, Labeled, Series, as_series, collapse, unlabeled
+from lineo_processes.errors import OpenEOError
+from lineo_processes.limits import check_array_length
+
+
+def labels_of(array: Array) -> Dimension | None:
+    if isinstance(array, Labeled):
+        return array.dimension
+    return array.dimension if isinstance(array, Series) and array.labeled else None
+
+
+def is_plain(array: Array) -> bool:
+    return isinstance(array, list) and not any(isinstance(value, Cube | Series) for value in array)
+
+
+def like(array: Array, values: list[Any]) -> list[Any]:
+    """Values with the labels of an array."""
+    labels = labels_of(array)
+    return values if labels is None else Labeled(values, labels)
+
+
+def part(array: Array, picks: Sequence[int]) -> Array:
+    if isinstance(array, list):
+        values, labels = [array[pick] for pick in picks], labels_of(array)
+        return values if labels is None else Labeled(values, labels.select(picks))
+    taken = Series(take(array.cube, array.name, picks), array.name, array.labeled)
+    if array.lengths is None:
+        return taken
+    return kept(taken, take(present(array), array.name, picks))
+
+
+def joined(arrays: Sequence[Array], parameter: str) -> Array:
+    """With labels if all that are not empty have them."""
+    check_array_length(sum(map(len, arrays)), parameter)
+    arrays = [array for array in arrays if len(array)] or arrays[:1]
+    own = [labels for array in arrays if (labels := labels_of(array)) is not None]
+    along = (
+        own[0].relabel([label for each in own for label in each.labels]) if len(own) == len(arrays) else None
+    )
+    if along and len(set(along.labels)) < len(along):
+        raise OpenEOError("ArrayLabelConflict", "The arrays share a label.")
+    if all(isinstance(array, list) for array in arrays):
+        values = [value for array in arrays for value in array]  # type: ignore[union-attr]
+        return values if along is None else Labeled(values, along)
+    pieces = [as_series(array) for array in arrays]
+    whole = _end_to_end(pieces, along or unlabeled(sum(map(len, pieces))), labeled=along is not None)
+    if all(piece.lengths is None for piece in pieces):
+        return whole
+    return kept(
+        whole, _end_to_end([Series(present(each), each.name) for each in pieces], whole.dimension).cube
+    )
+
+
+def _end_to_end(pieces: Sequence[Series], along: Dimension, labeled: bool = False) -> Series:
+    others = joint_dimensions(*(piece.others for piece in pieces))
+    cubes = [renamed(piece, replace(along, labels=piece.dimension.labels)) for piece in pieces]
+    return Series(
+        concatenate([broadcast(each, [each[along.name], *others]) for each in cubes], along),
+        along.name,
+        labeled,
+    )
+
+
+def renamed(series: Series, dimension: Dimension) -> Cube:
+    return with_dimension(series.cube, series.name, dimension)
+
+
+def present(series: Series) -> Cube:
+    """Which of its elements each pixel's array really has."""
+    index = from_array(np.arange(len(series), dtype=np.float32), [series.dimension])
+    lengths = len(series) if series.lengths is None else series.lengths
+    return pixelwise(np.less, [index, lengths], (BOOLEAN,))
+
+
+def with_lengths(cube: Cube, series: Series) -> Series:
+    """New values for each element of a series."""
+    if series.lengths is not None:
+        cube = pixelwise(
+            lambda values, has: overwrite(values, has == 0, np.nan, values.dtype),
+            [cube, present(series)],
+            cube.encodings,
+        )
+    return replace(series, cube=cube)
+
+
+def counted(flags: Series) -> Cube:
+    whole = Encoding(np.min_scalar_type(len(flags)))
+    return collapse(flags, lambda table: truth(table).sum(0, table.dtype), encodings=(whole,))
+
+
+def kept(series: Series, flags: Cube) -> Series:
+    """The elements whose flag is true, which differ from pixel to pixel."""
+
+    def first_the_kept(table: np.ndarray) -> np.ndarray:
+        order = np.argsort(~truth(table), axis=0, kind="stable")
+        return np.where(np.take_along_axis(truth(table), order, 0), order, np.nan).astype(table.dtype)
+
+    into, marks = unlabeled(len(series)), Series(flags, series.name)
+    return Series(at(series, collapse(marks, first_the_kept, into)), into.name, False, counted(marks))
+
+
+def at(series: Series, index: Cube) -> Cube:
+    """Each pixel's element at its own index, or no-data if there is none."""
+    others = joint_dimensions(series.others, index.dimensions)
+    dtype = np.result_type(series.cube.dtype, index.dtype)
+    # The arrays are not repeated along a dimension that only the index has.
+    spread = tuple(slice(None) if each.name in series.cube.names else None for each in others)
+    own = [each for each in others if each.name in series.cube.names]
+    table, indices = broadcast(series.cube, [series.dimension, *own]), broadcast(index, others)
+
+    def pick(values: np.ndarray, places: np.ndarray) -> np.ndarray:
+        found = (places >= 0) & (places < len(series)) & (places % 1 == 0)
+        if not len(series):
+            return np.full(places.shape, np.nan, dtype)
+        picks = np.where(found, places, 0).astype(np.intp)[None]
+        return overwrite(
+            np.take_along_axis(values[(slice(None), *spread)], picks, 0)[0, ...], ~found, np.nan, dtype
+        )
+
+    def recipe(region: Region) -> Recipe:
+        pixels = (along for along, keep in zip(region, spread, strict=True) if keep)
+        return Recipe([(table, (table.whole[0], *pixels)), (indices, region)], pick)
+
+    return Cube(others, dtype, recipe, (series.cube.encoding(),))

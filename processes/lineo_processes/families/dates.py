@@ -1,0 +1,104 @@
+"""Dates as text. They keep their time zone."""
+
+import calendar
+import re
+from datetime import UTC, datetime, timedelta
+
+from lineo_processes.cubes.instant import Instant, PeriodName
+from lineo_processes.elementwise import plain_number
+from lineo_processes.errors import invalid
+from lineo_processes.registry import process
+
+_MONTHS = {"month": 1, "year": 12}
+
+
+def _text(date: str) -> str:
+    """Without a leap second, which no clock here has."""
+    return (
+        str(date.start) if isinstance(date, PeriodName) else re.sub(r"(?<=\d\d:\d\d):60", ":59", date.upper())
+    )
+
+
+def _instant(date: str, parameter: str, calendar: str = "proleptic_gregorian") -> Instant:
+    try:
+        return Instant.parse(_text(date), calendar)
+    except ValueError as error:
+        raise invalid(parameter, f"{error}.") from None
+
+
+def _parse(date: str, parameter: str) -> datetime:
+    _instant(date, parameter)
+    moment = datetime.fromisoformat(_text(date))
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def _spelled_like(date: str, moment: datetime) -> str:
+    if len(_text(date)) == len("2024-03-01"):
+        return moment.date().isoformat()
+    digits = (
+        "microseconds" if moment.microsecond % 1000 else "milliseconds" if moment.microsecond else "seconds"
+    )
+    return moment.isoformat(timespec=digits).replace("+00:00", "+00:00" if date.endswith("+00:00") else "Z")
+
+
+def _changed(moment: datetime, year: int, month: int, day: int) -> datetime:
+    """A day that the month lacks becomes its last."""
+    return moment.replace(year, month, min(day, calendar.monthrange(year, month)[1]))
+
+
+def _shifted(moment: datetime, value: int, unit: str) -> datetime:
+    if unit not in _MONTHS:
+        return moment + timedelta(**{f"{unit}s": value})
+    years, month = divmod(moment.month - 1 + value * _MONTHS[unit], 12)
+    return _changed(moment, moment.year + years, month + 1, moment.day)
+
+
+@process
+def date_shift(date: str, value: int, unit: str) -> str:
+    try:
+        return _spelled_like(date, _shifted(_parse(date, "date"), int(value), unit))
+    except (ValueError, OverflowError):
+        raise invalid("value", "the date would not be in the years 1 to 9999.") from None
+
+
+@process
+def date_replace_component(date: str, value: int, component: str) -> str:
+    moment = _parse(date, "date")
+    day = {"year": moment.year, "month": moment.month, "day": moment.day}
+    try:
+        if component in day:
+            return _spelled_like(date, _changed(moment, **day | {component: int(value)}))
+        field = {"microsecond": int(value) * 1000} if component == "millisecond" else {component: int(value)}
+        return _spelled_like(date, moment.replace(**field))  # type: ignore[arg-type]
+    except (ValueError, OverflowError) as error:
+        raise invalid("value", f"{error}.") from None
+
+
+@process
+def date_difference(date1: str, date2: str, unit: str) -> float:
+    start, end = _parse(date1, "date1"), _parse(date2, "date2")
+    if unit not in _MONTHS:
+        return plain_number((end - start) / timedelta(**{f"{unit}s": 1}))
+    # Whole months or years by the calendar, and the rest as a share of the next.
+    (start, end), sign = sorted([start, end]), 1 if start <= end else -1
+    whole = max(((end.year - start.year) * 12 + end.month - start.month) // _MONTHS[unit] - 2, 0)
+    try:
+        while (after := _shifted(start, whole + 1, unit)) <= end:
+            whole += 1
+    except ValueError:
+        raise invalid("date2", "it is too close to the year 10000.") from None
+    before = _shifted(start, whole, unit)
+    return plain_number(sign * (whole + (end - before) / (after - before)))
+
+
+@process
+def date_between(x: str, min: str, max: str, exclude_max: bool) -> bool:
+    # A time of day is compared as one on some fixed date.
+    texts = {"x": x, "min": min, "max": max}
+    if len({text[2:3] == ":" for text in texts.values()}) > 1:
+        raise invalid("x", "a time of day can be compared only with times of day.")
+    at, start, end = (
+        _instant(f"2000-01-02T{text}" if text[2:3] == ":" else text, name, "360_day")
+        for name, text in texts.items()
+    )
+    return start <= at and (at < end if exclude_max else at <= end)

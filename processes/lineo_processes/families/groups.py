@@ -1,0 +1,86 @@
+"""Reduces groups of labels along a dimension, each to one."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from lineo_processes.cubes.cube import Cube
+from lineo_processes.cubes.dimension import Dimension
+from lineo_processes.cubes.layout import broadcast, gather, take, with_dimension
+from lineo_processes.cubes.reshape import reshape
+from lineo_processes.cubes.series import Series, unlabeled
+from lineo_processes.errors import OpenEOError
+from lineo_processes.families.callbacks import spread
+
+Reducer = Callable[[Series], Any]
+
+_FEW = 32  # groups, for which a step each costs little
+
+
+def reduce_groups(data: Cube, into: Dimension, groups: Sequence[Sequence[int]], reducer: Reducer) -> Cube:
+    """`into` replaces the dimension of its name, and has a label for each group of positions in that."""
+    batches = _by_size(data, into, groups, reducer) if len(groups) > _FEW else None
+    batches = batches or [([place], _one(data, into, group, reducer)) for place, group in enumerate(groups)]
+    picks = np.argsort([place for places, _ in batches for place in places])
+    return gather([cube for _, cube in batches], into, picks)
+
+
+def _one(data: Cube, into: Dimension, group: Sequence[int], reducer: Reducer) -> Cube:
+    series = Series(take(data, into.name, group), into.name)
+    try:
+        value = reducer(series)
+    except OpenEOError as error:
+        if group or error.code != "ArrayElementNotAvailable":
+            raise
+        value = None
+    return broadcast(spread(value, series.others, "reducer"), _with(data, replace(into, labels=(0,))))
+
+
+def _by_size(
+    data: Cube, into: Dimension, groups: Sequence[Sequence[int]], reducer: Reducer
+) -> list[tuple[list[int], Cube]] | None:
+    """All groups of one size at once. None if the reducer turns out to need their labels."""
+    sizes = defaultdict(list)
+    for place, group in enumerate(groups):
+        sizes[len(group)].append(place)
+    batches = []
+    for size, places in sizes.items():
+        batch, labels = unlabeled(len(places)), _Watched(size)
+        along = replace(into, labels=tuple(places))
+        if not size:
+            batches.append(
+                (places, gather([_one(data, into, [], reducer)], along, np.zeros(len(places), np.intp)))
+            )
+            continue
+        members = replace(unlabeled(size), labels=labels)
+        picks = np.array([groups[place] for place in places]).T
+        series = Series(reshape(data, {into.name: picks}, [members, batch]), members.name)
+        try:
+            cube = spread(reducer(series), series.others, "reducer")
+        except OpenEOError:
+            return None
+        if labels.seen:
+            return None
+        batches.append((places, broadcast(with_dimension(cube, batch.name, along), _with(data, along))))
+    return batches
+
+
+def _with(data: Cube, along: Dimension) -> list[Dimension]:
+    return [along if dimension.name == along.name else dimension for dimension in data.dimensions]
+
+
+class _Watched(Sequence[int]):
+    """Stands in for labels that differ from group to group."""
+
+    def __init__(self, length: int) -> None:
+        self._labels, self.seen = range(length), False
+
+    def __len__(self) -> int:
+        return len(self._labels)
+
+    def __getitem__(self, index: Any) -> Any:
+        self.seen = True
+        return self._labels[index]

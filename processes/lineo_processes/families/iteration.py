@@ -1,0 +1,107 @@
+"""Running a child process on each element of an array, and searching one."""
+
+from typing import Any
+
+import numpy as np
+
+from lineo_processes.cubes.arrays import (
+    counted,
+    is_plain,
+    kept,
+    labels_of,
+    like,
+    part,
+    renamed,
+    with_lengths,
+)
+from lineo_processes.cubes.cube import Cube, Encoding
+from lineo_processes.cubes.layout import broadcast, joint_dimensions, with_dimension
+from lineo_processes.cubes.pixelwise import Operand, truth
+from lineo_processes.cubes.series import Array, Series, as_series, collapse, elements, unlabeled
+from lineo_processes.elementwise import decide
+from lineo_processes.errors import invalid
+from lineo_processes.families.comparison import eq, is_valid
+from lineo_processes.families.reducers import any_
+from lineo_processes.registry import Callback, process
+
+
+@process
+def array_apply(data: Array, process: Callback, context: Any) -> Array:
+    return _each(data, process, context, "process")
+
+
+def _each(data: Array, callback: Callback, context: Any, parameter: str) -> Array:
+    if isinstance(data, Series) and not callback.parameters & {"index", "label"}:
+        # Under a name of its own, or a loop in the callback over the same array would pair their elements.
+        own = unlabeled(len(data))
+        result = callback(x=renamed(data, own), context=context)
+        if isinstance(result, list | Series):
+            raise invalid(parameter, "the child process must give one value for each pixel, not an array.")
+        if isinstance(result, Cube):
+            cube = broadcast(result, joint_dimensions([own], result.dimensions))
+            return with_lengths(with_dimension(cube, own.name, data.dimension), data)
+        values = [result] * len(data)
+    else:
+        labels = labels_of(data)
+        names = [None] * len(data) if labels is None else labels.graph_labels()
+        pairs = enumerate(zip(elements(data), names, strict=True))
+        values = [callback(x=x, index=index, label=label, context=context) for index, (x, label) in pairs]
+    if isinstance(data, Series) and data.lengths is not None:
+        return with_lengths(renamed(as_series(values), data.dimension), data)
+    return like(data, values)
+
+
+@process
+def array_filter(data: Array, condition: Callback, context: Any) -> Array:
+    passed = _each(data, condition, context, "condition")
+    if isinstance(passed, list) and is_plain(passed):
+        return part(data, [position for position, answer in enumerate(passed) if answer is True])
+    series = as_series(data)
+    return kept(series, renamed(as_series(passed), series.dimension))
+
+
+@process
+def count(data: Array, condition: Callback | bool | None, context: Any) -> Operand:
+    if condition is False:
+        raise invalid("condition", "it must be true, null or a child process.")
+    if condition is True:
+        return len(data) if isinstance(data, list) or data.lengths is None else data.lengths
+    if condition is not None:
+        passed: Any = _each(data, condition, context, "condition")
+    else:
+        passed = [is_valid(value) for value in data] if isinstance(data, list) else is_valid(data)
+    if isinstance(passed, list) and is_plain(passed):
+        return sum(answer is True for answer in passed)
+    return counted(as_series(passed))
+
+
+def _matches(data: Array, value: Any) -> Array:
+    if isinstance(data, Series):
+        return eq(data, value)  # type: ignore[return-value]
+    return [not isinstance(each, list | dict) and eq(each, value) for each in data]  # type: ignore[misc]
+
+
+@process
+def array_contains(data: Array, value: Operand) -> Operand:
+    if isinstance(data, list) and is_plain(data) and isinstance(value, Cube):  # as in a list of classes
+        numbers = [each for each in data if isinstance(each, int | float)]
+        return decide(
+            lambda block: np.isin(block, np.array(numbers, np.result_type(block, value.dtype))), value
+        )  # type: ignore[return-value]
+    return any_(_matches(data, value), ignore_nodata=True)
+
+
+@process
+def array_find(data: Array, value: Any, reverse: bool) -> Operand:
+    if isinstance(value, list | dict | Series) or not len(data):
+        return None
+    places = np.arange(len(data))[:: -1 if reverse else 1]
+    matches = _matches(data, value)
+    if isinstance(matches, list) and is_plain(matches):
+        return next((place for place in places.tolist() if matches[place] is True), None)
+
+    def first_match(table: np.ndarray) -> np.ndarray:
+        hits = truth(table)[places]
+        return np.where(hits.any(axis=0), places[hits.argmax(axis=0)], np.nan).astype(table.dtype)
+
+    return collapse(as_series(matches), first_match, encodings=(Encoding(np.min_scalar_type(len(data))),))

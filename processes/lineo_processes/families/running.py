@@ -1,0 +1,80 @@
+"""Arrays whose elements depend on their neighbours: cumulative values, and filled gaps."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from lineo_processes import kernels
+from lineo_processes.cubes.arrays import is_plain, labels_of, like
+from lineo_processes.cubes.instant import Period
+from lineo_processes.cubes.periods import positions_on_a_line
+from lineo_processes.cubes.pixelwise import number
+from lineo_processes.cubes.series import Array, as_series, collapse
+from lineo_processes.elementwise import plain_number
+from lineo_processes.families.reducers import exact_for_sums
+from lineo_processes.registry import process
+
+
+def _along(data: Array, formula: Callable[[np.ndarray], np.ndarray]) -> Array:
+    series = as_series(data)
+    return replace(series, cube=collapse(series, formula, series.dimension))
+
+
+def _accumulate(operation: np.ufunc, neutral: float, data: Array, ignore_nodata: bool) -> Array:
+    def formula(table: np.ndarray, missing: np.ndarray | None = None) -> np.ndarray:
+        missing = np.isnan(table) if missing is None else missing
+        running = operation.accumulate(np.where(missing, neutral, table), axis=0, dtype=np.float64)
+        running[missing if ignore_nodata else np.logical_or.accumulate(missing)] = np.nan
+        return running.astype(table.dtype)
+
+    if not (isinstance(data, list) and is_plain(data)):
+        return _along(data, formula)
+    # Among plain values no-data is null, and NaN is a number.
+    nulls = np.array([value is None for value in data], bool)
+    with np.errstate(all="ignore"):
+        values = formula(np.array([number(value) for value in data]), nulls)
+    nulls = nulls if ignore_nodata else np.logical_or.accumulate(nulls)
+    return like(
+        data, [None if null else plain_number(value) for null, value in zip(nulls, values, strict=True)]
+    )
+
+
+@process
+def cumsum(data: Array, ignore_nodata: bool) -> Array:
+    return _accumulate(np.add, 0, exact_for_sums(data), ignore_nodata)
+
+
+@process
+def cumproduct(data: Array, ignore_nodata: bool) -> Array:
+    return _accumulate(np.multiply, 1, data, ignore_nodata)
+
+
+@process
+def cummin(data: Array, ignore_nodata: bool) -> Array:
+    return _accumulate(np.minimum, np.inf, data, ignore_nodata)
+
+
+@process
+def cummax(data: Array, ignore_nodata: bool) -> Array:
+    return _accumulate(np.maximum, -np.inf, data, ignore_nodata)
+
+
+@process
+def array_interpolate_linear(data: Array) -> Array:
+    places = _places(data)
+    if not (isinstance(data, list) and is_plain(data)):
+        return _along(data, lambda table: kernels.interpolate(table, places))
+    filled = kernels.interpolate(np.array([number(value) for value in data]).reshape(-1, 1), places)[:, 0]
+    return like(
+        data, [old if np.isnan(new) else plain_number(new) for old, new in zip(data, filled, strict=True)]
+    )
+
+
+def _places(data: Array) -> np.ndarray:
+    """Dates and numbers keep their distances. Other labels are evenly spaced, and so are periods."""
+    labels, places = labels_of(data), None
+    if labels is not None:
+        names = [label.name if isinstance(label, Period) else label for label in labels.labels]
+        places = positions_on_a_line(names, labels.calendar)
+    return np.arange(len(data), dtype=np.float64) if places is None else places

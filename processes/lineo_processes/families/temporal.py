@@ -1,0 +1,152 @@
+"""Aggregating and resampling time."""
+
+import itertools
+from bisect import bisect_left
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from lineo_processes.cubes.cube import Cube
+from lineo_processes.cubes.dimension import Dimension
+from lineo_processes.cubes.instant import STANDARD_CALENDAR, Instant, Period
+from lineo_processes.cubes.layout import NOWHERE, broadcast, gather, joint_dimensions
+from lineo_processes.cubes.periods import periods, seconds, start_of
+from lineo_processes.cubes.pixelwise import pixelwise
+from lineo_processes.cubes.reshape import reshape
+from lineo_processes.cubes.series import Series, unlabeled
+from lineo_processes.errors import OpenEOError, invalid, listing
+from lineo_processes.extents import interval
+from lineo_processes.families.groups import reduce_groups
+from lineo_processes.families.reducers import first
+from lineo_processes.limits import MAX_ARRAY_LENGTH, check_array_length
+from lineo_processes.registry import Callback, process
+
+
+def time_of(data: Cube, name: str | None = None, parameter: str = "data") -> Dimension:
+    """The temporal dimension of that name, or the only one. Its labels are dates."""
+    found = [each for each in data.dimensions if each.type == "temporal"] if name is None else [data[name]]
+    if not found:
+        raise OpenEOError(
+            "DimensionNotAvailable", f"The cube has no temporal dimension, only {listing(data.names)}."
+        )
+    if len(found) > 1:
+        names = listing(each.name for each in found)
+        raise OpenEOError("TooManyDimensions", f"The cube has the temporal dimensions {names}. Name one.")
+    if not all(isinstance(label, Instant) for label in found[0].labels):
+        raise invalid(
+            parameter, f"the labels of '{found[0].name}' are not dates, but {listing(found[0].labels, 3)}."
+        )
+    return found[0]
+
+
+@process
+def aggregate_temporal_period(
+    data: Cube, period: str, reducer: Callback, dimension: str | None, context: Any
+) -> Cube:
+    if not (times := time_of(data, dimension)):
+        return data
+    every = periods(min(times.labels), max(times.labels), period, times.calendar)
+    labels = list(itertools.islice(every, MAX_ARRAY_LENGTH + 1))
+    check_array_length(len(labels), "period")
+    members = defaultdict(list)
+    for position, label in enumerate(times.labels):
+        members[start_of(label, period, times.calendar)].append(position)
+    groups = [members[label] for label in labels]
+    return reduce_groups(
+        data, times.relabel(labels), groups, lambda each: reducer(data=each, context=context)
+    )
+
+
+@process
+def aggregate_temporal(
+    data: Cube,
+    intervals: list[Any],
+    reducer: Callback,
+    labels: list[Any],
+    dimension: str | None,
+    context: Any,
+) -> Cube:
+    times = time_of(data, dimension)
+    if not intervals or not all(isinstance(each, list) for each in intervals):
+        raise invalid("intervals", "they are a list of pairs of a start and an end.")
+    if labels and len(labels) != len(intervals):
+        raise invalid("labels", f"there are {len(labels)} for {len(intervals)} intervals.")
+    ordered = sorted(range(len(times)), key=times.labels.__getitem__)
+    groups = [_within(each, times, ordered) for each in intervals]
+    # An interval with no start goes by its first observation.
+    starts = [
+        each[0] or str(times.labels[group[0]] if group else "..")
+        for each, group in zip(intervals, groups, strict=True)
+    ]
+    new = [_label(name, times) for name in labels or starts]
+    if len(set(new)) < len(new):
+        raise OpenEOError(
+            "DistinctDimensionLabelsRequired", "Two intervals have one label. Give distinct 'labels'."
+        )
+    return reduce_groups(data, times.relabel(new), groups, lambda each: reducer(data=each, context=context))
+
+
+def _label(name: Any, times: Dimension) -> Any:
+    label = times.label(name)
+    return Period.named(label, name) if isinstance(label, Instant) else label
+
+
+def _within(extent: list[Any], times: Dimension, ordered: list[int]) -> list[int]:
+    """The positions of the labels in an interval of dates, or of times of day, which may span midnight."""
+    if len(extent) == 2 and any(isinstance(each, str) and each[2:3] == ":" for each in extent):
+        start, end = (
+            interval([f"2000-01-02T{each}", None], STANDARD_CALENDAR, "intervals")[0][3:] if each else ()  # type: ignore[index]
+            for each in extent
+        )
+        clocks = [(position, times.labels[position][3:]) for position in ordered]
+        inside = all if start < end else any
+        return [position for position, clock in clocks if inside([start <= clock, clock < end])]
+    low, high = (
+        each and bisect_left(ordered, each, key=times.labels.__getitem__)
+        for each in interval(extent, times.calendar, "intervals")
+    )
+    return ordered[low:high]
+
+
+@process
+def resample_cube_temporal(
+    data: Cube, target: Cube, dimension: str | None, valid_within: float | None
+) -> Cube:
+    temporal = [{each.name for each in cube.dimensions if each.type == "temporal"} for cube in (data, target)]
+    names = [dimension] if dimension is not None else sorted(temporal[0] & temporal[1])
+    if not names:
+        raise OpenEOError("DimensionMismatch", "The two cubes have no temporal dimension of the same name.")
+    for name in names:
+        data = _nearest_in_time(data, time_of(data, name), time_of(target, name, "target"), valid_within)
+    return data
+
+
+def _nearest_in_time(data: Cube, own: Dimension, target: Dimension, valid_within: float | None) -> Cube:
+    target = target.relabel(target.labels)
+    if not own:
+        return gather([data], target, np.full(len(target), NOWHERE))
+    same = own.calendar == target.calendar
+    have, want = (
+        seconds(each.labels, each.calendar)
+        if same
+        else seconds([Instant.of(t.gregorian()) for t in each.labels])
+        for each in (own, target)
+    )
+    ordered = np.argsort(have)
+    have = have[ordered]
+    if valid_within is None:  # of two that are as near, the earlier
+        return gather([data], target, ordered[np.searchsorted((have[1:] + have[:-1]) / 2, want)])
+    reach = valid_within * 86400
+    low, high = np.searchsorted(have, want - reach), np.searchsorted(have, want + reach, side="right")
+    check_array_length((high - low).sum() / 100, "valid_within")
+    places = low + np.arange(max((high - low).max(initial=1), 1))[:, None]
+    distances = np.where(places < high, np.abs(have[places % len(have)] - want), np.inf)
+    places = np.take_along_axis(places, np.argsort(distances, axis=0, kind="stable"), 0)
+    candidates = unlabeled(len(places))
+    valid = pixelwise(lambda values: np.where(np.isinf(values), np.nan, values), [data], data.encodings)
+    near = reshape(
+        valid, {own.name: np.where(places < high, ordered[places % len(have)], NOWHERE)}, [candidates, target]
+    )
+    chosen = first(Series(near, candidates.name), ignore_nodata=True)
+    return broadcast(chosen, joint_dimensions(chosen.dimensions))

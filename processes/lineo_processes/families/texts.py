@@ -1,0 +1,54 @@
+"""Text."""
+
+import json
+import re
+from typing import Any
+
+from lineo_processes.elementwise import is_lazy, plain_number
+from lineo_processes.errors import invalid
+from lineo_processes.limits import MAX_TEXT_LENGTH
+from lineo_processes.registry import process
+
+
+def _folded(case_sensitive: bool, *texts: str) -> list[str]:
+    return [text if case_sensitive else text.casefold() for text in texts]
+
+
+@process
+def text_begins(data: str | None, pattern: str, case_sensitive: bool) -> bool | None:
+    return None if data is None else str.startswith(*_folded(case_sensitive, data, pattern))  # type: ignore[arg-type]
+
+
+@process
+def text_ends(data: str | None, pattern: str, case_sensitive: bool) -> bool | None:
+    return None if data is None else str.endswith(*_folded(case_sensitive, data, pattern))  # type: ignore[arg-type]
+
+
+@process
+def text_contains(data: str | None, pattern: str, case_sensitive: bool) -> bool | None:
+    return None if data is None else str.__contains__(*_folded(case_sensitive, data, pattern))
+
+
+@process
+def text_find(data: str | None, pattern: str, case_sensitive: bool) -> int | None:
+    # Folding the case could change the text's length, and so the position.
+    found = (
+        None if data is None else re.search(re.escape(pattern), data, 0 if case_sensitive else re.IGNORECASE)
+    )
+    return None if found is None else found.start()
+
+
+@process
+def text_concat(data: list[Any], separator: str | float | bool | None) -> str:
+    if is_lazy(*data):
+        raise invalid("data", "pixels cannot become text.")
+    between, texts = _spelled(separator), list(map(_spelled, data))
+    if sum(map(len, texts)) + len(between) * len(texts) > MAX_TEXT_LENGTH:
+        raise invalid("data", f"the text would have more than {MAX_TEXT_LENGTH:,} characters, the limit.")
+    return between.join(texts)
+
+
+def _spelled(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    return json.dumps(plain_number(value) if isinstance(value, float) else value).lower()
