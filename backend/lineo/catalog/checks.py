@@ -2,45 +2,52 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import NoReturn
 
 from lineo.catalog import settings
 from lineo.catalog.part import Note, Part
 from lineo.sources.describe import IMAGES, format_of
+from lineo_processes.cubes.dimension import crs_name
 from lineo_processes.errors import OpenEOError, listing
 
 
-def check(collection_id: str, parts: Sequence[Part]) -> None:
-    def refuse(a: Part, b: Part, reason: str, setting: str) -> NoReturn:
+def check(collection_id: str, parts: Sequence[Part], root: Path | None) -> None:
+    def refuse(a: Part, b: Part, reason: str, remedy: str = "") -> NoReturn:
         files = f"'{a.layer.file.path}' and '{b.layer.file.path}'"
-        message = f"'{collection_id}' is not one data cube: {files} {reason}. {settings.line(setting)}"
-        raise OpenEOError("FileContentInvalid", message)
-
-    def without(part: Part) -> str:
-        return f'ignore = ["{str(part.layer.file.path).rpartition("/")[2]}"]'
+        remedy = remedy or settings.ignoring(b.layer.file.path, root)
+        raise OpenEOError(
+            "FileContentInvalid", f"'{collection_id}' is not one data cube: {files} {reason}. {remedy}"
+        )
 
     placed = {part.layer.x.crs is not None: part for part in parts}
     if len(placed) > 1:
-        refuse(placed[True], placed[False], "are on the map and off it: one has no CRS", 'crs = "EPSG:..."')
+        remedy = settings.line(f"crs = {settings.quoted(crs_name(placed[True].layer.x.crs))}")
+        refuse(placed[True], placed[False], "are on the map and off it: one has no CRS", remedy)
     calendars = list({part.t.calendar: part for part in parts if part.t}.values())
     if len(calendars) > 1:
-        refuse(calendars[0], calendars[1], "differ in their calendar", without(calendars[1]))
+        refuse(calendars[0], calendars[1], "differ in their calendar")
     dated = {part.band: part for part in parts if part.t}
     places: dict[tuple[object, ...], Part] = {}
     for part in (part for part in parts if not part.t and not part.unopened):
         if part.band in dated:
-            refuse(part, dated[part.band], f"both hold '{part.band}', but one has no date", without(part))
+            refuse(dated[part.band], part, f"both hold '{part.band}', but one has no date")
         other = places.setdefault(
             (part.band, part.layer.y.edges(), part.layer.x.edges(), id(part.layer.x.crs)), part
         )
         if other is not part and (format_of(str(part.layer.file.path)) in IMAGES):
             reason = f"both hold '{part.band}' for the same place, and their names give no date"
-            refuse(other, part, reason, 'pattern = "{date:%B}/{band}", or however the names spell it')
+            refuse(other, part, f"{reason}. Give a 'pattern' that finds one, or leave a file out")
 
 
 def doubts(parts: Sequence[Part]) -> Iterable[Note]:
     if parts[0].layer.x.crs is None:
-        yield Note("It has no CRS, so no box can be found in it. " + settings.line('crs = "EPSG:4326"'))
+        text = "It has no CRS, so no box can be found in it. Give its own, like this one for degrees. "
+        yield Note(text + settings.line('crs = "EPSG:4326"'))
+    edges = [x.edges() for x in {part.layer.x for part in parts} if abs(x.labels[0]) <= 360]
+    if edges and parts[0].layer.x.is_longitude and min(edges)[0] < -90 and max(map(max, edges)) > 270:
+        text = "Some files count longitudes from -180 and some from 0, so they do not line up."
+        yield Note(text, warns=True)
     kinds = dict.fromkeys((part.band, part.packing) for part in parts)
     scalings = Counter(band for band, _ in {(band, packing.encoding.scaling) for band, packing in kinds})
     if mixed := sorted(band for band, count in scalings.items() if count > 1):

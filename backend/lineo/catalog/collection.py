@@ -108,7 +108,7 @@ def assemble(
     if given and file:
         parts, bands = as_given(parts, bands, given, file)
     parts = across_antimeridian(parts)
-    check(collection_id, parts)
+    check(collection_id, parts, found.root)
     notes += doubts(parts)
     listed = tuple(band for band in bands if band not in found.unlisted)
     return Collection(

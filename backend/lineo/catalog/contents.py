@@ -70,8 +70,10 @@ def gather(collection_id: str, entry: Entry, access: Access, survey: Survey) -> 
 
 
 def _is_ignored(path: Path, patterns: Sequence[str]) -> bool:
-    names = [each.casefold() for each in (path.as_posix(), *path.parts)]
-    return any(fnmatch(name, pattern.casefold().rstrip("/")) for name in names for pattern in patterns)
+    places = [each.as_posix() for each in (path, *path.parents[:-1])]
+    names = [each.casefold() for each in (*path.parts, *places, *(f"./{place}" for place in places))]
+    spelled = [pattern.casefold().replace("\\", "/").rstrip("/") for pattern in patterns]
+    return any(name == pattern or fnmatch(name, pattern) for name in names for pattern in spelled)
 
 
 def _others(paths: Sequence[Path]) -> str:

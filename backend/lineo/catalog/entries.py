@@ -1,15 +1,13 @@
 """Which of the things in a data folder are collections."""
 
 import re
-from collections import Counter
-from collections.abc import Sequence
-from contextlib import suppress
+from collections import Counter, defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
 from lineo.catalog import settings
 from lineo.catalog.naming import landsat
-from lineo.catalog.naming.dates import split, split_paths
+from lineo.catalog.naming.dates import Split, kind, split_paths
 from lineo.catalog.stac.documents import kind_of, read_json
 from lineo.catalog.survey import Survey, is_store
 from lineo.sources import tables
@@ -17,7 +15,8 @@ from lineo.sources.describe import IMAGES, format_of, split_ending
 from lineo_processes.errors import OpenEOError
 
 _WHOLE = re.compile(rf"(?i){settings.NAME}|(catalog|collection)\.json|MTD_MSIL(1C|2A)\.xml")
-_PRODUCT = re.compile(rf"S[12][A-D]_|{landsat.NAME.pattern}", re.IGNORECASE)
+_PRODUCT = re.compile(rf"S[12][A-D]_.*\d{{8}}|{landsat.NAME.pattern}", re.IGNORECASE)
+_CAMPAIGN = re.compile(r"(?!year=)[^\d]+\d{4}[^\d]*")  # as `flood_2021`, which is no scene
 
 
 class Entry(NamedTuple):
@@ -75,33 +74,45 @@ def _kind(path: Path, survey: Survey) -> str | None:
 
 def _series(found: dict[Path, str], survey: Survey) -> set[Path]:
     """What differs only in its date, and so makes the data folder itself a collection."""
-    images = [path for path in found if format_of(path.name) in IMAGES]
-    dated = _dated(images, found)
-    others = [
-        path
-        for path in found.keys() - set(images)
-        if path.suffix.lower() not in tables.FORMATS or _is_item(path, survey)
-    ]
-    candidates = _dated(others, found) | {path for path in others if _PRODUCT.match(path.name)}
-    kinds = Counter(_family(found[path]) for path in candidates)
-    alike = candidates if min(kinds.values(), default=0) > 1 else set()
-    return (dated if len(dated) > 1 else set()) | alike
+    images = {path: stem for path, stem in found.items() if format_of(path.name) in IMAGES}
+    others = {
+        path: stem
+        for path, stem in found.items()
+        if path not in images and (path.suffix.lower() not in tables.FORMATS or _is_item(path, survey))
+        if not (survey.is_folder(path) and _CAMPAIGN.fullmatch(path.name))
+    }
+    families = {path: _family(name) for path, name in _dated(others).items()}
+    families |= {path: _mission(stem) for path, stem in others.items() if _PRODUCT.match(stem)}
+    # Beside a dated file of another kind, this is a folder of several things.
+    alike = set(families) if min(Counter(families.values()).values(), default=0) > 1 else set()
+    return _image_series(_dated(images)) | alike
+
+
+def _image_series(names: dict[Path, Split]) -> set[Path]:
+    """The images that recur on another date, those that share a date with them, and a scene's bands."""
+    recurring, scenes = defaultdict(set), Counter((name.date, name.before) for name in names.values())
+    for name in set(names.values()):
+        recurring[kind(name.before)].add(name.date)
+    dates = {date for each in recurring.values() if len(each) > 1 for date in each}
+    return {path for path, name in names.items() if name.date in dates or scenes[name.date, name.before] > 1}
 
 
 def _is_item(path: Path, survey: Survey) -> bool:
     return path.suffix.lower() == ".json" and _kind(path, survey) == "Item"
 
 
-def _dated(paths: Sequence[Path], stems: dict[Path, str]) -> set[Path]:
-    with suppress(OpenEOError):
-        found = split_paths([(stems[path],) for path in paths])
-        return {path for path, name in zip(paths, found, strict=True) if name.date}
-    # The collection then says what is unclear about them.
-    return {path for path in paths if re.search(r"\d{4}", stems[path])}
+def _dated(stems: dict[Path, str]) -> dict[Path, Split]:
+    paths = [(stem,) for stem in stems.values()]
+    try:
+        names = split_paths(paths)
+    except OpenEOError:  # the collection then says what is unclear about them
+        names = split_paths(paths, day_first=True)
+    return {path: name for path, name in zip(stems, names, strict=True) if name.date}
 
 
-def _family(stem: str) -> str:
-    if _PRODUCT.match(stem):
-        return stem[:2].upper() if stem[0] in "sS" else "Landsat"
-    name = split(stem, True, True)
+def _family(name: Split) -> str:
     return f"{name.before}/{name.after}".casefold()
+
+
+def _mission(product: str) -> str:
+    return product[:2].upper() if product[0] in "sS" else "Landsat"

@@ -112,6 +112,7 @@ class Note(NamedTuple):
 @dataclass
 class Findings:
     how: str  # the dates and bands were found
+    root: Path | None = field(default=None, kw_only=True)  # the folder that the files are in
     parts: list[Part] = field(default_factory=list)  # where they overlap, the first wins
     damage: list[Damage] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)

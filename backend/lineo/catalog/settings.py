@@ -1,6 +1,7 @@
 """`collection.toml`, which overrides any guess."""
 
 import difflib
+import json
 import re
 import tomllib
 from pathlib import Path
@@ -27,12 +28,22 @@ def _no_data(value: Any) -> Any:
     return [] if value is False or (isinstance(value, str) and value.lower() == "none") else _as_list(value)
 
 
+def _no_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("it must be a number")
+    return value
+
+
+_Number = Annotated[float, BeforeValidator(_no_boolean)]
+_Finite = Annotated[_Number, Field(allow_inf_nan=False)]
+
+
 class _Values(pydantic.BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    nodata: Annotated[list[float] | None, BeforeValidator(_no_data)] = None
-    scale: pydantic.FiniteFloat | None = None
-    offset: pydantic.FiniteFloat | None = None
+    nodata: Annotated[list[_Number] | None, BeforeValidator(_no_data)] = None
+    scale: _Finite | None = None
+    offset: _Finite | None = None
     unpack: bool | None = None
 
     @pydantic.field_validator("scale")
@@ -64,6 +75,7 @@ class Settings(_Values):
     title: str | None = None
     description: str | None = None
     pattern: str | None = None
+    day_first: bool | None = None
     ignore: Annotated[list[str], BeforeValidator(_as_list)] = []
     crs: str | int | None = None
     bands: Annotated[dict[str, BandSettings], BeforeValidator(_by_name)] = {}
@@ -112,5 +124,12 @@ def line(setting: str) -> str:
     return f"In {NAME}: {setting}"
 
 
-def ignoring(path: Path) -> str:
-    return line(f'ignore = ["{path.name}"]')
+def quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
+
+
+def ignoring(path: Path | str, root: Path | None) -> str:
+    """By its whole path in the collection, since each scene's folder may have a file of that name."""
+    inside = isinstance(path, Path) and root and root in path.parents
+    name = f"./{Path(path).relative_to(str(root)).as_posix()}" if inside else Path(path).name
+    return line(f"ignore = [{quoted(name)}]")

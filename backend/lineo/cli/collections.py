@@ -24,7 +24,9 @@ def collections(data: tuple[Path, ...], home: Path) -> None:
 
     from rich.console import Console
 
+    from lineo.catalog import settings
     from lineo.catalog.folders import Catalog
+    from lineo.catalog.survey import is_store
     from lineo_processes.errors import OpenEOError, listing
 
     catalog = Catalog(data, home / "index")
@@ -34,7 +36,9 @@ def collections(data: tuple[Path, ...], home: Path) -> None:
         failed = isinstance(outcome, OpenEOError)
         click.secho(name, bold=True, nl=False)
         click.echo(" is skipped" * failed)
-        lines = [("why", str(outcome))] if isinstance(outcome, OpenEOError) else _lines(outcome)
+        lines = [("why", str(outcome))] if isinstance(outcome, OpenEOError) else list(_lines(outcome))
+        if (path.is_file() or is_store(path)) and any(settings.line("") in text for _, text in lines):
+            lines.append(("", f"Move it into a folder of its own, and put {settings.NAME} beside it."))
         for label, text in [("path", str(path)), *lines]:
             click.echo(f"  {label:<6} {''.join(each if each.isprintable() else '?' for each in text)}")
         click.echo()

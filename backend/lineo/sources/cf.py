@@ -44,6 +44,9 @@ _PACKING = (
     "valid_min",
     "valid_max",
 )
+# What tells apart files that give a variable the same name: CMIP's and CORDEX's attributes, and coordinates.
+_RUN = ("source_id", "model_id", "driving_model_id", "experiment_id", "variant_label", "frequency")
+_LEVELS = {"level", "pressure_level", "plev", "lev", "depth", "height", "number", "member", "realization"}
 _METRES = {"m": 1, "meter": 1, "metre": 1, "km": 1000, "kilometer": 1000, "kilometre": 1000}
 
 
@@ -95,13 +98,27 @@ def measurements(dataset: xr.Dataset) -> Variables:
     }
 
 
+def variant(dataset: xr.Dataset, variable: xr.Variable) -> tuple[tuple[str, str], ...]:
+    """The model run that a variable is from, and its level or member if the file has only one."""
+    found = {key: str(dataset.attrs[key]) for key in _RUN if key in dataset.attrs}
+    if "physics_version" in dataset.attrs:  # CMIP5 has no label
+        found["variant_label"] = f"r{dataset.attrs.get('realization')}"
+    coordinates = {*variable.dims, *str((variable.attrs | variable.encoding).get("coordinates")).split()}
+    for name in sorted(_LEVELS & coordinates & dataset.variables.keys()):
+        if dataset.variables[name].size == 1:
+            found[name] = _label(dataset.variables[name].to_numpy().item())
+    return tuple(found.items())
+
+
+def _label(value: object) -> str:
+    return f"{value:g}" if isinstance(value, float) else str(value)
+
+
 def labels(coordinate: xr.Variable | None, size: int) -> list[str]:
     """Short and distinct names for the places along a dimension, if it has such."""
     names = [] if coordinate is None else texts(coordinate)
     if not names and coordinate is not None and coordinate.shape == (size,):
-        names = [
-            f"{each:g}" if isinstance(each, float) else str(each) for each in coordinate.to_numpy().tolist()
-        ]
+        names = list(map(_label, coordinate.to_numpy().tolist()))
     return names if len(set(names)) == size else []
 
 

@@ -1,7 +1,7 @@
 """NetCDF files and Zarr stores: which variables are bands, and their values."""
 
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cache, partial
@@ -43,10 +43,11 @@ def layers(
             chunks = variable.encoding.get("preferred_chunks", {})
             y, x = (_chunked(axis, chunks.get(names[str(axis.axis)], 1)) for axis in (y, x))
             t = t and _chunked(t, chunks.get(names.get("t"), 1))
-            for band, index in _bands(name, variable, order, variables).items():
+            tags = cf.variant(dataset, variable)
+            for band, index in _bands(name, variable, order, variables):
                 reader = partial(read, opened, file, name, index)
                 found.append(
-                    Layer(file, band, t, y, x, cf.packing(variable), reader, companions, skipped=skipped)
+                    Layer(file, band, t, y, x, cf.packing(variable), reader, companions, tags, skipped)
                 )
     if not found:
         curved = any(cf.role(name, each) == "x" and each.ndim == 2 for name, each in variables.items())
@@ -86,7 +87,7 @@ def _chunked(axis: Any, chunk: int) -> Any:
 
 def _bands(
     name: str, variable: xr.Variable, order: tuple[str | None, ...], variables: Mapping[str, xr.Variable]
-) -> dict[str, tuple[str | int, ...]]:
+) -> Iterator[tuple[str, tuple[str | int, ...]]]:
     """A band for each pressure level, member or the like, with its index: an axis's role or a position."""
     further = [str(dimension) for dimension, role in zip(variable.dims, order, strict=True) if not role]
     if np.prod([variable.sizes[dimension] for dimension in further]) > _MOST_BANDS:
@@ -97,14 +98,15 @@ def _bands(
         for each, size in sizes.items()
     ]
     own_names = further in (["band"], ["bands"]) and not labels[0][0][:1].isdigit()
-    bands = {}
+    # ERA5's final and preliminary values fill each other's gaps, so each `expver` is the same band.
+    telling = [own_names or (size > 1 and each != "expver") for each, size in sizes.items()]
     for chosen in itertools.product(*map(enumerate, labels)):
-        words = [label for (_, label), each in zip(chosen, labels, strict=True) if own_names or len(each) > 1]
+        words = [label for _, label in itertools.compress(chosen, telling)]
         positions = (position for position, _ in chosen)
-        bands["_".join(words if own_names else [name, *words])] = tuple(
-            role or next(positions) for role in order
+        yield (
+            "_".join(words if own_names else [name, *words]),
+            tuple(role or next(positions) for role in order),
         )
-    return bands
 
 
 def read(

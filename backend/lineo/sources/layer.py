@@ -89,5 +89,5 @@ class Layer:
     packing: Packing
     read: Reader
     companions: tuple[File, ...] = ()  # other files that say what its values mean
-    tags: tuple[tuple[str, str], ...] = ()  # those of its metadata that a product's rules look at
+    tags: tuple[tuple[str, str], ...] = ()  # those of its metadata that the catalog looks at
     skipped: tuple[str, ...] = ()  # the variables of its file that are no bands

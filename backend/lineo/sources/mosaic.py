@@ -176,7 +176,8 @@ class Mosaic:
             if all(each.y.matches(layer.y) and each.x.matches(layer.x) for each in others):
                 message = (
                     f"The files {listing(each.file.path for each in others)} hold different values of "
-                    f"'{layer.band}' for the same place and time. Put them in separate collections."
+                    f"'{layer.band}' for the same place and time. Put them in separate collections, or give "
+                    "a 'pattern' in collection.toml that tells them apart."
                 )
                 raise OpenEOError("FileContentInvalid", message)
         gaps = np.isnan(target)

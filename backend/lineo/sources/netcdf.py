@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import xarray as xr
 
@@ -29,17 +30,28 @@ def opened(file: File | Remote, reading: Reading) -> Iterator[xr.Dataset]:
 
 def _open(file: File | Remote) -> xr.Dataset:
     with file.stream() as stream:
-        classic = stream.read(3) == b"CDF"
+        signature = stream.read(4)
+    classic = signature.startswith(b"CDF")
     if isinstance(file, Remote) and not classic:
         return xr.open_dataset(file.stream(), engine="h5netcdf", phony_dims="sort", **UNDECODED)
-    dataset = xr.open_dataset(
-        file.path if isinstance(file, File) else file.download(), engine="netcdf4", **UNDECODED
-    )
+    path = file.path if isinstance(file, File) else file.download()
+    dataset = xr.open_dataset(path, engine="netcdf4", **UNDECODED)
     # The library would make up zeros for the missing end.
-    if classic and file.size < dataset.nbytes:
+    if classic and (file.size < dataset.nbytes or (signature != b"CDF\5" and not _is_whole(path))):
         dataset.close()
         raise ValueError("it is cut short")
     return dataset
+
+
+def _is_whole(path: Path) -> bool:
+    """SciPy maps each variable onto the file, and so finds one that reaches past its end."""
+    from scipy.io import netcdf_file
+
+    try:
+        netcdf_file(path, mmap=True).close()
+    except ValueError:
+        return False
+    return True
 
 
 def _close(reading: Reading, keep: int) -> None:

@@ -2,17 +2,33 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cache
+from typing import NamedTuple
 
 import networkx as nx
 import shapely
 
+from lineo.catalog.naming.dates import Split
 from lineo.sources.layer import Layer
 from lineo_processes.cubes.dimension import Dimension
 from lineo_processes.extents import footprint
 
-_KNOWN_BAND = re.compile(r"B\d\d?|B8A|SCL|VV|VH|HH|HV|BQA|Fmask", re.IGNORECASE)
+_KNOWN_BAND = re.compile(r"(?i)B\d\d?|B8A|SCL|VV|VH|HH|HV|BQA|Fmask|red|green|blue|nir")
+_QUALIFIER = re.compile(r"(?i)(?<![^\W_])(v\d+(\.\d+)*[a-z]?|aid\d{4}|bil|cog)(?![^\W_])[\W_]*")
+_TILE = re.compile(r"(?i)(north|south)?(east|west)?|[NS]\d\d_?[EW]\d{3}|T\d\d[A-Z]{3}|h\d\dv\d\d")
+_PLACE = re.compile(rf"{_TILE.pattern}|.|.*\d.*|[ns][ew]|left|right|top|bottom|upper|lower")
+# Ids, times of processing, and satellites that are twins.
+_SCENE = re.compile(r"(?i)[\da-f]{4,}|.*\d{6}.*|(S|SENTINEL)\d[A-D]")
+_SENSOR = re.compile(r"(?i)[SL]30|L[ETM]0\d")  # whose band numbers have meanings of their own
+
+Name = tuple[str, str]  # what stands before the date, and what after
+
+
+class _Word(NamedTuple):
+    side: int  # of the date
+    position: int
+    text: str
 
 
 def words(name: str) -> list[str]:
@@ -26,28 +42,130 @@ def natural_order(name: str) -> list[object]:
     ]
 
 
-def unify(names: Sequence[str], dates: Sequence[Hashable], layers: Sequence[Layer]) -> list[str]:
+def in_folder(name: Split, folder: str) -> Split:
+    """The folder is the band in `rain/20240301.tif`, and part of it in `B04/scene_20240301.tif`."""
+    if (
+        not name.band
+        or _TILE.fullmatch(name.band)
+        or (_KNOWN_BAND.fullmatch(folder) and not _known_bands(f"{name.before}_{name.after}"))
+    ):
+        return name._replace(before=f"{folder}_{name.before}".strip("_"))
+    return name
+
+
+def unify(splits: Sequence[Split], layers: Sequence[Layer]) -> list[str]:
     """One name for the files of one band: `dem_N50E004` and `dem_N51E004` are `dem`."""
-    spelling = {name.casefold(): name for name in reversed(names)}
-    names = [spelling[name.casefold()] for name in names]
-    if len(spelling) < 2:
-        return names
-    places = _places(layers)
-    shorter = _without_places(names, places, layers)
-    known = [_known_band(name) for name in shorter]
-    # Only if that joins the files of one band, and never two files of one place and time.
-    for option in known, shorter:
-        distinct = len(set(zip(option, dates, places, strict=True)))
-        if len(set(option)) < len(set(shorter if option is known else names)) and distinct == len(
-            set(zip(names, dates, places, strict=True))
-        ):
-            return option
+    spelling = {(a.casefold(), b.casefold()): (a, b) for _, a, b in reversed(splits)}
+    whole = [spelling[a.casefold(), b.casefold()] for _, a, b in splits]
+    names: Sequence[Name] = whole
+    places = _places(layers) if len(spelling) > 1 else [0] * len(layers)
+    scenes = [(each.date, place) for each, place in zip(splits, places, strict=True)]
+
+    def keeps_apart(shorter: Sequence[Name]) -> bool:
+        """Two files of one place and time are never one band."""
+        return len(set(zip(shorter, scenes, strict=True))) == len(set(zip(whole, scenes, strict=True)))
+
+    if keeps_apart(plainer := _without_qualifiers(names)):
+        names = plainer
+    shorter = names
+    for groups, may_mark in (places, _is_place), (scenes, _is_scene):
+        option = _without_marks(shorter, groups, may_mark)
+        shorter = option if option is not shorter and keeps_apart(option) else shorter
+    if len(set(shorter)) < len(set(names)) and _alike(shorter, layers):
+        names = shorter
+    bands = _bands(set(names))
+    # Of a long name that was a scene's, a well-known band is enough.
+    known = {name: _known_bands(band) for name, band in bands.items()}
+    is_long = names != whole or all(len(words(band)) > 3 for band in bands.values())
+    if is_long and len({each[0] for each in known.values() if len(each) == 1}) == len(bands):
+        return [known[name][0] for name in names]
+    return [bands[name] for name in names]
+
+
+def _known_bands(name: str) -> list[str]:
+    return [word for word in words(name) if _KNOWN_BAND.fullmatch(word)]
+
+
+def _without_qualifiers(names: Sequence[Name]) -> Sequence[Name]:
+    """Less versions and the like, if all have one: beside `u10`, `v10` is a wind."""
+    shorter = {name: (name[0], _QUALIFIER.sub("", name[1]).strip("_-. ")) for name in set(names)}
+    if all(any(short) and (short != name or not name[1]) for name, short in shorter.items()):
+        return [shorter[name] for name in names]
     return names
 
 
-def _known_band(name: str) -> str:
-    found = [word for word in words(name) if _KNOWN_BAND.fullmatch(word)]
-    return found[0] if len(found) == 1 else name
+def _is_place(word: _Word, name: Name) -> bool:
+    """Any word may be one, as in `dem_belgium`, but the first must look it."""
+    return bool(_PLACE.fullmatch(word.text)) or word.text != words("_".join(name))[0].casefold()
+
+
+def _is_scene(word: _Word, name: Name) -> bool:
+    if word.side == 0 and Split(None, *name).band != name[0]:  # the band follows the date
+        return any(map(str.isdigit, word.text)) and not _SENSOR.fullmatch(word.text)
+    follows_time = word.text.isdecimal() and name[1].startswith(word.text) and len(words(name[1])) > 3
+    return bool(name[1]) and (follows_time or bool(_SCENE.fullmatch(word.text)))
+
+
+def _alike(names: Sequence[Name], layers: Sequence[Layer]) -> bool:
+    """The tiles and scenes of a band have one data type."""
+    return len(set(zip(names, (layer.packing.stored for layer in layers), strict=True))) == len(set(names))
+
+
+def _without_marks(
+    names: Sequence[Name], groups: Sequence[Hashable], may_mark: Callable[[_Word, Name], bool]
+) -> Sequence[Name]:
+    """Less the words that only tell groups apart: all files of a group have them, or none does."""
+    members = defaultdict(set)
+    for name, group in zip(names, groups, strict=True):
+        members[group].add(name)
+    if len(kinds := set(map(frozenset, members.values()))) < 2:
+        return names
+    # Bands differ in their number of words, so a mark keeps its distance from the start or from the end.
+    options = [_unmarked(kinds, may_mark, from_end) for from_end in (False, True)]
+    shorter = min(options, key=lambda option: len(set(option.values())))
+    return [shorter[name] for name in names]
+
+
+def _unmarked(
+    groups: set[frozenset[Name]], may_mark: Callable[[_Word, Name], bool], from_end: bool
+) -> dict[Name, Name]:
+    pieces = {name: _pieces(name, from_end) for name in frozenset.union(*groups)}
+    by_group = [[set(pieces[name]) for name in group] for group in groups]
+    kept = set.intersection(*(set.union(*each) for each in by_group))
+    kept.update(*(set.union(*each) - set.intersection(*each) for each in by_group))
+
+    def rest(name: Name, side: int) -> str:
+        return "".join(
+            piece
+            for word, piece in pieces[name].items()
+            if word.side == side
+            and (word in kept or _KNOWN_BAND.fullmatch(word.text) or not may_mark(word, name))
+        ).lstrip("_-. ")
+
+    return {name: (rest(name, 0), rest(name, 1)) for name in pieces}
+
+
+def _pieces(name: Name, from_end: bool) -> dict[_Word, str]:
+    """Each word, with the punctuation before it."""
+    return {
+        _Word(side, position - from_end * len(pieces), words(piece)[0].casefold()): piece
+        for side, pieces in enumerate(re.findall(r"[\W_]*[^\W_]+[)\]]?", text) for text in name)
+        for position, piece in enumerate(pieces)
+    }
+
+
+def _bands(names: Iterable[Name]) -> dict[Name, str]:
+    """What follows the date, unless that leaves two as one, as with `red_DATE_mean` and `nir_DATE_mean`."""
+    bands = {name: Split(None, *name).band for name in names}
+    if len(set(bands.values())) == len(bands):
+        return bands
+    endings = {after for _, after in bands if after}
+    shared = set.intersection(*(set(words(before)) for before, after in bands if after))
+    short, whole = {}, {name: "_".join(filter(None, name)) for name in bands}
+    for before, after in bands:
+        own = [word for word in words(before) if word not in shared]
+        short[before, after] = "_".join([*own, after]) if after and len(endings) > 1 else before or after
+    return short if len(set(short.values())) == len(short) else whole
 
 
 def _places(layers: Sequence[Layer]) -> list[int]:
@@ -57,7 +175,10 @@ def _places(layers: Sequence[Layer]) -> list[int]:
 
     @cache
     def bounds(y: Dimension, x: Dimension) -> tuple[float, ...]:
-        return (edges(x)[0], edges(y)[0], edges(x)[1], edges(y)[1]) if one_crs else footprint(y, x)
+        if one_crs or x.crs is None:
+            return edges(x)[0], edges(y)[0], edges(x)[1], edges(y)[1]
+        west, south, east, north = footprint(y, x)
+        return west, south, east + 360 * (east < west), north
 
     distinct = {each: index for index, each in enumerate(dict.fromkeys(bounds(a.y, a.x) for a in layers))}
     boxes = shapely.box(*zip(*distinct, strict=True))
@@ -66,20 +187,3 @@ def _places(layers: Sequence[Layer]) -> list[int]:
     for a, b in pairs.T[pairs[0] != pairs[1]].tolist():
         groups.union(a, b)
     return [groups[distinct[bounds(layer.y, layer.x)]] for layer in layers]
-
-
-def _without_places(names: Sequence[str], places: Sequence[int], layers: Sequence[Layer]) -> list[str]:
-    """Less the words that all files of a place have, and not those of all places."""
-    split = cache(words)
-    by_place: dict[int, list[set[str]]] = defaultdict(list)
-    for name, place in zip(names, places, strict=True):
-        by_place[place].append(set(split(name)))
-    own = {place: set.intersection(*each) for place, each in by_place.items()}
-    everywhere = set.intersection(*(set.union(*each) for each in by_place.values()))
-    shorter = []
-    for name, place in zip(names, places, strict=True):
-        local = {word for word in own[place] - everywhere if not _KNOWN_BAND.fullmatch(word)}
-        shorter.append("_".join(word for word in split(name) if word not in local) if local else name)
-    # Tiles are alike. Rain in one country and heights in another are not.
-    kinds = {(name, layer.packing.stored) for name, layer in zip(shorter, layers, strict=True)}
-    return shorter if len(kinds) == len(set(shorter)) else list(names)

@@ -38,7 +38,9 @@ def account_for(lost: Sequence[Lost], found: Findings, dates: Sequence[Instant])
         by_band.setdefault(part.band, []).append(part)
     all_dated = all(part.t for part in found.parts)
     for file in lost:
-        error = OpenEOError(file.error.code, f"{file.error.message} {settings.ignoring(file.path)}")
+        error = OpenEOError(
+            file.error.code, f"{file.error.message} {settings.ignoring(file.path, found.root)}"
+        )
         fitting = [band for band in by_band if {*words(band.casefold())} <= {*words(file.band.casefold())}]
         band = max(fitting, key=len, default=None)
         belongs = file.is_image and file.date and (band or not file.band)

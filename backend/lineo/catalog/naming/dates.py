@@ -2,15 +2,18 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from lineo.catalog import settings
 from lineo_processes.cubes.instant import Instant
 from lineo_processes.errors import OpenEOError
+
+Forms = tuple[re.Pattern[str], ...]
+Names = tuple[str, ...]  # of a file's folders, and its stem
 
 _MONTHS = (
     *("january", "february", "march", "april", "may", "june"),
@@ -19,42 +22,59 @@ _MONTHS = (
 _MONTH = rf"(?<![a-z])(?P<name>{'|'.join(f'{name[:3]}(?:{name[3:]})?' for name in _MONTHS)}|sept)(?![a-z])"
 _YEAR = r"(?P<year>(?:19|20|21)\d\d)"
 _GAP = r"[-._ ]"
-_DAY = rf"(?P<year>[12]\d{{3}})(?P<mark>{_GAP}?)(?P<month>\d\d)(?P=mark)(?P<day>\d\d)"
+_DAY = rf"(?P<year>(?:18|19|20|21)\d\d)(?P<mark>{_GAP}?)(?P<month>\d\d)(?P=mark)(?P<day>\d\d)"
 _CLOCK = r"(?P<hour>\d\d)[-:._h]?(?P<minute>\d\d)?[-:._m]?(?P<second>\d\d)?"
-_TIME = rf"(?:T|[-_ ](?=\d{{6}}(?!\d)|\d\d[-:.h]\d\d|\d{{2,4}}(?:Z|UTC))|(?=\d\d)){_CLOCK}(?<=\d)"
+_TIME = (
+    rf"(?:T|-S(?=\d{{6}})|[-_ ](?=\d{{6}}(?!\d)|\d\d[-:.h]\d\d|\d{{2,4}}(?:Z|UTC))|(?=\d\d)){_CLOCK}(?<=\d)"
+)
 _ZONE = r"(?:Z|UTC|(?P<zone>\+\d\d:?\d\d))?"
-_END = r"[-_]+(?:to[-_])?[12]\d{3}(?P=mark)\d\d(?P=mark)\d\d"  # of a period, which is known by its start
+# Of a period, which is known by its start. EO Browser spells out its first and last minute.
+_END = r"(?:-00[_:]00)?[-_]+(?:to[-_])?[12]\d{3}(?P=mark)\d\d(?P=mark)\d\d(?:-23[_:]59)?"
 
 
-def _forms(*forms: str) -> list[re.Pattern[str]]:
-    return [re.compile(rf"(?<!\d){form}(?!\d)", re.IGNORECASE) for form in forms]
+def _forms(*forms: str) -> Forms:
+    return tuple(re.compile(rf"(?<!\d){form}(?!\d)", re.IGNORECASE) for form in forms)
 
 
-# In the order in which they are tried.
+# These are dates wherever they stand, and are tried in this order.
 _DAYS = _forms(
     rf"{_DAY}{_END}",
     rf"{_DAY}{_TIME}{_ZONE}",
     rf"{_DAY}(?:Z(?![a-z]))?",
-    r"(?P<year>[12]\d{3})(?P<mark>[-.])(?P<month>\d\d?)(?P=mark)(?P<day>\d\d?)",
-    rf"(?:(?<![a-z])(?:A|doy))?{_YEAR}(?:_?doy_?|-)?(?P<ordinal>\d{{3}})(?:T{_CLOCK})?",
+    rf"{_YEAR}-(?P<month>\d\d?)-(?P<day>\d\d?)",
+    rf"(?<![a-z])(?:A|doy){_YEAR}(?P<ordinal>\d{{3}})(?:[T.]?(?=\d{{4}}(?:\d\d)?(?!\d)){_CLOCK})?(?<=\d)",
+    rf"{_YEAR}_?doy_?(?P<ordinal>\d{{3}})",
+    rf"{_YEAR}(?P<ordinal>\d{{3}})T{_CLOCK}(?<=\d)",
     rf"{_YEAR}{_GAP}?{_MONTH}{_GAP}?(?P<day>\d\d?)",
     rf"(?P<day>\d\d?){_GAP}?{_MONTH}{_GAP}?{_YEAR}",
     rf"{_MONTH}{_GAP}?(?P<day>\d\d?),?{_GAP}{_YEAR}",
 )
-[_YEAR_LAST] = _forms(rf"(?P<a>\d\d|\d(?={_GAP}))(?P<mark>{_GAP}?)(?P<b>\d\d|(?<={_GAP})\d)(?P=mark){_YEAR}")
-_MONTH_FORMS = _forms(
-    rf"{_YEAR}[-._](?P<month>\d\d)",
+_DAY_FIRST, _MONTH_FIRST = (
+    _forms(rf"(?P<{a}>\d\d|\d(?={_GAP}))(?P<mark>{_GAP}?)(?P<{b}>\d\d|(?<={_GAP})\d)(?P=mark){_YEAR}")
+    for a, b in (("day", "month"), ("month", "day"))
+)
+# These could be other numbers, so they must fit all names that are alike.
+_ROUND_TIME = _forms(rf"{_DAY}[-_ ](?P<hour>\d\d)(?P<minute>\d[05])(?![^\W_])")
+_UNPADDED = _forms(rf"{_YEAR}(?P<mark>[._])(?P<month>[1-9]\d?)(?P=mark)(?P<day>[1-9]\d?)(?![^\W_])")
+_ORDINAL = _forms(rf"{_YEAR}-?(?P<ordinal>\d{{3}})")
+_MONTHLY = _forms(
+    rf"{_YEAR}[-._](?P<month>\d\d)(?![^\W_])",
     r"(?P<year>19[5-9]\d|2[01]\d\d)(?P<month>\d\d)(?:-\d{6})?",
     rf"{_YEAR}{_GAP}?{_MONTH}",
     rf"{_MONTH}{_GAP}?{_YEAR}",
 )
-[_YEAR_ALONE] = _forms(rf"(?<![A-Z]){_YEAR}(?:-(?:19|20|21)\d\d)?(?![A-Z])")
+# And these must also differ among them, since they may be part of a product's name.
+_LOOSE_ORDINAL = _forms(rf"{_YEAR}[._](?P<ordinal>\d{{3}})(?![^\W_])")
+_LOOSE_MONTH = _forms(rf"{_YEAR}[-._](?P<month>\d\d?)(?![^\W_])")
+# Beside another long number it is a tile's coordinate.
+_YEARLY = _forms(rf"(?<![A-Z])(?<!\d{{4}}[-_]){_YEAR}(?:[-_](?:19|20|21)\d\d)?(?![A-Z]|[-_]\d{{4}})")
 _NESTED_DAY = _forms(
     rf"(?<![^/=]){_YEAR}/(?:month=)?(?P<month>\d\d?)/(?:day=)?(?P<day>\d\d?)(?![^/_])",
     rf"(?<![^/=]){_YEAR}/(?P<ordinal>\d{{3}})(?![^/_])",
 )
 _NESTED_MONTH = _forms(rf"(?<![^/=]){_YEAR}/(?:month=)?(?P<month>\d\d?)(?![^/_])")
 _RESOLUTION = re.compile(r"R?\d+k?m")
+_NUMBER = re.compile(r"\d+")
 
 
 class Split(NamedTuple):
@@ -65,26 +85,27 @@ class Split(NamedTuple):
     @property
     def band(self) -> str:
         """`20240301_B04` and `ndvi_2021-06-01` each give one."""
+        if self.before and self.after.isdecimal():
+            return f"{self.before}_{self.after}"
         return self.before if not self.after or _RESOLUTION.fullmatch(self.after) else self.after
 
 
 @lru_cache(maxsize=4096)
-def split(name: str, day_first: bool | None = None, year_alone: bool = False) -> Split:
-    forms = [*_DAYS, *[_YEAR_LAST] * (day_first is not None), *_MONTH_FORMS, *[_YEAR_ALONE] * year_alone]
-    return _first(forms, name, bool(day_first))
+def split(name: str, year_alone: bool = False) -> Split:
+    """For a name that has no others to be compared with."""
+    return _first(_DAYS + _UNPADDED + _ORDINAL + _MONTHLY + (_YEARLY if year_alone else ()), name)
 
 
-def _first(forms: Sequence[re.Pattern[str]], name: str, day_first: bool = False) -> Split:
+@lru_cache(maxsize=4096)
+def _first(forms: Forms, name: str) -> Split:
     for match in (match for form in forms for match in form.finditer(name)):
         with suppress(ValueError):
-            date = _instant(match.groupdict(), day_first)
+            date = _instant(match.groupdict())
             return Split(date, name[: match.start()].strip("_-. /"), name[match.end() :].strip("_-. /"))
     return Split(None, name)
 
 
-def _instant(fields: dict[str, str], day_first: bool) -> Instant:
-    if "a" in fields:
-        fields["day"], fields["month"] = (fields[key] for key in ("ab" if day_first else "ba"))
+def _instant(fields: dict[str, str]) -> Instant:
     if "name" in fields:
         fields["month"] = str([name[:3] for name in _MONTHS].index(fields["name"][:3].lower()) + 1)
     least = {"year": 1, "month": 1, "day": 1, "hour": 0, "minute": 0, "second": 0}
@@ -96,72 +117,71 @@ def _instant(fields: dict[str, str], day_first: bool) -> Instant:
     return Instant.of(moment - timedelta(hours=int(zone[1:3]), minutes=int(zone[3:])))
 
 
-def split_paths(paths: Sequence[tuple[str, ...]]) -> list[Split]:
-    """For all files of a collection, each as its folders and its stem. Some spellings need them all."""
-    day_first = _is_day_first({name for path in paths for name in path})
-    found = [_split_path(path, day_first, False) for path in paths]
-    # A year alone is a date only among other years, since it may be part of a product's name.
-    yearly = {
-        index: _split_path(paths[index], day_first, True) for index, each in enumerate(found) if not each.date
-    }
-    years = defaultdict(set)
-    for each in yearly.values():
-        years[each[1:]].add(each.date)
-    if any(len(dates) > 1 for dates in years.values()):
-        found = [yearly.get(index, each) for index, each in enumerate(found)]
-    _check_alike(paths, found)
-    return found
+def kind(name: str) -> str:
+    """The same for names that differ only in their numbers."""
+    return _NUMBER.sub("#", name.casefold())
 
 
-def _split_path(path: tuple[str, ...], day_first: bool | None, year_alone: bool) -> Split:
-    own = split(path[-1], day_first, year_alone)
-    if own.date or len(path) == 1:
-        return own
-    whole = "/".join(path)
-    options = [_first(_NESTED_DAY, whole), *(split(name, day_first) for name in path[-2::-1])]
-    options += [
-        _first(_NESTED_MONTH, whole),
-        *(split(name, None, True) for name in path[-2:0:-1] if year_alone),
+def split_paths(paths: Sequence[Names], day_first: bool | None = None) -> list[Split]:
+    """For all files of a collection, since some spellings are dates only among their like."""
+    days = _DAYS + _year_last({name for path in paths for name in path}, day_first)
+    alike = defaultdict(list)
+    for path in paths:
+        alike[kind(path[-1])].append(path)
+    found: dict[Names, Split] = {}
+
+    def read(reader: Callable[[Names], Split], *, all_alike: bool = True, differing: bool = False) -> None:
+        readings = []
+        for group in alike.values():
+            rest = [path for path in group if path not in found]
+            if not all_alike or (len(rest) == len(group) and all(reader(path).date for path in rest)):
+                readings.append({path: name for path in rest if (name := reader(path)).date})
+        if not differing or any(len({name.date for name in each.values()}) > 1 for each in readings):
+            for each in readings:
+                found.update(each)
+
+    read(partial(_in_stem, _ROUND_TIME))
+    read(partial(_in_stem, _UNPADDED))
+    read(partial(_in_stem, days), all_alike=False)
+    read(partial(_in_stem, _ORDINAL))
+    read(partial(_in_stem, _MONTHLY))
+    for forms in _LOOSE_ORDINAL, _LOOSE_MONTH, _YEARLY:
+        read(partial(_in_stem, forms), differing=True)
+    read(partial(_across_folders, _NESTED_DAY), all_alike=False)
+    read(partial(_in_folders, days + _UNPADDED + _ORDINAL + _MONTHLY), all_alike=False)
+    read(partial(_across_folders, _NESTED_MONTH), all_alike=False)
+    read(partial(_in_folders, _YEARLY), all_alike=False, differing=True)
+    return [found.get(path) or Split(None, path[-1]) for path in paths]
+
+
+def _in_stem(forms: Forms, path: Names) -> Split:
+    return _first(forms, path[-1])
+
+
+def _in_folders(forms: Forms, path: Names) -> Split:
+    """The nearest that has a date gives it."""
+    return Split(next(filter(None, (_first(forms, name).date for name in path[-2::-1])), None), path[-1])
+
+
+def _across_folders(forms: Forms, path: Names) -> Split:
+    """The stem is a band's name, less the day or month that it may start with."""
+    date, _, after = _first(forms, "/".join(path))
+    return Split(date, after.rpartition("/")[2])
+
+
+def _year_last(names: set[str], day_first: bool | None) -> Forms:
+    """The form of the dates that end with the year. One day past the 12th settles it for all."""
+    if day_first is not None:
+        return _DAY_FIRST if day_first else _MONTH_FIRST
+    unread = sorted(name for name in names if _DAY_FIRST[0].search(name) and not _first(_DAYS, name).date)
+    both = {name: (_first(_DAY_FIRST, name).date, _first(_MONTH_FIRST, name).date) for name in unread}
+    differing = {name: dates for name, dates in both.items() if dates[0] != dates[1]}
+    fitting = [
+        forms
+        for index, forms in enumerate((_DAY_FIRST, _MONTH_FIRST))
+        if all(dates[index] for dates in differing.values())
     ]
-    dated = next((each for each in options if each.date), None)
-    if dated is None:
-        return own
-    # The stem is a band's name, less the day or month that it may start with.
-    nested = dated in (options[0], options[len(path)])
-    return Split(dated.date, dated.after.rpartition("/")[2] if nested else path[-1])
-
-
-def _is_day_first(names: set[str]) -> bool | None:
-    """In dates that end with the year. One day past the 12th settles it for all."""
-    unread = sorted(name for name in names if _YEAR_LAST.search(name) and not _first(_DAYS, name).date)
-    fitting = {
-        first: {name for name in unread if _first([_YEAR_LAST], name, first).date} for first in (True, False)
-    }
-    if not (dated := fitting[True] | fitting[False]):
-        return None
-    readings = [first for first in fitting if fitting[first] == dated]
-    differing = [name for name in sorted(dated) if split(name, True) != split(name, False)]
-    if len(readings) == 1 or not differing:
-        return readings[0]
-    match = _YEAR_LAST.search(differing[0])
-    mark = match["mark"] if match else ""
-    raise _unclear(
-        differing[0], "whether the day or the month comes first", _YEAR_LAST, f"%d{mark}%m{mark}%Y"
-    )
-
-
-def _check_alike(paths: Sequence[tuple[str, ...]], found: Sequence[Split]) -> None:
-    """Six digits are a year and a month only if they are that in every name of their kind."""
-    six = re.compile(r"(?<!\d)\d{6}(?!\d)")
-    undated = {six.sub("", path[-1]) for path, each in zip(paths, found, strict=True) if not each.date}
-    for path, each in zip(paths, found, strict=True) if undated else ():
-        if each.date and six.search(path[-1]) and six.sub("", path[-1]) in undated:
-            raise _unclear(path[-1], "how the six digits are a date", six, "%y%m%d")
-
-
-def _unclear(name: str, doubt: str, form: re.Pattern[str], spelling: str) -> OpenEOError:
-    before, *_, after = form.split(name, maxsplit=1)
-    band = "{band}" if after.strip("_-. ") else ""
-    pattern = f"{before}{{date:{spelling}}}{after[:1]}{band}" if band else f"{before}{{date:{spelling}}}"
-    message = f"Names such as '{name}' do not say {doubt}. " + settings.line(f'pattern = "{pattern}"')
-    return OpenEOError("FileContentInvalid", message)
+    if differing and len(fitting) != 1:
+        message = f"Names such as '{min(differing)}' do not say whether the day or the month comes first."
+        raise OpenEOError("FileContentInvalid", f"{message} {settings.line('day_first = true')}")
+    return fitting[0]

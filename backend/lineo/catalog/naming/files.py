@@ -1,16 +1,16 @@
 """Sorts raster files into bands and dates, by what they and their names say."""
 
-from collections import defaultdict
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 from lineo.catalog import settings
-from lineo.catalog.naming import sentinel2
-from lineo.catalog.naming.bands import natural_order, unify
+from lineo.catalog.naming import remarks, sentinel2, variants
+from lineo.catalog.naming.bands import in_folder, natural_order, unify
 from lineo.catalog.naming.damage import Lost, account_for
-from lineo.catalog.naming.dates import Split, split, split_paths
+from lineo.catalog.naming.dates import split, split_paths
 from lineo.catalog.naming.landsat import Landsat
 from lineo.catalog.naming.pattern import Pattern
 from lineo.catalog.naming.product import Recognised
@@ -24,6 +24,7 @@ from lineo_processes.cubes.instant import Instant
 from lineo_processes.errors import OpenEOError, listing
 
 _band = cache(Band)
+_EXPORT_TILE = re.compile(r"-\d{10}-\d{10}$")  # as Earth Engine numbers the pieces of an image
 
 
 @dataclass
@@ -39,7 +40,7 @@ class _Raster:
 
 
 def sort_files(root: Path, paths: Sequence[Path], given: Settings, survey: Survey) -> Findings:
-    found = Findings("file names")
+    found = Findings("file names", root=root)
     recognisers = sentinel2.Sentinel2(survey, root), Landsat(survey)
     rasters = []
     for path in paths:
@@ -51,9 +52,15 @@ def sort_files(root: Path, paths: Sequence[Path], given: Settings, survey: Surve
                     each.recognise(path, names, next(iter(raster.layers), None)) for each in recognisers
                 )
                 raster.product = next(filter(None, options), None)
-    rasters = _by_pattern(rasters, given.pattern, found) if given.pattern else _by_guess(rasters)
+    rasters = (
+        _by_pattern(rasters, given.pattern, found)
+        if given.pattern
+        else _by_guess(rasters, given.day_first, found)
+    )
     whole = [raster for raster in rasters if raster.layers]
-    found.parts = _finest([part for raster in whole for part in _parts(raster, given, len(rasters) == 1)])
+    parts = [part for raster in whole for part in _parts(raster, given, len(rasters) == 1)]
+    found.parts = variants.told_apart(sentinel2.finest(parts))
+    found.notes += sentinel2.mixed_levels(found.parts)
     account_for(
         [Lost(each.path, each.error, each.is_image, each.date, each.band) for each in rasters if each.error],
         found,
@@ -98,48 +105,41 @@ def _by_pattern(rasters: list[_Raster], text: str, found: Findings) -> list[_Ras
     return fitting
 
 
-def _by_guess(rasters: list[_Raster]) -> list[_Raster]:
-    # The name of a file that dates itself matters only if it is damaged.
-    unknown = [each for each in rasters if not (each.product and each.product.date)]
-    unknown = [each for each in unknown if not (each.layers and all(layer.t for layer in each.layers))]
-    for raster, name in zip(unknown, split_paths([each.names for each in unknown]), strict=True):
-        raster.date, raster.band = name.date, name.band or _folder_band(raster.names)
+def _by_guess(rasters: list[_Raster], day_first: bool | None, found: Findings) -> list[_Raster]:
     for raster in rasters:
         if raster.product:
-            raster.date, raster.band = raster.product.date or raster.date, raster.product.band
-        elif not raster.is_image:
-            raster.date = (
-                raster.date or split(raster.names[-1], None, bool(raster.error or raster.layers[0].t)).date
-            )
-    plain = [each for each in unknown if each.is_image and each.layers and not each.product]
-    names = [each.band for each in plain]
-    bands = _bands_before_dates(plain) or names
-    for raster, band in zip(
-        plain, unify(bands, [each.date for each in plain], [each.layers[0] for each in plain]), strict=True
-    ):
+            raster.date, raster.band = raster.product.date, raster.product.band
+        elif raster.layers and all(layer.t for layer in raster.layers):
+            # It dates itself, so its name only says where a damaged file before it ends.
+            raster.date = split(raster.names[-1], year_alone=True).date
+    unknown = [each for each in rasters if not (each.date or (each.layers and all(a.t for a in each.layers)))]
+    paths = [(*each.names[:-1], _EXPORT_TILE.sub("", each.names[-1])) for each in unknown]
+    plain, names = [], []
+    for raster, name in zip(unknown, split_paths(paths, day_first), strict=True):
+        name = in_folder(name, _folder_band(raster.names[1:-1]))
+        raster.date, raster.band = name.date, raster.band or name.band
+        if not raster.is_image and raster.error:
+            raster.date = name.date or split(raster.names[-1], year_alone=True).date
+        elif raster.is_image and raster.layers and not raster.product:
+            plain.append(raster)
+            names.append(name)
+    for raster, band in zip(plain, unify(names, [each.layers[0] for each in plain]), strict=True):
         raster.band = band
+    found.notes += remarks.on(
+        [
+            remarks.Guess(raster.names, name, raster.band, raster.layers[0])
+            for raster, name in zip(plain, names, strict=True)
+            if not (len(raster.layers) > 1 and raster.layers[0].band)
+        ]
+    )
     return rasters
 
 
-def _bands_before_dates(rasters: Sequence[_Raster]) -> list[str] | None:
-    """In `red_20240301_v2` and `nir_20240301_v2`, what follows the date does not tell them apart."""
-    parts: list[Split] = [split(each.names[-1]) for each in rasters]
-    befores = defaultdict(set)
-    for part in parts:
-        befores[part.date, part.band].add(part.before)
-    if all(len(each) == 1 for each in befores.values()):
-        return None
-    one_ending = len({part.after for part in parts if part.date}) == 1
-    return [
-        "_".join(filter(None, [part.before, "" if one_ending else part.after])) if part.date else raster.band
-        for raster, part in zip(rasters, parts, strict=True)
-    ]
-
-
-def _folder_band(names: tuple[str, ...]) -> str:
+@lru_cache(maxsize=4096)
+def _folder_band(folders: tuple[str, ...]) -> str:
     """As in `B04/20240301.tif`."""
     return next(
-        (name for name in names[-2:0:-1] if not (name.isdecimal() or "=" in name or split(name).date)), ""
+        (name for name in folders[::-1] if not (name.isdecimal() or "=" in name or split(name).date)), ""
     )
 
 
@@ -158,7 +158,7 @@ def _parts(raster: _Raster, given: Settings, alone: bool) -> list[Part]:
             [split(name).band or raster.band or "B1" for name in own],
             [split(name).date for name in own],
         )
-    elif all(own) and len(set(own)) == len(own):
+    elif not raster.is_image or (all(own) and len(set(own)) == len(own)):
         names = own
     elif len(given.bands) == len(own):
         names = list(given.bands)
@@ -169,21 +169,3 @@ def _parts(raster: _Raster, given: Settings, alone: bool) -> list[Part]:
         Part(_band(name), layer.t or on(date), layer)
         for name, date, layer in zip(names, dates, raster.layers, strict=True)
     ]
-
-
-def _finest(parts: list[Part]) -> list[Part]:
-    """Sentinel-2 repeats its bands at coarser resolutions. Of two processings of a scene, the later wins."""
-    best: dict[object, Part] = {}
-    for part in parts:
-        key = (
-            (part.scene, part.band, part.layer.x.crs)
-            if part.scene and "tileId" in part.scene.properties
-            else part
-        )
-        if key not in best or part.layer.x.pixel_size() < best[key].layer.x.pixel_size():
-            best[key] = part
-    return sorted(best.values(), key=_baseline, reverse=True)
-
-
-def _baseline(part: Part) -> str:
-    return part.scene.properties.get("s2:processing_baseline", "") if part.scene else ""

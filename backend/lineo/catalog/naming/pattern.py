@@ -18,7 +18,7 @@ _WIDTHS = {
     "%B": r"[^\W\d]+",
     "%z": r"[-+Z][\d:]*",
 }
-_ANY_DATE = r"\d[\dT:.Z_ -]*\d(?!\d)Z?"
+_ANY_DATE = r"(?<!\d)[12]\d{3}(?:\d{3}|(?:[-._]?\d\d){1,2}(?:T\d[\d:-]*\d|_?\d{6}|\d{4})?)?(?!\d)Z?"
 
 
 class Pattern:
@@ -42,8 +42,9 @@ class Pattern:
         if name != "date":
             raise _invalid(f"has {piece}, but only {{band}}, {{date}}, {{date:%Y%m%d}} and * are known")
         self._spelling = spelling
+        digits = r"\d\d" if re.search("%[^bB]%[^bB]", spelling) else r"\d\d?"  # where nothing parts them
         fields = (
-            _WIDTHS.get(each, r"\d\d?") if each.startswith("%") else re.escape(each)
+            _WIDTHS.get(each, digits) if each.startswith("%") else re.escape(each)
             for each in re.split("(%.)", spelling)
         )
         return f"(?P<date>{''.join(fields) or _ANY_DATE})"
@@ -60,7 +61,7 @@ class Pattern:
         if self._spelling:
             moment = datetime.strptime(text, self._spelling)
             return Instant.of(moment.astimezone(UTC) if moment.tzinfo else moment)
-        if date := split(text, None, True).date:
+        if date := split(text, year_alone=True).date:
             return date
         raise ValueError(text)
 

@@ -5,7 +5,7 @@ reflectance. Its metadata gives that as BOA_ADD_OFFSET or RADIO_ADD_OFFSET.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from lineo.catalog import settings
 from lineo.catalog.naming.bands import words
 from lineo.catalog.naming.dates import split
 from lineo.catalog.naming.product import Recognised
-from lineo.catalog.part import Declared, Note, Scene
+from lineo.catalog.part import Declared, Note, Part, Scene
 from lineo.catalog.survey import Survey
 from lineo.sources.describe import blaming
 from lineo.sources.files import File
@@ -44,8 +44,11 @@ REFLECTANCES = {
 OTHERS = ("SCL", "AOT", "WVP")
 PREVIEWS = re.compile(r"(?i)(^|_)(TCI|PVI)(_\d+m)?$|^MSK_|-ql$")
 
+_DERIVED = {"MASK", "MSK", "QA", "QUALITY", "DIFF", "STD", "COUNT"}
 _PREFIX = re.compile(r"S2[-_]L(1C|2A)[-_]")
-_SCENE = re.compile(r"(?i)S2[A-D]_(MSIL|OPER|T?\d\d?[A-Z]{3}_)|(?<![A-Z])T\d\d[A-Z]{3}_\d{8}T\d{6}")
+_PRODUCT = re.compile(r"(?i)S2[A-D]_(MSIL|OPER|T?\d\d?[A-Z]{3}_)")
+_SCENE = re.compile(rf"{_PRODUCT.pattern}|(?<![A-Z])T\d\d[A-Z]{{3}}_\d{{8}}T\d{{6}}")
+_LEVEL = re.compile(r"(?i)(?:MSI|_)(L1C|L2A)(?![^\W_])")
 _TILE = re.compile(r"(?i)(?<![A-Z\d])T?(\d\d[A-Z]{3})_")
 _BASELINE = re.compile(r"(?i)_N(\d\d)\.?(\d\d)(?:_|$)")
 _METADATA = re.compile(r"(?i)(.*_)?MTD_MSIL(1C|2A)\.xml|product[-_]metadata\.xml")
@@ -76,6 +79,34 @@ def baseline_offset(baseline: Any) -> float:
     return -0.1 if float(str(baseline).lstrip("Nn")) >= 4 else 0.0
 
 
+def finest(parts: Sequence[Part]) -> list[Part]:
+    """A product repeats its bands at coarser resolutions. Of two processings of a scene, the later wins."""
+    tiles = [part for part in parts if part.scene and "tileId" in part.scene.properties]
+    sizes: dict[object, float] = {}
+    for part in tiles:
+        size = part.layer.x.pixel_size()
+        sizes[part.scene, part.band] = min(size, sizes.get((part.scene, part.band), size))
+    coarse = {part for part in tiles if part.layer.x.pixel_size() > 1.5 * sizes[part.scene, part.band]}
+    return sorted((part for part in parts if part not in coarse), key=_baseline, reverse=True)
+
+
+def _baseline(part: Part) -> str:
+    return part.scene.properties.get("s2:processing_baseline", "") if part.scene else ""
+
+
+def mixed_levels(parts: Sequence[Part]) -> Iterator[Note]:
+    if {part.scene.properties.get("processing:level") for part in parts if part.scene} >= {"L1C", "L2A"}:
+        text = "It mixes Sentinel-2's L1C and L2A. Filter by 'processing:level', or leave one out. "
+        yield Note(text + settings.line('ignore = ["*L1C*"]'), warns=True)
+
+
+def _named_band(stem: str) -> str | None:
+    """`B04_10m` and `B04_clip` are that band. `B04_mask` and `B08_B04` are not."""
+    spelled = [re.sub(r"^B(\d)$", r"B0\1", word) for word in words(stem.upper())]
+    bands = [word for word in spelled if word in REFLECTANCES or word in OTHERS]
+    return bands[0] if len(bands) == 1 and _DERIVED.isdisjoint(spelled) else None
+
+
 class Sentinel2:
     """Recognises the files of one collection."""
 
@@ -89,13 +120,12 @@ class Sentinel2:
 
     def recognise(self, path: Path, names: tuple[str, ...], layer: Layer | None) -> Recognised | None:
         """`names` are the file's folders and its stem."""
-        spelled = (re.sub(r"^B(\d)$", r"B0\1", word.upper()) for word in words(names[-1]))
-        band = next((word for word in spelled if word in REFLECTANCES or word in OTHERS), None)
+        band = _named_band(names[-1])
         if band is None or not self.holds(path, names) or (layer and layer.packing.stored.kind == "f"):
             return None
         file, stated = self._metadata(path.parent) or (None, {})
         # A granule's folder has a time of its own, and the product's is the one that its tiles share.
-        products = [name for name in names if name.upper().startswith("S2")]
+        products = [name for name in names if _PRODUCT.match(name)]
         dates = [split(name).date for name in (names[-1], *products, stated.get("PRODUCT_START_TIME", ""))]
         date = max(filter(None, dates[:2]), default=None) or next(filter(None, dates), None)
         named = next(filter(None, map(_BASELINE.search, names)), None)
@@ -113,13 +143,15 @@ class Sentinel2:
         self, names: tuple[str, ...], date: Instant | None, baseline: Any, stated: dict[str, str]
     ) -> Scene:
         tile = next((match[1].upper() for match in map(_TILE.search, names[::-1]) if match), None)
-        product = next((name for name in names[:-1] if name.upper().startswith("S2")), None)
+        product = next((name for name in names[:-1] if _PRODUCT.match(name)), None)
+        level = next((match[1].upper() for match in map(_LEVEL.search, names[::-1]) if match), None)
         cloud_cover = stated.get("Cloud_Coverage_Assessment")
         properties = {
             "constellation": "sentinel-2",
             "platform": product and f"sentinel-{product[1:3].lower()}",
             "grid:code": tile and f"MGRS-{tile}",
             "tileId": tile,  # as the Copernicus Data Space calls it
+            "processing:level": level,
             "s2:processing_baseline": baseline,
             "eo:cloud_cover": float(cloud_cover) if cloud_cover else None,
         }

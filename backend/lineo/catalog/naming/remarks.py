@@ -1,0 +1,85 @@
+"""Notes on the guesses from names that could be wrong, each with the line that settles it."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from lineo.catalog import settings
+from lineo.catalog.naming.dates import Names, Split, kind
+from lineo.catalog.naming.pattern import Pattern
+from lineo.catalog.part import Note
+from lineo.sources.layer import Layer
+from lineo_processes.errors import listing
+
+# Dates that cannot be told from other numbers.
+_SPELLINGS = ("%Y%m%d_%H", "%y%m%d", "%d%m%y", "%d.%m.%y", "%d-%m-%y", "%y-%m-%d", "%m_%Y", "%m-%Y")
+_SHAPES = ("{band}_DATE", "DATE_{band}", "{band}DATE", "{band}_DATE_*", "DATE")
+_NUMBERS = re.compile(r"\d\d[-._]?\d\d|_\d\d$")
+
+
+class Guess(NamedTuple):
+    path: Names
+    name: Split
+    band: str
+    layer: Layer
+
+
+def on(guesses: Sequence[Guess]) -> Iterator[Note]:
+    yield from _joined(guesses)
+    yield from _unread_dates(guesses)
+    yield from _folders(guesses)
+
+
+def _suggest(text: str, pattern: str) -> Note:
+    return Note(f"{text} {settings.line(f'pattern = {settings.quoted(pattern)}')}")
+
+
+def _joined(guesses: Sequence[Guess]) -> Iterator[Note]:
+    members = defaultdict(dict[tuple[str, str], Guess])
+    for guess in guesses:
+        members[guess.band].setdefault((guess.name.before.casefold(), guess.name.after.casefold()), guess)
+    for band, each in members.items():
+        if len(each) > 1:
+            stems = listing((guess.path[-1] for guess in each.values()), 3)
+            text = f"{stems} are taken for tiles or scenes of one band, '{band or 'B1'}'."
+            telling = _telling(next(iter(each.values())), len({after for _, after in each}) > 1)
+            yield _suggest(f"{text} If they are different things, say so.", telling)
+            return
+
+
+def _telling(guess: Guess, by_ending: bool) -> str:
+    """A pattern whose band is all that follows the date, or all that comes before it."""
+    stem, (date, before, after) = guess.path[-1], guess.name
+    if date is None:
+        return "{band}"
+    if before == stem:
+        return "*{date}*/**{band}"
+    if by_ending:
+        return f"*{{date}}{stem.removesuffix(after)[-1]}{{band}}"
+    return f"{{band}}{stem.removeprefix(before)[0]}{{date}}*"
+
+
+def _unread_dates(guesses: Sequence[Guess]) -> Iterator[Note]:
+    """Several bands that differ only in their numbers may be one, on several dates."""
+    alike = defaultdict(list)
+    for band, guess in {guess.band: guess for guess in guesses}.items():
+        if _NUMBERS.search(band):
+            alike[kind(band)].append(guess.path[-1])
+    stems = max(alike.values(), key=len, default=[])
+    for text in (shape.replace("DATE", f"{{date:{each}}}") for each in _SPELLINGS for shape in _SHAPES):
+        if len(stems) > 1 and all(map(Pattern(text).read, stems)):
+            yield _suggest(f"{listing(stems, 3)} are taken for bands. If they are dates, say so.", text)
+            return
+
+
+def _folders(guesses: Sequence[Guess]) -> Iterator[Note]:
+    """Files of one name and grid in two folders."""
+    seen: dict[object, Guess] = {}
+    for guess in guesses:
+        other = seen.setdefault((guess.name, guess.layer.y, guess.layer.x), guess)
+        if other is not guess and other.path[-1] == guess.path[-1] and guess.name.before != guess.path[-1]:
+            files = listing("/".join(each.path[1:]) for each in (other, guess))
+            text = f"{files} hold the same band, place and time. If the folders are bands, say so."
+            yield _suggest(text, "{band}/*{date}*")
+            return
