@@ -106,3 +106,11 @@ def test_a_damaged_image_fails_the_jobs_of_its_band(tmp_path, names, damaged):
     assert loaded(tmp_path, bands=["a"]).min() == 1
     with pytest.raises(OpenEOError, match=damaged):
         loaded(tmp_path)
+
+
+def test_a_damaged_dataset_may_reach_past_the_files_of_another_variable(tmp_path):
+    for year in 2020, 2021:
+        year_file(tmp_path / "a" / f"tas_{year}.nc", year)
+    (tmp_path / "a" / "pr_202001-202112.nc").touch()
+    with pytest.raises(OpenEOError, match=r"pr_202001-202112\.nc"):
+        loaded(tmp_path, temporal_extent=["2021-05-01", "2021-07-01"])

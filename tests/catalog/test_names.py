@@ -23,7 +23,7 @@ from tests.support import WEST, write_tif
             (f"v_{time}", "2024-03-01T10:30")
             for time in (
                 *("20240301T103000", "20240301_103000", "202403011030", "2024-03-01T10-30", "20240301_1030"),
-                *("20240301T1230+0200", "2024061T103000", "A2024061.1030"),
+                *("20240301T1230+0200", "2024061T103000", "A2024061.1030", "20240301T103000_20240301T103555"),
             )
         ),
         ("v_01-03-2024 v_13-03-2024", "2024-03-01 2024-03-13"),
@@ -175,3 +175,19 @@ def test_descriptions_are_bands_or_dates(tmp_path, descriptions, bands, days):
 def test_sentinel_2s_names_get_its_common_names(tmp_path, bands, red):
     images(tmp_path / "a", *(f"20240301_{band}.tif" for band in bands.split()))
     assert {band.common_name: band for band in found(tmp_path).bands.labels}.get("red") == red
+
+
+def test_the_results_of_an_openeo_job_keep_their_band(tmp_path):
+    for day in 1, 2:
+        with rasterio.open(
+            write_tif(tmp_path / "a" / f"openEO_2024-03-0{day}Z.tif", np.uint8([[1]])), "r+"
+        ) as file:
+            file.descriptions = ["NDVI"]
+    assert found(tmp_path).bands.labels == ("NDVI",)
+
+
+def test_a_collections_own_folder_dates_its_files_only_if_nothing_else_does(tmp_path):
+    images(tmp_path / "export_20250505", "dem.tif")
+    assert dates(found(tmp_path, "export_20250505")) == ["2025-05-05"]
+    images(tmp_path / "export_20250505", "20240301_v.tif")
+    assert dates(found(tmp_path, "export_20250505")) == ["2024-03-01"]

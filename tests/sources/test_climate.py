@@ -7,7 +7,7 @@ import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 
 from lineo_processes.errors import OpenEOError
-from tests.disk import box, dates, found, loaded, write_nc
+from tests.disk import box, configure, dates, found, loaded, write_nc
 
 POINT = {"lat": [1.0], "lon": [1.0]}
 TYX = ("time", "lat", "lon")
@@ -163,3 +163,42 @@ def test_a_netcdf_3_file_that_is_cut_short_is_not_read_as_zeros(tmp_path, missin
     (tmp_path / "a.nc").write_bytes((tmp_path / "a.nc").read_bytes()[:-missing])
     with pytest.raises(OpenEOError, match=r"a\.nc.*cut short"):
         loaded(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "numbers", "attributes", "expected"),
+    [
+        ("date", [20240301], {}, "2024-03-01"),
+        ("time", [20240301.25], {"units": "day as %Y%m%d.%f"}, "2024-03-01T06:00"),
+        ("time", [10], {"units": "days since 2024-03-01", "scale_factor": 0.5}, "2024-03-06"),
+        ("time", [13], {"units": "months since 2023-02-01"}, "2024-03-01"),
+        ("time", [0], {"units": "hours since 2024-03-01 02:00:00 +02:00"}, "2024-03-01"),
+    ],
+)
+def test_other_ways_to_write_time(tmp_path, name, numbers, attributes, expected):
+    variables = {"v": ((name, "lat", "lon"), [[[1]]])}
+    write_nc(tmp_path / "a_19990101.nc", variables, {name: (name, numbers, attributes), **POINT})
+    assert dates(found(tmp_path, "a_19990101")) == [expected]
+
+
+def test_a_mask_that_each_file_repeats_holds_for_all_dates_and_adds_none(tmp_path):
+    for year, day in (2000, 10), (2001, 376):
+        variables = {"v": series(year), "land": (TYX[1:], [[1]])}
+        write_nc(tmp_path / "a" / f"era5_{year}.nc", variables, {"time": days(day), **POINT})
+    assert_array_equal(loaded(tmp_path, bands=["v", "land"]).squeeze(), [[2000, 1], [2001, 1]])
+
+
+def test_a_pattern_tells_apart_datasets_whose_variables_have_one_name(tmp_path):
+    for value, name in enumerate(["evi", "ndvi"]):
+        write_nc(tmp_path / "a" / f"{name}_20240301.nc", {"Band1": (TYX[1:], [[value]])}, POINT)
+    with pytest.raises(OpenEOError, match="'pattern'"):
+        loaded(tmp_path)
+    configure(tmp_path / "a", 'pattern = "{band}_{date}.nc"')
+    assert loaded(tmp_path, bands=["ndvi", "evi"]).values.ravel().tolist() == [1, 0]
+
+
+def test_a_crs_and_no_data_as_the_open_data_cube_states_them(tmp_path):
+    variables = {"v": (("y", "x"), np.int16([[-999, 5]]), {"nodata": -999, "missing_value": "N/A"})}
+    write_nc(tmp_path / "a.nc", variables, {"y": [5e6], "x": [5e5, 6e5]}, crs="EPSG:32631")
+    assert found(tmp_path).zones[0].grid[1].crs.to_epsg() == 32631
+    assert_array_equal(loaded(tmp_path).squeeze(), [np.nan, 5])

@@ -78,3 +78,8 @@ def test_a_damaged_file_is_an_error_that_names_it(tmp_path, tile, damage):
     with pytest.raises(OpenEOError, match=r"a\.tif' cannot be read") as caught:
         evaluate(load("a"), tmp_path)
     assert caught.value.code == "FileContentInvalid"
+
+
+def test_a_rounded_no_data_value_stands_for_the_lowest_float(tmp_path):
+    write_tif(tmp_path / "a.tif", np.float32([[1, np.finfo("float32").min]]), nodata=-3.40282e38)
+    assert_array_equal(evaluate(load("a"), tmp_path).squeeze(), [1, np.nan])

@@ -1,6 +1,8 @@
 """The CF conventions: what the attributes in NetCDF or Zarr say about axes and values."""
 
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -9,10 +11,11 @@ import netCDF4
 import numpy as np
 import xarray as xr
 from pyproj import CRS
+from pyproj.exceptions import CRSError
 
 from lineo.sources.files import Unsuitable
 from lineo.sources.layer import Packing
-from lineo.sources.times import temporal
+from lineo.sources.times import is_temporal, temporal
 from lineo_processes.cubes.dimension import Dimension, regular_axis
 from lineo_processes.extents import LON_LAT
 
@@ -40,6 +43,7 @@ _PACKING = (
     "add_offset",
     "_FillValue",
     "missing_value",
+    "nodata",  # as the Open Data Cube has it
     "valid_range",
     "valid_min",
     "valid_max",
@@ -47,6 +51,7 @@ _PACKING = (
 # What tells apart files that give a variable the same name: CMIP's and CORDEX's attributes, and coordinates.
 _RUN = ("source_id", "model_id", "driving_model_id", "experiment_id", "variant_label", "frequency")
 _LEVELS = {"level", "pressure_level", "plev", "lev", "depth", "height", "number", "member", "realization"}
+_NUMBER = re.compile(r"[-+]?\d+\.?\d*([eE][-+]?\d+)?")
 _METRES = {"m": 1, "meter": 1, "metre": 1, "km": 1000, "kilometer": 1000, "kilometre": 1000}
 
 
@@ -56,7 +61,7 @@ def variables(dataset: xr.Dataset) -> Variables:
 
 def role(name: str, variable: xr.Variable) -> str | None:
     """Which of t, y and x a coordinate variable is."""
-    if " since " in str(variable.attrs.get("units", "")) or variable.dtype.kind == "M":
+    if is_temporal(name, variable):
         return "t"
     return next((axis for axis in "xy" if _signs(name, variable) & _SIGNS[axis]), None)
 
@@ -129,8 +134,8 @@ def texts(variable: xr.Variable) -> list[str]:
     return list(map(str, variable.to_numpy())) if variable.dtype.kind in "OUT" and variable.ndim == 1 else []
 
 
-def axes(found: Variables, t: str | None, y: str, x: str, grid_mapping: str) -> Axes:
-    """From the names of a variable's dimensions and of its grid mapping."""
+def axes(found: Variables, t: str | None, y: str, x: str, grid_mapping: str, stated_crs: str) -> Axes:
+    """From the names of a variable's dimensions and of its grid mapping, and its attribute `crs`."""
     t, y, x = (t and _coordinate(found, t)), str(_coordinate(found, y)), str(_coordinate(found, x))
     # rioxarray often leaves a `spatial_ref` that no variable points to.
     candidates = (grid_mapping.split(":")[0], "spatial_ref", "crs")
@@ -140,6 +145,9 @@ def axes(found: Variables, t: str | None, y: str, x: str, grid_mapping: str) -> 
         crs = _from_wkt(wkt)
     elif "grid_mapping_name" in mapping:
         crs = CRS.from_cf(mapping)
+    elif crs is None and (code := mapping.get("epsg_code") or stated_crs):
+        with suppress(CRSError):  # no convention says what it holds
+            crs = _from_wkt(str(code))
     # One date, cut from a series, is left as a coordinate with no dimension.
     single = (name for name in ("valid_time", "time", "t") if name in found and not found[name].ndim)
     t = t or next((name for name in single if role(name, found[name]) == "t"), None)
@@ -206,13 +214,15 @@ def packing(variable: xr.Variable) -> Packing:
         values = attributes.get(key, np.empty(0, on_disk))
         if values.dtype.kind in "iu" and on_disk.kind in "iu":
             return [value % 256**stored.itemsize if stored != on_disk else value for value in values.tolist()]
+        if values.dtype.kind == "U":
+            return [float(text) for text in values.tolist() if _NUMBER.fullmatch(text)]
         # A packed variable's limits in another type are not limits of the stored values.
         foreign = factors and key.startswith("valid") and values.dtype.kind != on_disk.kind
         return [] if foreign else values.astype(np.float64).tolist()
 
     # What was never written holds the library's fill value, which among floats is no real value.
     unwritten = [float(netCDF4.default_fillvals["f8"])] if on_disk.kind == "f" else []
-    nodata = (numbers("_FillValue") or unwritten) + numbers("missing_value")
+    nodata = (numbers("_FillValue") or unwritten) + numbers("missing_value") + numbers("nodata")
     valid = numbers("valid_range") or (numbers("valid_min") or [-np.inf]) + (numbers("valid_max") or [np.inf])
     return Packing(
         stored,

@@ -37,9 +37,9 @@ def layers(
         for name, order in rasters.items():
             variable = variables[name]
             names = dict(zip(order, map(str, variable.dims), strict=True))
-            t, y, x = axes(
-                names.get("t"), names["y"], names["x"], str(variable.attrs.get("grid_mapping", ""))
-            )
+            mapping = str(variable.attrs.get("grid_mapping", ""))
+            crs = str(variable.attrs.get("crs") or dataset.attrs.get("crs", ""))
+            t, y, x = axes(names.get("t"), names["y"], names["x"], mapping, crs)
             chunks = variable.encoding.get("preferred_chunks", {})
             y, x = (_chunked(axis, chunks.get(names[str(axis.axis)], 1)) for axis in (y, x))
             t = t and _chunked(t, chunks.get(names.get("t"), 1))

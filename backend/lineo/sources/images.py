@@ -48,7 +48,7 @@ def layers(driver: str, file: File | Remote, companions: tuple[File, ...], readi
         found = []
         for band, flags in enumerate(dataset.mask_flag_enums):
             masked, nodata = MaskFlags.per_dataset in flags, dataset.nodatavals[band]
-            known = () if nodata is None or np.isnan(nodata) else (nodata,)
+            known = _nodata(nodata, dataset.dtypes[band])
             packing = _packing(
                 dataset.dtypes[band], known, dataset.scales[band], dataset.offsets[band], masked
             )
@@ -58,6 +58,15 @@ def layers(driver: str, file: File | Remote, companions: tuple[File, ...], readi
             read = partial(_read_masked if masked else _read, file, driver, band)
             found.append(Layer(file, name, None, y, x, packing, read, companions, tags))
         return found
+
+
+def _nodata(value: float | None, dtype: str) -> tuple[float, ...]:
+    if value is None or np.isnan(value):
+        return ()
+    # Programs mean the last float32, and write it with too few digits.
+    if dtype == "float32" and 3.39e38 < abs(value) < np.inf:
+        return value, float(np.copysign(np.finfo(np.float32).max, value))
+    return (value,)
 
 
 @lru_cache(maxsize=1024)

@@ -3,8 +3,9 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from lineo.sources.datasets import UNDECODED
@@ -30,28 +31,34 @@ def opened(file: File | Remote, reading: Reading) -> Iterator[xr.Dataset]:
 
 def _open(file: File | Remote) -> xr.Dataset:
     with file.stream() as stream:
-        signature = stream.read(4)
-    classic = signature.startswith(b"CDF")
+        classic = stream.read(3) == b"CDF"
     if isinstance(file, Remote) and not classic:
         return xr.open_dataset(file.stream(), engine="h5netcdf", phony_dims="sort", **UNDECODED)
-    path = file.path if isinstance(file, File) else file.download()
-    dataset = xr.open_dataset(path, engine="netcdf4", **UNDECODED)
+    dataset = xr.open_dataset(
+        file.path if isinstance(file, File) else file.download(), engine="netcdf4", **UNDECODED
+    )
     # The library would make up zeros for the missing end.
-    if classic and (file.size < dataset.nbytes or (signature != b"CDF\5" and not _is_whole(path))):
+    if classic and file.size < _least_header(dataset) + dataset.nbytes:
         dataset.close()
         raise ValueError("it is cut short")
     return dataset
 
 
-def _is_whole(path: Path) -> bool:
-    """SciPy maps each variable onto the file, and so finds one that reaches past its end."""
-    from scipy.io import netcdf_file
+def _least_header(dataset: xr.Dataset) -> int:
+    """The bytes before the values of a NetCDF 3 file, by its specification. Newer kinds need a few more."""
 
-    try:
-        netcdf_file(path, mmap=True).close()
-    except ValueError:
-        return False
-    return True
+    def counted(value: Any) -> int:
+        size = len(value) if isinstance(value, str) else np.asarray(value).nbytes
+        return 4 + size + -size % 4
+
+    def listed(attributes: dict[Any, Any]) -> int:
+        return 8 + sum(counted(key) + 4 + counted(value) for key, value in attributes.items())
+
+    dimensions = sum(counted(name) + 4 for name in dataset.dims)
+    variables = sum(
+        counted(name) + 16 + 4 * each.ndim + listed(each.attrs) for name, each in dataset.variables.items()
+    )
+    return 24 + dimensions + listed(dataset.attrs) + variables
 
 
 def _close(reading: Reading, keep: int) -> None:

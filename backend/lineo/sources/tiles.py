@@ -4,6 +4,7 @@ That takes half of GDAL's time, and it is stricter: GDAL lets some damaged DEFLA
 A strip counts as a tile as wide as the image.
 """
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -15,6 +16,8 @@ from tifffile import COMPRESSION, PLANARCONFIG, TIFF
 from lineo.sources.files import File
 from lineo.sources.reading import Reading
 from lineo.sources.remote import Remote
+
+logging.getLogger("tifffile").setLevel(logging.ERROR)  # it remarks on tags that are left to GDAL
 
 _CODECS = {
     COMPRESSION.NONE,

@@ -10,23 +10,41 @@ from lineo_processes.cubes.dimension import Dimension
 from lineo_processes.cubes.instant import STANDARD_CALENDAR, Instant
 
 _MONTHS = {"month": 1, "year": 12}
+_SPELLED = "day as %Y%m%d.%f"  # CDO's absolute time
+
+
+def is_temporal(name: str, variable: xr.Variable) -> bool:
+    units = str(variable.attrs.get("units", ""))
+    if name == "date" and not units and variable.dtype.kind in "iu":  # as in the CDS's monthly means
+        return all(10_000_101 <= number <= 29_991_231 for number in variable.to_numpy().flat)
+    return " since " in units or units == _SPELLED or variable.dtype.kind == "M"
 
 
 def temporal(variable: xr.Variable) -> Dimension:
     calendar = str(variable.attrs.get("calendar", "standard")).lower()
     calendar = f"{calendar}_day" if calendar.isdecimal() else calendar
-    units, numbers = str(variable.attrs.get("units")), np.atleast_1d(variable.to_numpy())
+    units, numbers = str(variable.attrs.get("units") or _SPELLED), np.atleast_1d(variable.to_numpy())
+    if variable.attrs.keys() & {"scale_factor", "add_offset"}:
+        numbers = numbers * float(variable.attrs.get("scale_factor", 1)) + variable.attrs.get("add_offset", 0)
     if numbers.dtype.kind == "M":
         units, numbers = "microseconds since 1970-01-01", numbers.astype("datetime64[us]").astype(np.int64)
     if units.startswith("nanoseconds"):  # cftime stops at microseconds
         units, numbers = units.replace("nano", "micro", 1), numbers // 1000
     unit, _, origin = units.partition(" since ")
-    if months := _MONTHS.get(unit.lower().removesuffix("s")):
+    if units == _SPELLED:
+        moments = [_spelled(number, calendar) for number in numbers.tolist()]
+    elif months := _MONTHS.get(unit.lower().removesuffix("s")):
         moments = _in_months(numbers * months, cftime.num2date(0, f"days since {origin}", calendar))
     else:
         moments = _counted(numbers, units, calendar)
     calendar = STANDARD_CALENDAR if moments[0].calendar == "standard" else moments[0].calendar
     return Dimension("t", "temporal", tuple(map(Instant.of, moments)), calendar=calendar)
+
+
+def _spelled(number: float, calendar: str) -> cftime.datetime:
+    day = int(number)
+    midnight = cftime.datetime(day // 10_000, day // 100 % 100, day % 100, calendar=calendar)
+    return midnight + timedelta(seconds=round(number % 1 * 86_400))
 
 
 def _counted(numbers: np.ndarray, units: str, calendar: str) -> list[cftime.datetime]:

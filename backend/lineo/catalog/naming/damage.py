@@ -1,5 +1,6 @@
 """Which jobs an unreadable file must fail, going by its name."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -8,6 +9,7 @@ from typing import NamedTuple, NoReturn
 
 from lineo.catalog import settings
 from lineo.catalog.naming.bands import words
+from lineo.catalog.naming.dates import kind
 from lineo.catalog.part import Damage, Findings, Note, Part, on
 from lineo.sources.describe import UnsuitableFile
 from lineo_processes.cubes.instant import Instant
@@ -27,8 +29,8 @@ def fail(error: OpenEOError, *_: object) -> NoReturn:
     raise OpenEOError(*error.args)
 
 
-def account_for(lost: Sequence[Lost], found: Findings, dates: Sequence[Instant]) -> None:
-    """`dates` are those in the names of all files."""
+def account_for(lost: Sequence[Lost], found: Findings, datasets: Sequence[tuple[Path, Instant]]) -> None:
+    """`datasets` come with the dates in their names."""
     if not lost:
         return
     if not found.parts:
@@ -36,6 +38,9 @@ def account_for(lost: Sequence[Lost], found: Findings, dates: Sequence[Instant])
     by_band: dict[str, list[Part]] = {}
     for part in found.parts:
         by_band.setdefault(part.band, []).append(part)
+    series = defaultdict(list)
+    for path, date in datasets:
+        series[kind(path.name)].append(date)
     all_dated = all(part.t for part in found.parts)
     for file in lost:
         error = OpenEOError(
@@ -60,6 +65,7 @@ def account_for(lost: Sequence[Lost], found: Findings, dates: Sequence[Instant])
             tiled = len({(each.layer.y, each.layer.x) for each in found.parts}) > len(by_band)
             end = file.date and file.date._replace(microsecond=1)
             found.damage.append(Damage(error, band or (None if tiled else file.band or None), file.date, end))
-        else:  # it may hold any date up to the next file's
-            end = min((date for date in dates if file.date and date > file.date), default=None)
+        else:  # it may hold any date up to that of the next file of its kind
+            later = (date for date in series[kind(file.path.name)] if file.date and date > file.date)
+            end = min(later, default=None)
             found.damage.append(Damage(error, band, file.date, end))

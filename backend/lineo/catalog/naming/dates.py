@@ -39,7 +39,7 @@ def _forms(*forms: str) -> Forms:
 # These are dates wherever they stand, and are tried in this order.
 _DAYS = _forms(
     rf"{_DAY}{_END}",
-    rf"{_DAY}{_TIME}{_ZONE}",
+    rf"{_DAY}{_TIME}{_ZONE}(?:[-_]\d{{8}}T\d{{6}})?",
     rf"{_DAY}(?:Z(?![a-z]))?",
     rf"{_YEAR}-(?P<month>\d\d?)-(?P<day>\d\d?)",
     rf"(?<![a-z])(?:A|doy){_YEAR}(?P<ordinal>\d{{3}})(?:[T.]?(?=\d{{4}}(?:\d\d)?(?!\d)){_CLOCK})?(?<=\d)",
@@ -125,6 +125,7 @@ def kind(name: str) -> str:
 def split_paths(paths: Sequence[Names], day_first: bool | None = None) -> list[Split]:
     """For all files of a collection, since some spellings are dates only among their like."""
     days = _DAYS + _year_last({name for path in paths for name in path}, day_first)
+    usual = days + _UNPADDED + _ORDINAL + _MONTHLY
     alike = defaultdict(list)
     for path in paths:
         alike[kind(path[-1])].append(path)
@@ -148,9 +149,11 @@ def split_paths(paths: Sequence[Names], day_first: bool | None = None) -> list[S
     for forms in _LOOSE_ORDINAL, _LOOSE_MONTH, _YEARLY:
         read(partial(_in_stem, forms), differing=True)
     read(partial(_across_folders, _NESTED_DAY), all_alike=False)
-    read(partial(_in_folders, days + _UNPADDED + _ORDINAL + _MONTHLY), all_alike=False)
+    read(partial(_in_folders, usual), all_alike=False)
     read(partial(_across_folders, _NESTED_MONTH), all_alike=False)
     read(partial(_in_folders, _YEARLY), all_alike=False, differing=True)
+    if not found:  # the collection's own folder may be one scene
+        read(lambda path: Split(_first(usual, path[0]).date if path[1:] else None, path[-1]))
     return [found.get(path) or Split(None, path[-1]) for path in paths]
 
 
@@ -160,7 +163,7 @@ def _in_stem(forms: Forms, path: Names) -> Split:
 
 def _in_folders(forms: Forms, path: Names) -> Split:
     """The nearest that has a date gives it."""
-    return Split(next(filter(None, (_first(forms, name).date for name in path[-2::-1])), None), path[-1])
+    return Split(next(filter(None, (_first(forms, name).date for name in path[-2:0:-1])), None), path[-1])
 
 
 def _across_folders(forms: Forms, path: Names) -> Split:

@@ -64,7 +64,7 @@ def sort_files(root: Path, paths: Sequence[Path], given: Settings, survey: Surve
     account_for(
         [Lost(each.path, each.error, each.is_image, each.date, each.band) for each in rasters if each.error],
         found,
-        [each.date for each in rasters if each.date],
+        [(each.path, each.date) for each in rasters if each.date and not each.is_image],
     )
     products = [raster.product for raster in whole if raster.product]
     found.notes += dict.fromkeys(each.note for each in products if each.note and given.offset is None)
@@ -114,6 +114,8 @@ def _by_guess(rasters: list[_Raster], day_first: bool | None, found: Findings) -
             raster.date = split(raster.names[-1], year_alone=True).date
     unknown = [each for each in rasters if not (each.date or (each.layers and all(a.t for a in each.layers)))]
     paths = [(*each.names[:-1], _EXPORT_TILE.sub("", each.names[-1])) for each in unknown]
+    if len(unknown) < len(rasters):  # then the collection's own folder is no scene
+        paths = [("", *path[1:]) for path in paths]
     plain, names = [], []
     for raster, name in zip(unknown, split_paths(paths, day_first), strict=True):
         name = in_folder(name, _folder_band(raster.names[1:-1]))
@@ -149,16 +151,19 @@ def _parts(raster: _Raster, given: Settings, alone: bool) -> list[Part]:
         t = on(raster.date or product.date)
         return [Part(band, t, raster.layers[0], product.declared, product.scene, product.companions)]
     own = [layer.band or "" for layer in raster.layers]
-    dates = [raster.date] * len(own)
+    # Beside variables that have dates, one that has none holds for all.
+    dates = [None if any(layer.t for layer in raster.layers) else raster.date] * len(own)
+    named = not raster.is_image or (all(own) and len(set(own)) == len(own))
     if raster.is_image and len(own) == 1:
         # Among several files the name decides, since tools leave descriptions such as "Band 1".
-        names = [(own[0] or raster.band if alone and not given.pattern else raster.band or own[0]) or "B1"]
-    elif raster.is_image and len(set(own)) == len(own) and all(split(name).date for name in own):
-        names, dates = (
-            [split(name).band or raster.band or "B1" for name in own],
-            [split(name).date for name in own],
-        )
-    elif not raster.is_image or (all(own) and len(set(own)) == len(own)):
+        described = not given.pattern and (alone or raster.band == "openEO")
+        names = [(described and own[0]) or raster.band or own[0] or "B1"]
+    elif raster.is_image and named and all(split(name).date for name in own):
+        names = [split(name).band or raster.band or "B1" for name in own]
+        dates = [split(name).date for name in own]
+    elif named and given.pattern and raster.band:
+        names = [f"{raster.band}_{name}" if len(set(own)) > 1 else raster.band for name in own]
+    elif named:
         names = own
     elif len(given.bands) == len(own):
         names = list(given.bands)

@@ -36,7 +36,7 @@ def _suggest(text: str, pattern: str) -> Note:
 
 
 def _joined(guesses: Sequence[Guess]) -> Iterator[Note]:
-    members = defaultdict(dict[tuple[str, str], Guess])
+    members: dict[str, dict[tuple[str, str], Guess]] = defaultdict(dict)
     for guess in guesses:
         members[guess.band].setdefault((guess.name.before.casefold(), guess.name.after.casefold()), guess)
     for band, each in members.items():
