@@ -3,7 +3,9 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from lineo.sources.datasets import UNDECODED
@@ -36,10 +38,27 @@ def _open(file: File | Remote) -> xr.Dataset:
         file.path if isinstance(file, File) else file.download(), engine="netcdf4", **UNDECODED
     )
     # The library would make up zeros for the missing end.
-    if classic and file.size < dataset.nbytes:
+    if classic and file.size < _least_header(dataset) + dataset.nbytes:
         dataset.close()
         raise ValueError("it is cut short")
     return dataset
+
+
+def _least_header(dataset: xr.Dataset) -> int:
+    """The bytes before the values of a NetCDF 3 file, by its specification. Newer kinds need a few more."""
+
+    def counted(value: Any) -> int:
+        size = len(value) if isinstance(value, str) else np.asarray(value).nbytes
+        return 4 + size + -size % 4
+
+    def listed(attributes: dict[Any, Any]) -> int:
+        return 8 + sum(counted(key) + 4 + counted(value) for key, value in attributes.items())
+
+    dimensions = sum(counted(name) + 4 for name in dataset.dims)
+    variables = sum(
+        counted(name) + 16 + 4 * each.ndim + listed(each.attrs) for name, each in dataset.variables.items()
+    )
+    return 24 + dimensions + listed(dataset.attrs) + variables
 
 
 def _close(reading: Reading, keep: int) -> None:
