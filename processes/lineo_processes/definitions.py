@@ -50,7 +50,9 @@ def definition(process_id: str) -> dict[str, Any]:
         for place, keywords in _KEYWORDS[process_id].items():
             places.get(place, amended["returns"])["schema"].update(keywords)
     if process_id == "load_stac":  # its extent takes geometries too, as that of load_collection does
-        url, _, *rest = amended["parameters"]
-        amended["parameters"] = [url, upstream.definition("load_collection")["parameters"][1], *rest]
+        url, extent, *rest = amended["parameters"]
+        kinds = upstream.definition("load_collection")["parameters"][1]["schema"]
+        schema = [{key: value for key, value in kind.items() if key != "deprecated"} for kind in kinds]
+        amended["parameters"] = [url, extent | {"schema": schema}, *rest]
     amended["parameters"] = [*amended["parameters"], *_MORE_PARAMETERS.get(process_id, [])]
     return amended
