@@ -22,7 +22,10 @@ def features(geometries: Any, parameter: str) -> Dimension:
         return geometries.geometries
     try:
         members = geometries["features"] if geometries["type"] == "FeatureCollection" else [geometries]
-        members = [each if each["type"] == "Feature" else {"geometry": each} for each in members]
+        members = [
+            each if "geometry" in each or each["type"] == "Feature" else {"geometry": each}
+            for each in members
+        ]
         shapes = [shapely.geometry.shape(each["geometry"]) if each["geometry"] else None for each in members]
         properties = [dict(each.get("properties") or {}) for each in members]
         # The 2008 form of GeoJSON names its CRS, and GIS programs still write that.

@@ -19,6 +19,8 @@ from lineo.sources.access import Access
 from lineo.sources.describe import IMAGES, UnsuitableFile, blaming, format_of, split_ending
 from lineo.sources.files import File
 from lineo.sources.reading import Reading
+from lineo.sources.stations import stations
+from lineo.sources.vectors import vector_layers
 from lineo_processes.cubes.dimension import Dimension
 from lineo_processes.errors import OpenEOError, listing
 
@@ -88,7 +90,7 @@ def _vectors(collection_id: str, paths: Sequence[Path], survey: Survey) -> Colle
         format = tables.FORMATS[path.suffix.lower()]
         files += survey.beside(path, tables.COMPANIONS) if format == "Shapefile" else ()
         with blaming(file):
-            found = tables.vector_layers(file, format)
+            found = vector_layers(file, format)
         layers |= {f"{path}: {name}" if name in layers else name: each for name, each in found.items()}
     with blaming(files[0]):
         return of_table(collection_id, tables.joined(files, layers), "the features' numeric properties")
@@ -98,7 +100,7 @@ def _stations(collection_id: str, paths: Sequence[Path], survey: Survey) -> Coll
     """Called while it is raised that the files hold no grid."""
     file, format = survey.file(paths[0]), format_of(paths[0].name)
     with Reading() as reading, blaming(file):
-        table = format not in IMAGES and tables.stations(
+        table = format not in IMAGES and stations(
             netcdf.opened if format == "netCDF" else zarr.opened, file, reading
         )
     if not table:
