@@ -12,9 +12,9 @@ from lineo_processes.cubes.cube import Encoding
 from lineo_processes.cubes.dimension import Dimension
 from lineo_processes.errors import OpenEOError
 
-_PASSWORD = re.compile(r"(?<=://)[^/\s\"'@]+(?=@)")
+_PASSWORD = re.compile(r"(?<=://)[^/?\s\"']+(?=@)")
 _TOKEN = re.compile(
-    r"(?i)([?&][\w.-]{0,40}(?:sig|signature|token|key|credential|secret|password)=)[^&\s\"'\\]+"
+    r"(?i)([?&][\w.-]{0,40}(?:sig|signature|token|key|keyid|credential|secret|password|auth|jwt)=)[^&\s\"'\\]+"
 )
 
 

@@ -102,8 +102,8 @@ class _Builder:
         plan = _attributes(
             PROVONE["Workflow"],
             "process",
-            process=without_secrets(json.dumps(run.process)),
-            parameters=without_secrets(json.dumps(run.parameters)),
+            process=json.dumps(run.process),
+            parameters=json.dumps(run.parameters),
         )
         self.doc.entity(self.plan, plan)
         self.doc.used(self.whole, self.plan)
@@ -136,8 +136,10 @@ class _Builder:
         attributes = _attributes(PROVONE["Data"], name, size=size, sha256=sha256, **more) | {
             PROV["location"]: location
         }
-        self.doc.entity(self.id(kind, location, name), attributes)
-        return self.id(kind, location)
+        # The pages of an API may share an address, and two nodes may have fetched the same one.
+        if (kind, key := f"{location} {sha256}") not in self._ids:
+            self.doc.entity(self.id(kind, key, name), attributes)
+        return self.id(kind, key)
 
     def _step(self, step: Step, sources: list[QualifiedName]) -> None:
         activity = self.id("node", step.id)
@@ -146,7 +148,7 @@ class _Builder:
             step.process_id,
             node_id=step.id,
             process_id=step.process_id,
-            arguments=without_secrets(json.dumps(step.arguments)),
+            arguments=json.dumps(step.arguments),
             status=step.status,
             error=step.error,
             compute_seconds=None if step.seconds is None else round(step.seconds, 6),
@@ -179,5 +181,9 @@ class _Builder:
 
 
 def _attributes(kind: QualifiedName, label: str, /, **own: Any) -> dict[QualifiedName, Any]:
-    given = {LINEO[name]: value for name, value in own.items() if value is not None}
+    given = {
+        LINEO[name]: without_secrets(value) if isinstance(value, str) else value
+        for name, value in own.items()
+        if value is not None
+    }
     return {PROV["type"]: kind, PROV["label"]: label, **given}

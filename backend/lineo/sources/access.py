@@ -11,6 +11,7 @@ from lineo.record import without_secrets
 from lineo_processes.errors import OpenEOError
 
 _REMOTE = ("http://", "https://", "s3://")
+_CARRY_IPV4 = (ipaddress.ip_network("::ffff:0:0/96"), ipaddress.ip_network("64:ff9b::/96"))
 
 
 def is_url(href: str) -> bool:
@@ -31,12 +32,18 @@ class Access:
 
     def locate(self, href: str) -> Path | str:
         """A file that may be read, or a URL, whose address is checked when it is requested."""
-        if is_url(href):
-            return (self.result_file and self.result_file(href)) or href
-        if href.lower().startswith("file:"):
-            href = unquote(urlsplit(href).path)
-        if "://" in href or "\0" in href:
-            raise refused(href, "is neither a path nor a URL with http, https, s3 or file")
+        try:
+            if is_url(href):
+                return (self.result_file and self.result_file(href)) or href
+            return self._file(unquote(urlsplit(href).path) if href.lower().startswith("file:") else href)
+        except ValueError:
+            raise refused(
+                ascii(href)[1:-1], "is neither a path nor a URL with http, https, s3 or file"
+            ) from None
+
+    def _file(self, href: str) -> Path:
+        if b"://" in (spelled := os.fsencode(href)) or b"\0" in spelled:
+            raise ValueError(href)
         # Links inside a data folder are the operator's, and are followed. A `..` after one is not.
         paths = [Path(os.path.normpath(base / href)) for base in (*self.folders, Path.cwd())]
         if not self._holds(paths[-1]):  # the data folder may itself be spelled through a link
@@ -54,7 +61,8 @@ class Access:
     def check_address(self, url: SplitResult, address: str) -> None:
         """Users of a server must not reach, through it, what only its machine or network can."""
         ip = ipaddress.ip_address(address)
-        ip = getattr(ip, "ipv4_mapped", None) or ip
+        if any(ip in network for network in _CARRY_IPV4):
+            ip = ipaddress.IPv4Address(ip.packed[-4:])
         port = url.port or (443 if url.scheme == "https" else 80)
         named = {url.hostname, f"{url.hostname}:{port}", url.netloc.lower()} & {*map(str.lower, self.allowed)}
         # Link-local addresses are where clouds hand out a machine's credentials.

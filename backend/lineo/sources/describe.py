@@ -61,3 +61,5 @@ def blaming(file: File | Remote) -> Iterator[None]:
             raise file.failure from None
         gone = isinstance(error, PermissionError | FileNotFoundError) and error.strerror
         raise unreadable(file.path, gone or f"it is damaged ({error.__cause__ or error})") from error
+    if isinstance(file, Remote) and file.failure:
+        raise file.failure

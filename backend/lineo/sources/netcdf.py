@@ -23,15 +23,15 @@ def opened(file: File | Remote, reading: Reading) -> Iterator[xr.Dataset]:
             if not reading.handles:
                 reading.callback(_close, reading, 0)
             _close(reading, _MOST_OPEN - 1)
-            reading.handles[file] = _open(file)
+            reading.handles[file] = _open(file, reading)
         yield reading.handles[file]
 
 
-def _open(file: File | Remote) -> xr.Dataset:
+def _open(file: File | Remote, reading: Reading) -> xr.Dataset:
     with file.stream() as stream:
         classic = stream.read(3) == b"CDF"
     if isinstance(file, Remote) and not classic:
-        return xr.open_dataset(file.stream(), engine="h5netcdf", phony_dims="sort", **UNDECODED)
+        return _open_in_parts(file, reading)
     dataset = xr.open_dataset(
         file.path if isinstance(file, File) else file.download(), engine="netcdf4", **UNDECODED
     )
@@ -40,6 +40,16 @@ def _open(file: File | Remote) -> xr.Dataset:
         dataset.close()
         raise ValueError("it is cut short")
     return dataset
+
+
+def _open_in_parts(file: Remote, reading: Reading) -> xr.Dataset:
+    import h5netcdf
+    import h5py
+
+    # h5netcdf leaves a file open if it fails, and HDF5 then crashes as Python ends.
+    hdf5 = reading.enter_context(h5py.File(file.stream()))
+    group = h5netcdf.File(hdf5, phony_dims="sort", decode_vlen_strings=True)
+    return xr.open_dataset(xr.backends.H5NetCDFStore(group, mode="r"), **UNDECODED)
 
 
 def _close(reading: Reading, keep: int) -> None:

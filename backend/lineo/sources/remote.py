@@ -17,6 +17,7 @@ import requests
 from lineo.record import without_secrets
 from lineo.sources.files import Span, unreadable
 from lineo.sources.web import Web, unreachable
+from lineo_processes.errors import OpenEOError
 
 _BLOCK = 2**15  # headers are read in many small pieces, so those are fetched and kept by the block
 _GAP = 2**12  # spans this close are one request,
@@ -26,11 +27,12 @@ _LARGEST_REQUEST = 2**24  # up to this size
 class Remote:
     def __init__(self, url: str, web: Web) -> None:
         self.url, self.path, self._web = url, without_secrets(url), web
+        self.final_url = url  # after redirects, which is where its relative links start
         self.size = 0  # known after the first request
         self.etag: str | None = None
         self.sha256: str | None = None  # if it was fetched whole
         self.request: dict[str, Any] = {}
-        self.failure: Exception | None = None  # kept, because GDAL and HDF5 swallow it
+        self.failure: Exception | None = None  # of a request for a range
         self._copy: Any = None  # of the whole file
         self._lock = threading.Lock()
         self._block = lru_cache(maxsize=64)(lambda index: self._fetch(index * _BLOCK, _BLOCK))
@@ -51,6 +53,7 @@ class Remote:
         return blocks[offset % _BLOCK :][: stop - offset]
 
     def stream(self) -> BinaryIO:
+        """It ends where a request fails. Read it inside `blaming`, which raises the `failure`."""
         self._block(0)
         return _Stream(self)  # type: ignore[return-value]
 
@@ -75,13 +78,16 @@ class Remote:
         """With a single request, for a small file."""
 
         def take(response: requests.Response) -> bytes:
-            self.etag = response.headers.get("ETag")
-            return _body(response, limit)
+            content = _body(response, limit)
+            self._note(len(content), response)
+            if not self.url.lower().startswith("s3:"):
+                self.final_url = response.url
+            return content
 
         self.request = request
         if len(content := self._web.fetch(self.url, take, **request)) > limit:
             raise unreadable(self.path, f"it is larger than the limit of {limit:,} bytes")
-        self.size, self.sha256 = len(content), hashlib.sha256(content).hexdigest()
+        self.sha256 = hashlib.sha256(content).hexdigest()
         return content
 
     def download(self) -> Path:
@@ -91,6 +97,8 @@ class Remote:
         return Path(self._copy.name)
 
     def _fetch(self, offset: int, length: int) -> bytes:
+        if self.failure:  # GDAL asks again and again
+            raise self.failure
         try:
             if not self._copy:
                 headers = {"Range": f"bytes={offset}-{offset + length - 1}", "Accept-Encoding": "identity"}
@@ -163,7 +171,11 @@ class _Stream(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         view = memoryview(buffer).cast("B")
-        data = self._remote.read(self._position, len(view))
+        try:
+            data = self._remote.read(self._position, len(view))
+        except OpenEOError:  # which GDAL's callback could only print
+            view[:] = bytes(len(view))
+            return 0
         view[: len(data)] = data
         self._position += len(data)
         return len(data)

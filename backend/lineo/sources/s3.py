@@ -17,6 +17,8 @@ class Buckets:
     def request(self, url: str, may_sign: bool) -> tuple[str, dict[str, str]]:
         """The address to GET, and the headers that sign it if there are credentials."""
         bucket, _, key = url[len("s3://") :].partition("/")
+        if {".", ".."} & {bucket, *key.split("/")}:  # which would lead out of the bucket
+            raise ValueError("'.' and '..' cannot be part of an S3 URL")
         region = (
             self.regions.get(bucket) or os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
         )
@@ -42,8 +44,12 @@ class Buckets:
     @cached_property
     def _credentials(self) -> Any:
         import botocore.session
+        from botocore.exceptions import BotoCoreError
 
-        session = botocore.session.get_session()
-        # Off a cloud machine, asking the metadata service for a role only waits for a timeout.
-        session.get_component("credential_provider").remove("iam-role")
-        return session.get_credentials()
+        try:
+            session = botocore.session.get_session()
+            # Off a cloud machine, asking the metadata service for a role only waits for a timeout.
+            session.get_component("credential_provider").remove("iam-role")
+            return session.get_credentials()
+        except BotoCoreError as error:
+            raise ValueError(f"the AWS settings are not usable: {error}") from None

@@ -2,9 +2,9 @@
 
 import re
 import socket
-import time
 from collections.abc import Callable
 from contextlib import suppress
+from time import sleep
 from typing import Any, TypeVar
 from urllib.parse import SplitResult, urljoin, urlsplit
 
@@ -26,9 +26,10 @@ _LONGEST_WAIT = 30  # that a server may ask for
 _TIMEOUTS = (10, 60)  # to connect, and between two bytes
 _REDIRECTS = 10
 _PASSING = {408, 429, 500, 502, 503, 504}
+_CODES = {401: "PermissionsInsufficient", 403: "PermissionsInsufficient", 404: "FileNotFound"}
 
 
-def unreachable(url: str, reason: object, code: str = "FileNotFound") -> OpenEOError:
+def unreachable(url: str, reason: object, code: str = "DataUnavailable") -> OpenEOError:
     return OpenEOError(code, without_secrets(f"'{url}' cannot be fetched: {reason}."))
 
 
@@ -54,24 +55,21 @@ class Web:
                         return read(response)
                     reason = f"the server answered {response.status_code} {response.reason}"
                     if response.status_code not in _PASSING:
-                        denied = response.status_code in (401, 403)
-                        raise unreachable(
-                            url, reason, "PermissionsInsufficient" if denied else "FileNotFound"
-                        )
+                        raise unreachable(url, reason, _CODES.get(response.status_code, "DataUnavailable"))
                     if wait and (asked := response.headers.get("Retry-After", "")).isdecimal():
                         wait = min(max(int(asked), wait), _LONGEST_WAIT)
             except socket.gaierror:
-                raise unreachable(url, "its host is not known", "DataUnavailable") from None
+                raise unreachable(url, "its host is not known") from None
             except (ValueError, LocationValueError, requests.exceptions.SSLError) as error:
-                raise unreachable(url, f"{error!s:.200}", "DataUnavailable") from None
+                raise unreachable(url, f"{error!s:.200}") from None
             except requests.RequestException as error:
                 reason = f"the connection failed ({type(error).__name__})"
-            time.sleep(wait or 0)
-        raise unreachable(url, f"{reason}, in {len(_WAITS) + 1} tries", "DataUnavailable")
+            sleep(wait or 0)
+        raise unreachable(url, f"{reason}, in {len(_WAITS) + 1} tries")
 
     def _follow(self, url: str, headers: dict[str, str] | None = None, json: Any = None) -> requests.Response:
         for _ in range(_REDIRECTS):
-            bucket = urlsplit(url).netloc if url[:3].lower() == "s3:" else None
+            bucket = url.split("/")[2] if url.lower().startswith("s3://") else None
             address, signature = url, dict[str, str]()
             if bucket:
                 address, signature = self._buckets.request(url, self._access.may_sign_for(bucket))

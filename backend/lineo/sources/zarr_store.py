@@ -26,7 +26,7 @@ class Files(Store):
         super().__init__(read_only=True)
         self._reading, self._read = reading, reading.members[source]
         self._root: Path | zipfile.Path | str = source.url if isinstance(source, Remote) else source.path
-        if not (self._root.is_dir() if isinstance(self._root, Path) else ".zip" not in self._root.lower()):
+        if _is_zip(source):
             self._read.add(source)
             archive = zipfile.ZipFile(source.download() if isinstance(source, Remote) else source.path)
             # The group is at the zip's root, or in its one folder.
@@ -99,6 +99,12 @@ class Files(Store):
         raise NotImplementedError
 
     set = delete = list = list_prefix = _unused
+
+
+def _is_zip(source: File | Remote) -> bool:
+    if isinstance(source, File):
+        return not source.path.is_dir()
+    return urlsplit(source.url).path.lower().endswith(".zip")
 
 
 def _span(part: ByteRequest, size: int) -> tuple[int, int]:
