@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from typing import Any
 
 import numpy as np
 
@@ -15,20 +14,19 @@ from lineo.catalog.naming.damage import fail
 from lineo.catalog.part import Part
 from lineo.catalog.selection import Warn, choose_bands, choose_parts, passing
 from lineo.catalog.stac.fetch import open_layers
-from lineo.sources.describe import IMAGES, blaming
+from lineo.engine.load_table import nothing, vector_cube
+from lineo.sources.describe import IMAGES
 from lineo.sources.files import unreadable
 from lineo.sources.layer import Layer
 from lineo.sources.mosaic import Mosaic, Touched
 from lineo.sources.reading import Reading
-from lineo.sources.tables import Column, Table
 from lineo.sources.web import CONNECTIONS
 from lineo_processes.backend import Selection
-from lineo_processes.cubes.cube import Cube, Encoding, Recipe, common_encoding
+from lineo_processes.cubes.cube import Cube, Encoding, common_encoding
 from lineo_processes.cubes.dimension import Dimension
 from lineo_processes.cubes.grid import resample
-from lineo_processes.cubes.layout import broadcast, concatenate, gather, pick, take, with_dimension
+from lineo_processes.cubes.layout import broadcast, concatenate, take
 from lineo_processes.cubes.pixelwise import pixelwise
-from lineo_processes.cubes.region import Region, crop, hull, shape
 from lineo_processes.errors import OpenEOError
 
 
@@ -47,7 +45,7 @@ class Loader:
                 self.warn(note.text)
         if table := self.collection.table:
             kept = np.flatnonzero(passing(self.collection, selection, self.warn))
-            return take(self._vector(table, bands), "geometry", kept)
+            return take(vector_cube(table, bands, self.reading, self.touched), "geometry", kept)
         parts = choose_parts(self.collection, bands, selection, self.warn)
         parts = [part for part in parts if not part.unopened or part.unopened.location]
         remote = any(part.unopened and isinstance(part.unopened.location, str) for part in parts)
@@ -107,52 +105,9 @@ class Loader:
                     own, t if own[0].t else None, grid, self.collection.scenes, self.reading, self.touched
                 ).cube()
             else:
-                cube = _nothing((), self.collection.encodings[band])
+                cube = nothing((), self.collection.encodings.get(band, Encoding(np.dtype(np.float32))))
             parts.append(broadcast(cube, [*([t] if t else []), bands.select([position]), *grid]))
         return concatenate(parts, bands)
-
-    def _vector(self, table: Table, bands: Dimension) -> Cube:
-        self.touched.companions.update(table.files)
-        if not bands:
-            return _nothing((table.geometries,), Encoding(np.dtype(np.float32)))
-        dimensions = (table.geometries, *([table.t] if table.t else []))
-        parts = [
-            broadcast(self._column(table, table.columns[band]), [*dimensions, bands.select([position])])
-            for position, band in enumerate(bands.labels)
-        ]
-        cube, t = concatenate(parts, bands), self.collection.t
-        return (
-            gather([cube], t, np.array([table.t.position(label) for label in t.labels]))
-            if t and table.t
-            else cube
-        )
-
-    def _column(self, table: Table, column: Column) -> Cube:
-        dimensions = (table.t, table.geometries) if column.dated and table.t else (table.geometries,)
-
-        def read(region: Region) -> np.ndarray:
-            steps, rows = region[0] if column.dated else [0], hull(region[-1])
-            stored = np.empty((len(steps), len(rows), 1), column.packing.stored)
-            self.touched.times.update(dimensions[0].labels[step] for step in steps if column.dated)
-            with blaming(table.files[0]):
-                column.read(steps, rows, range(1), stored, self.reading)
-            values = column.packing.unpack(stored).reshape(*shape(region)[:-1], -1)
-            return crop(values, (*region[:-1], rows), region)
-
-        packing = column.packing
-        return Cube(
-            dimensions, packing.dtype, lambda region: Recipe((), partial(read, region)), (packing.encoding,)
-        )
-
-
-def _nothing(dimensions: tuple[Dimension, ...], encoding: Encoding) -> Cube:
-    dtype = np.result_type(encoding.dtype, np.float32)
-    return Cube(
-        dimensions,
-        dtype,
-        lambda region: Recipe((), partial(np.full, shape(region), np.nan, dtype)),
-        (encoding,),
-    )
 
 
 def _first_valid(a: Cube, b: Cube) -> Cube:
@@ -164,33 +119,3 @@ def _first_valid(a: Cube, b: Cube) -> Cube:
         return np.where(np.isnan(first), second, first)
 
     return pixelwise(fill, [a, b], encodings)
-
-
-def as_described(cube: Cube, dimensions: Any) -> Cube:
-    """With the dimensions of a STAC's `cube:dimensions`, which clients take for granted."""
-    if not (
-        isinstance(dimensions, dict)
-        and dimensions
-        and all(isinstance(each, dict) for each in dimensions.values())
-    ):
-        return cube
-    names = {str(each.get("axis") or each.get("type")): name for name, each in dimensions.items()}
-    for own in cube.dimensions:
-        if name := names.get(own.axis or own.type):
-            cube = cube if name in cube.names else with_dimension(cube, own.name, replace(own, name=name))
-        elif own.type == "bands" and (other := _other(own, dimensions)):
-            cube = with_dimension(cube, own.name, other)
-        elif len(own) == 1 and not own.axis:
-            cube = pick(cube, own.name, 0)
-    return cube
-
-
-def _other(bands: Dimension, dimensions: dict[str, Any]) -> Dimension | None:
-    """Labels such as quantiles, which a GeoTIFF holds as bands."""
-    for name, each in dimensions.items():
-        values = {
-            str(value): value for value in each.get("values") or () if isinstance(value, str | int | float)
-        }
-        if each.get("type") == "other" and name not in "xy" and values.keys() >= set(bands.labels):
-            return Dimension(name, "other", tuple(values[band] for band in bands.labels))
-    return None

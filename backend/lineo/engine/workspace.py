@@ -1,7 +1,7 @@
 """The back-end that processes see during one run."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -9,8 +9,9 @@ from lineo import formats
 from lineo.catalog.collection import Collection
 from lineo.catalog.folders import Catalog
 from lineo.catalog.selection import coverage
-from lineo.catalog.stac.fetch import fetch
-from lineo.engine.load import Loader, as_described
+from lineo.catalog.stac.fetch import fetch, fetch_linked
+from lineo.engine.described import as_described, dimensions_in, folding, unfolded
+from lineo.engine.load import Loader
 from lineo.engine.monitor import Monitor
 from lineo.formats.format import Format
 from lineo.sources.mosaic import Touched
@@ -18,6 +19,7 @@ from lineo.sources.reading import Reading
 from lineo_processes.backend import Loaded, Selection
 from lineo_processes.cubes.cube import current_node
 from lineo_processes.errors import listing
+from lineo_processes.families.filters import filter_bands
 
 
 @dataclass(frozen=True)
@@ -37,15 +39,19 @@ class Workspace:
 
     def load_collection(self, collection: str, selection: Selection) -> Loaded:
         found = self._catalog.collection(collection)
-        return self._load(
-            fetch(found.link, selection, self.reading, self._monitor.check) if found.link else found,
-            selection,
-        )
+        if found.link:
+            found = fetch_linked(found, selection, self.reading, self._monitor.check)
+        return self._load(found, selection)
 
     def load_stac(self, url: str, selection: Selection) -> Loaded:
         found = fetch(url, selection, self.reading, self._monitor.check)
-        cube, covered = self._load(found, selection)
-        return Loaded(cube and as_described(cube, found.stac.get("cube:dimensions")), covered)
+        described = dimensions_in(found.stac)
+        folded = folding(described, [*found.bands.labels, *found.unlisted])
+        cube, covered = self._load(found, replace(selection, bands=folded.bands) if folded else selection)
+        if cube and folded:
+            cube = unfolded(cube, folded.dimensions)
+            cube = filter_bands(cube, list(selection.bands), []) if selection.bands else cube
+        return Loaded(cube and as_described(cube, described, keep_bands=bool(selection.bands)), covered)
 
     def _load(self, found: Collection, selection: Selection) -> Loaded:
         loader = Loader(found, self.reading, self.touched[_node()], partial(self.log, "warning"), self._dry)

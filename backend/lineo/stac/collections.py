@@ -1,6 +1,7 @@
 """The STAC of a collection that is served."""
 
 from collections import defaultdict
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -10,6 +11,7 @@ from lineo.catalog.collection import Collection
 from lineo.catalog.grid import joint_grid, main_zone
 from lineo.stac import cubes
 from lineo_processes.cubes.dimension import Dimension, crs_name
+from lineo_processes.cubes.instant import Instant
 from lineo_processes.errors import OpenEOError
 
 # What is passed on from a collection's own STAC, if it has the right type.
@@ -28,8 +30,9 @@ def describe(collection: Collection) -> dict[str, Any]:
         if band["name"] in collection.untyped:
             del band["data_type"]
     fields = {"cube:dimensions": cubes.cube_dimensions(dimensions)}
-    if collection.link and t and len(t) == 1:  # its items go on coming
-        interval[1] = fields["cube:dimensions"]["t"]["extent"][1] = None
+    if collection.link and t:  # only its STAC knows where its items end, if they do
+        end = _stated_end(collection.stac)
+        interval[1], fields["cube:dimensions"]["t"]["extent"][1] = end and end.gregorian(), end and str(end)
     if collection.parts and not collection.has_grid:
         fields["cube:dimensions"]["x"]["step"] = fields["cube:dimensions"]["y"]["step"] = None
     described = pystac.Collection(
@@ -49,6 +52,12 @@ def describe(collection: Collection) -> dict[str, Any]:
     older = [{key.removeprefix("eo:"): value for key, value in band.items()} for band in bands]
     summaries = _summaries(collection) | ({"bands": bands, "eo:bands": older} if bands else {})
     return described | own | {"links": [], "summaries": summaries}
+
+
+def _stated_end(stac: dict[str, Any]) -> Instant | None:
+    with suppress(LookupError, TypeError, ValueError, AttributeError):
+        return Instant.parse(stac["extent"]["temporal"]["interval"][0][1])
+    return None
 
 
 def spatial_dimensions(collection: Collection) -> list[Dimension]:

@@ -9,10 +9,11 @@ import shapely
 
 from lineo import provenance
 from lineo.formats.images import transform
-from lineo.record import Output, Run
+from lineo.formats.labelled import is_dated
+from lineo.record import Output, Run, Written
 from lineo.stac import cubes
-from lineo_processes.cubes.dimension import Dimension, crs_name
-from lineo_processes.cubes.instant import Instant
+from lineo_processes.cubes.dimension import Band, Dimension, crs_name
+from lineo_processes.cubes.instant import STANDARD_CALENDAR, Instant
 from lineo_processes.extents import Bounds
 
 COLLECTION = "collection.json"
@@ -90,11 +91,12 @@ def _geometry(box: Bounds) -> dict[str, Any]:
 def _asset(output: Output) -> pystac.Asset:
     file = output.file
     fields: dict[str, Any] = {"file:size": output.size, "file:checksum": _SHA256_MULTIHASH + output.sha256}
-    labels = {label: label for each in file.dimensions if each.type == "bands" for label in each.labels}
     if file.bands:
-        fields["bands"] = [
-            cubes.band(labels.get(name, name), encoding) for name, encoding in file.bands.items()
-        ]
+        fields["bands"] = list(map(cubes.band, _band_labels(file), file.bands.values()))
+    for t in [each for each in file.dimensions if is_dated(each) and len(each) == 1][:1]:
+        fields["datetime"] = str(Instant.of(t.labels[0].gregorian()))
+        if t.calendar != STANDARD_CALENDAR:
+            fields |= {"lineo:datetime": str(t.labels[0]), "lineo:calendar": t.calendar}
     if grid := cubes.grid(file.dimensions):
         y, x = grid
         fields |= {
@@ -107,6 +109,17 @@ def _asset(output: Output) -> pystac.Asset:
     elif geometries := cubes.geometries(file.dimensions):
         fields |= _projection(geometries)
     return pystac.Asset(f"./{file.path.name}", file.path.name, None, output.media_type, ["data"], fields)
+
+
+def _band_labels(file: Written) -> list[str]:
+    """The cube's, if the file has a band for each. A name that the format had to change is an alias."""
+    own = [label for each in file.dimensions if each.type == "bands" for label in each.labels]
+    if len(own) != len(file.bands):
+        return list(file.bands)
+    return [
+        label if label == name else Band(str(label), aliases=(name,))
+        for label, name in zip(own, file.bands, strict=True)
+    ]
 
 
 def _projection(dimension: Dimension) -> dict[str, Any]:
@@ -132,6 +145,11 @@ def _collection(run: Run, items: list[pystac.Item]) -> pystac.Collection:
     }
     bands = {band["name"]: band for asset in assets.values() for band in asset.extra_fields.get("bands", ())}
     fields = _shared_dimensions(run)
+    for own in (each for each in run.outputs[0].file.dimensions if fields and each.type == "bands"):
+        # The client takes these for the cube's, but an image's may stand for other labels too.
+        bands = {
+            label: bands.get(label) or cubes.band(label) for label in map(own.label, map(str, own.labels))
+        }
     collection = pystac.Collection(
         run.id,
         f"The results of run {run.id}.",

@@ -3,23 +3,22 @@
 import itertools
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import urlsplit
 
 import numpy as np
 
-from lineo.catalog.grid import Grid
 from lineo.catalog.stac.documents import Document
-from lineo.sources.describe import format_of
-from lineo.sources.images import axis
+from lineo.sources.describe import IMAGES, format_of
 from lineo_processes.cubes.instant import Instant
-from lineo_processes.extents import Bounds
 
 _TYPES = {"tiff": "GTiff", "jp2": "JPEG2000", "netcdf": "netCDF", "zarr": "Zarr"}
 _PICTURES = {"thumbnail", "overview", "visual", "preview"}
 _PREFIX = re.compile(r"^(eo|raster|file):")
-_PER_BAND = ("nodata", "data_type", "scale", "offset", "unit")
+_OF_ALL_BANDS = ("nodata", "data_type", "scale", "offset", "unit")
+_OF_ONE_BAND = ("common_name", "center_wavelength")
+_TIMES = ("datetime", "start_datetime", "end_datetime")
 
 
 @dataclass(frozen=True)
@@ -30,14 +29,23 @@ class Asset:
     fields: dict[str, Any]  # its own, over those of its item and its collection
     bands: list[dict[str, Any]]  # with no prefixes; empty if none is declared
 
+    @property
+    def is_image(self) -> bool:
+        return self.format in IMAGES
+
+    @property
+    def key_is_file_name(self) -> bool:
+        """As in job results, where it says nothing about the band."""
+        return bool(format_of(self.key))
+
     def band(self, position: int | None) -> dict[str, Any]:
-        shared = {key: value for key, value in plain(self.fields).items() if key in _PER_BAND}
+        inherited = _OF_ALL_BANDS + (_OF_ONE_BAND if len(self.bands) < 2 else ())
+        shared = {key: value for key, value in plain(self.fields).items() if key in inherited}
         return shared | (self.bands[position] if position is not None else {})
 
     def times(self) -> list[Instant]:
         """Its date first, and then the ends of its period."""
-        given = (self.fields.get(key) for key in ("datetime", "start_datetime", "end_datetime"))
-        return [Instant.parse(text.strip()) for text in given if text]
+        return [Instant.parse(text.strip()) for text in map(self.fields.get, _TIMES) if text]
 
 
 def plain(fields: dict[str, Any]) -> dict[str, Any]:
@@ -46,22 +54,50 @@ def plain(fields: dict[str, Any]) -> dict[str, Any]:
 
 def rasters(item: Document) -> list[Asset]:
     """Without pictures for the eye, unless there is nothing else."""
-    templates = (item.parent.content.get("item_assets") if item.parent else None) or {}
-    properties = item.content.get("properties") or {}
-    found = []
-    for key, given in item.content["assets"].items():
-        own = templates.get(key, {}) | given
-        media_type, href = str(own.get("type")).lower(), own.get("href") or ""
-        named = format_of((urlsplit(href).path if "://" in href else href).rstrip("/"))
-        if format := next((name for sign, name in _TYPES.items() if sign in media_type), named):
-            bands = _merged(bands_of(templates.get(key, {})), bands_of(given))
-            found.append(Asset(key, href, format, properties | own, bands))
-    data = [each for each in found if not _is_picture(each)] or [
-        each for each in found if "thumbnail" not in each.key
+    with item.reading():
+        found = list(filter(None, (_raster(item, key) for key in item.content["assets"])))
+        data = [each for each in found if not _is_picture(each)]
+        data = data or [each for each in found if "thumbnail" not in each.key]
+        if len(data) == 1 and not any("name" in band for band in data[0].bands):
+            return [replace(data[0], bands=_merged(bands_of(item.properties), data[0].bands))]
+        return data
+
+
+def _raster(item: Document, key: str) -> Asset | None:
+    given = item.content["assets"][key]
+    template = ((item.parent and item.parent.content.get("item_assets")) or {}).get(key, {})
+    own = template | given
+    media_type, href = str(own.get("type")).lower(), (own.get("href") or "").strip()
+    by_ending = format_of((urlsplit(href).path if "://" in href else href.partition("?")[0]).rstrip("/"))
+    if not (format := next((name for sign, name in _TYPES.items() if sign in media_type), by_ending)):
+        return None
+    fields = item.properties | own
+    if any(map(own.get, _TIMES)):
+        fields |= {name: own.get(name) for name in _TIMES}
+    bands = _merged(bands_of(template), bands_of(given))
+    if format not in IMAGES and not bands:
+        bands = _variables(fields)
+    return Asset(key, href, format, fields, _completed(bands, given, bands_of(item.properties)))
+
+
+def _variables(fields: dict[str, Any]) -> list[dict[str, Any]]:
+    """The bands of a dataset, from the datacube extension."""
+    variables = (fields.get("cube:variables") or {}).items()
+    return [
+        {"name": name}
+        for name, variable in variables
+        if variable.get("type") == "data" and len(variable["dimensions"]) > 1
     ]
-    if len(data) == 1 and not any("name" in band for band in data[0].bands):
-        data[0].bands[:] = _merged(bands_of(properties), data[0].bands)
-    return data
+
+
+def _completed(
+    bands: list[dict[str, Any]], asset: dict[str, Any], of_item: list[dict[str, Any]]
+) -> list[dict[str, Any]]:
+    """An asset may only name its item's bands, or, before STAC 1.0, give their positions."""
+    if positions := [each for each in asset.get("eo:bands") or () if type(each) is int]:
+        return _merged([of_item[position] for position in positions], bands) if of_item else bands
+    by_name = {band["name"]: band for band in of_item if "name" in band}
+    return [by_name.get(band.get("name"), {}) | band for band in bands]
 
 
 def _is_picture(asset: Asset) -> bool:
@@ -71,7 +107,6 @@ def _is_picture(asset: Asset) -> bool:
 
 def bands_of(fields: dict[str, Any]) -> list[dict[str, Any]]:
     lists = (fields.get(key) or [] for key in ("raster:bands", "eo:bands", "bands"))
-    # Before STAC 1.0, `eo:bands` were positions in the item's list.
     return _merged(*([plain(band) for band in each if isinstance(band, dict)] for each in lists))
 
 
@@ -80,52 +115,6 @@ def _merged(*lists: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return [{key: value for band in row for key, value in band.items()} for row in rows]
 
 
-def band_order(fields: dict[str, Any]) -> list[str]:
-    """As a collection or an item states it. Clients go by `cube:dimensions` first."""
-    dimensions = (fields.get("cube:dimensions") or {}).values()
-    stated = [each.get("values") or [] for each in dimensions if each.get("type") == "bands"]
-    listed = bands_of(fields.get("summaries") or {}) or bands_of(fields)
-    return [
-        str(name) for name in (stated[0] if stated else (band["name"] for band in listed if "name" in band))
-    ]
-
-
 def nodata(band: dict[str, Any]) -> tuple[float, ...]:
     values = map(float, np.ravel(band.get("nodata", [])).tolist())
     return tuple(value for value in values if not math.isnan(value))
-
-
-def grid(asset: Asset) -> Grid | None:
-    fields = asset.fields
-    crs = fields.get("proj:code") or (fields.get("proj:epsg") and f"EPSG:{fields['proj:epsg']}")
-    crs = crs or fields.get("proj:wkt2")
-    if not (crs and fields.get("proj:shape")) or "+" in crs.split("[")[0]:
-        return None
-    rows, columns = map(int, fields["proj:shape"])
-    if fields.get("proj:transform"):
-        width, _, west, _, height, north = map(float, fields["proj:transform"][:6])
-    elif fields.get("proj:bbox"):
-        west, south, east, north = flat(fields["proj:bbox"])
-        if math.isclose((east - west) / rows, (north - south) / columns):  # some back-ends give x first
-            rows, columns = columns, rows
-        width, height = (east - west) / columns, (south - north) / rows
-    else:
-        return None
-    if not (width and height and rows > 0 and columns > 0):
-        return None
-    return axis("y", north, height, rows, 1, crs), axis("x", west, width, columns, 1, crs)
-
-
-def outline(item: Document) -> Grid:
-    """One pixel the size of the item."""
-    west, south, east, north = flat(item.content.get("bbox") or (-180, -90, 180, 90))
-    width = east - west + 360 * (east < west)
-    return (
-        axis("y", north, min(south - north, -1e-9), 1, 1, "EPSG:4326"),
-        axis("x", west, max(width, 1e-9), 1, 1, "EPSG:4326"),
-    )
-
-
-def flat(box: Any) -> Bounds:
-    half = len(box) // 2
-    return float(box[0]), float(box[1]), float(box[half]), float(box[half + 1])

@@ -1,13 +1,15 @@
 """Finds the items under a STAC document: in static catalogs, item collections and APIs."""
 
-from collections.abc import Callable, Iterator, Sequence
+import os
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from lineo import parallel
-from lineo.catalog.stac.documents import LARGEST, STAC_KINDS, Document, parse_json, read_json
-from lineo.sources.access import Access
+from lineo.catalog.stac import downloads
+from lineo.catalog.stac.documents import LARGEST, STAC_KINDS, Document, kind_of, parse_json, read_json
+from lineo.sources.access import Access, is_url
 from lineo.sources.files import File, unreadable
 from lineo.sources.reading import Reading
 from lineo.sources.remote import Remote
@@ -21,55 +23,64 @@ MOST_ITEMS = 100_000
 _PAGE = 100  # items, which every API allows
 
 
+class _Link(NamedTuple):
+    href: str
+    collection: Document | None  # of what is there
+    request: dict[str, Any]  # besides the address
+
+
 class Crawler:
     """Without a `reading` it stays on this machine, and passes over the links that leave it."""
 
     def __init__(
-        self, access: Access, file_at: Callable[[Path], File], reading: Reading | None = None
+        self,
+        access: Access,
+        file_at: Callable[[Path], File],
+        reading: Reading | None = None,
+        check: Callable[[], None] = lambda: None,  # may raise, to stop
     ) -> None:
-        self.access, self._file_at, self._reading = access, file_at, reading
-        self.check: Callable[[], None] = lambda: None  # may raise, to stop
+        self.access, self._file_at, self._reading, self.check = access, file_at, reading, check
         self._seen: set[object] = set()
 
     def open(self, href: str, parent: Document | None = None, **request: Any) -> Document | None:
         """None if it has been opened before, or is out of reach."""
         self.check()
         location = self.access.locate(href)
-        if isinstance(location, Path) and href.lower().startswith("http"):  # one of this server's results
-            self.access = self.access.including(location.parent)
-        if (key := (location, repr(request))) in self._seen or not (
-            isinstance(location, Path) or self._reading
-        ):
+        if (key := (location, repr(request))) in self._seen:
             return None
-        self._seen.add(key)
         source: File | Remote
         if isinstance(location, Path):
-            names = [location / name for name in ("collection.json", "catalog.json") if location.is_dir()]
-            content = read_json(source := self._file_at(next(filter(Path.exists, names), location)))
-        else:
-            source = Remote(location, self._reading.web)  # type: ignore[union-attr]
+            if is_url(href):  # one of this server's results
+                self.access = self.access.including(location.parent)
+            inside = (location / name for name in ("collection.json", "catalog.json"))
+            content = read_json(source := self._file_at(next(filter(os.path.exists, inside), location)))
+        elif self._reading:
+            source = Remote(location, self._reading.web)
             content = parse_json(source.whole(LARGEST, **request), source.path)
-        document = Document(content, source, parent)
-        if document.kind not in STAC_KINDS and not (document.kind and content.get("features") == []):
+        else:
+            return None
+        self._seen.add(key)
+        if kind_of(content) == "GeoJSON" and content.get("features") == []:  # an API's empty page
+            content["links"] = []
+        if kind_of(content) not in STAC_KINDS:
             raise unreadable(source.path, "it is not a STAC item, item collection, collection or catalog")
-        return document
+        return Document(content, source, parent)
 
     def items(self, roots: Sequence[Document], selection: Selection | None = None) -> list[Document]:
         self._seen |= {(root.source.path, "{}") for root in roots}
         found: list[Document] = []
-        level, query = list(roots), _query(selection or Selection())
+        level = list(roots)
         while level:
             found += [item for document in level for item in _own_items(document)]
-            links = [each for document in level for each in _onward(document, query)]
+            links = [each for document in level for each in _onward(document, selection or Selection())]
             if len(found) + len(links) > MOST_ITEMS or len(self._seen) > 2 * MOST_ITEMS:
                 message = (
                     f"The STAC has more than {MOST_ITEMS:,} items, the limit. Ask for less area or time."
                 )
                 raise OpenEOError("ProcessGraphComplexity", message)
-            threads = CONNECTIONS if any("://" in href for href, _, _ in links) else 1
-            level = list(
-                filter(None, parallel.each(lambda each: self.open(*each[:2], **each[2]), links, threads))
-            )
+            threads = CONNECTIONS if any(is_url(link.href) for link in links) else 1
+            opened = parallel.each(lambda to: self.open(to.href, to.collection, **to.request), links, threads)
+            level = list(filter(None, opened))
         # An item that was found twice is kept with its collection.
         distinct = {_identity(item): item for item in sorted(found, key=lambda item: item.parent is not None)}
         return list(distinct.values())
@@ -77,45 +88,49 @@ class Crawler:
 
 def _identity(item: Document) -> object:
     with item.reading():
-        return frozenset(
-            item.resolve(asset.get("href") or "") for asset in item.content["assets"].values()
-        ), str(item.content.get("id"))
+        hrefs = (item.resolve(asset.get("href") or "") for asset in item.content["assets"].values())
+        return str(item.content.get("id")), str(item.properties.get("datetime")), frozenset(hrefs)
 
 
 def _own_items(document: Document) -> list[Document]:
-    if document.kind == "Items":
-        return [Document(item, document.source, document.parent) for item in document.content["features"]]
-    return [document] if document.kind == "Item" else []
+    if document.kind != "Items":
+        return [document] if document.kind == "Item" else []
+    features = document.content["features"]
+    if not all(isinstance(each, dict) for each in features):
+        raise unreadable(document.source.path, "not all of its features are STAC items")
+    return [Document(item, document.source, document.parent) for item in features]
 
 
-def _onward(
-    document: Document, query: dict[str, str]
-) -> Iterator[tuple[str, Document | None, dict[str, Any]]]:
-    """Each link to follow: its address, the collection of what is there, and the rest of the request."""
+def _onward(document: Document, selection: Selection) -> list[_Link]:
     collection = document if document.kind == "Collection" else document.parent
-    if document.kind == "Items":
-        for link in document.links("next")[: len(document.content["features"])][:1]:
-            sent = getattr(document.source, "request", {}).get("json") or {}
-            body = (sent if link.get("merge") else {}) | (link.get("body") or {})
-            request = {"json": body if link.get("method") == "POST" else None, "headers": link.get("headers")}
-            yield (
-                document.resolve(link["href"]),
-                collection,
-                {key: each for key, each in request.items() if each is not None},
-            )
-    elif api := document.links("items")[:1]:
-        yield _with_query(document.resolve(api[0]["href"]), query), collection, {}
-    elif document.kind != "Item":
-        yield from (
-            (document.resolve(link["href"]), collection, {}) for link in document.links("child", "item")
-        )
+    if document.kind == "Items":  # Some APIs link to a next page for ever, so an empty one is the last.
+        pages = document.links("next")[:1] if document.content["features"] else []
+        return [_Link(document.resolve(page["href"]), collection, _request(document, page)) for page in pages]
+    if document.kind == "Item" or downloads.is_complete(document):
+        return []
+    links = document.links("child", "item")
+    # The copy of an API's collection still links to that API.
+    if (api := document.links("items")) and all(map(document.is_remote, links)):
+        with document.reading():
+            return [_Link(_with_query(document.resolve(api[0]["href"]), selection), collection, {})]
+    return [_Link(document.resolve(link["href"]), collection, {}) for link in links]
 
 
-def _with_query(href: str, query: dict[str, str]) -> str:
+def _request(page: Document, link: dict[str, Any]) -> dict[str, Any]:
+    """The headers and the body with which to ask for the next page."""
+    sent = page.source.request if link.get("merge") and isinstance(page.source, Remote) else {}
+    with page.reading():
+        request = {"headers": sent.get("headers", {}) | (link.get("headers") or {})}
+        if str(link.get("method")).upper() == "POST":
+            request["json"] = sent.get("json", {}) | (link.get("body") or {})
+    return request
+
+
+def _with_query(href: str, selection: Selection) -> str:
     if not href.lower().startswith("http"):
         return href
     url = urlsplit(href)
-    return url._replace(query=urlencode(query | dict(parse_qsl(url.query)), safe=",:/")).geturl()
+    return url._replace(query=urlencode(_query(selection) | dict(parse_qsl(url.query)), safe=",:/")).geturl()
 
 
 def _query(selection: Selection) -> dict[str, str]:
@@ -123,14 +138,12 @@ def _query(selection: Selection) -> dict[str, str]:
     query = {"limit": str(_PAGE)}
     if selection.box is not None:
         bounds, crs = bounding_box(selection.box, "spatial_extent")
-        west, south, east, north = (
-            transformer(crs, LON_LAT).transform_bounds(*bounds) if crs.is_projected else bounds
-        )
-        west, east = (
-            (-180, 180)
-            if east - west >= 360
-            else (side if abs(side) <= 180 else (side + 180) % 360 - 180 for side in (west, east))
-        )
+        if crs.is_projected:
+            bounds = transformer(crs, LON_LAT).transform_bounds(*bounds)
+        west, south, east, north = bounds
+        if east - west >= 360:
+            west, east = -180, 180
+        west, east = (side if abs(side) <= 180 else (side + 180) % 360 - 180 for side in (west, east))
         query["bbox"] = f"{west},{south},{east},{north}"
     if selection.interval is not None:
         start, end = interval(selection.interval, STANDARD_CALENDAR, "temporal_extent")

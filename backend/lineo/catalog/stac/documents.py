@@ -5,9 +5,10 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote, urljoin
+from urllib.parse import unquote, urljoin, urlsplit
 
 from lineo.record import without_secrets
 from lineo.sources.access import is_url
@@ -17,6 +18,7 @@ from lineo.sources.remote import Remote
 STAC_KINDS = ("Item", "Items", "Collection", "Catalog")
 LARGEST = 256 * 2**20  # bytes
 
+_NOT_NUMBERS = {"NaN": None, "Infinity": "inf", "-Infinity": "-inf"}  # which Python writes, and JSON lacks
 _GEOMETRIES = ("Point", "LineString", "Polygon")
 _GEOJSON = (
     "Feature",
@@ -37,25 +39,35 @@ class Document:
     def kind(self) -> str | None:
         return kind_of(self.content)
 
+    @cached_property
+    def properties(self) -> dict[str, Any]:
+        with self.reading():
+            return {**(self.content.get("properties") or {})}
+
     def links(self, *relations: str) -> list[dict[str, Any]]:
         """Those to JSON. APIs repeat their links for HTML."""
         with self.reading():
             links = [link for link in self.content.get("links") or () if link.get("rel") in relations]
             return [link for link in links if "html" not in (link.get("type") or "") and link["href"].strip()]
 
+    def is_remote(self, link: dict[str, Any]) -> bool:
+        return is_url(self.resolve(link["href"]))
+
     def resolve(self, href: str) -> str:
         """A URL or an absolute path."""
-        href = href.strip()
-        if "://" in href or href.lower().startswith("file:"):
+        with self.reading():
+            return self._resolve(href.strip())
+
+    def _resolve(self, href: str) -> str:
+        if href.lower().startswith("file:"):
+            return unquote(urlsplit(href).path)
+        if "://" in href.partition("?")[0]:
             return href
         if isinstance(self.source, Remote):
-            scheme, _, rest = self.source.url.partition(":")
-            # urljoin knows no s3.
-            return (
-                f"s3{urljoin(f'http:{rest}', href)[4:]}"
-                if scheme.lower() == "s3"
-                else urljoin(self.source.url, href)
-            )
+            base = self.source.final_url
+            if base.lower().startswith("s3:"):  # which urljoin does not know, and whose keys are not quoted
+                return "s3" + urljoin(f"http{base[2:]}", unquote(href)).removeprefix("http")
+            return urljoin(base, href)
         # An href is a URL, but many tools write a plain path there.
         paths = [self.source.path.parent / each for each in (href, unquote(href), href.replace("\\", "/"))]
         return os.path.normpath(next(filter(os.path.lexists, paths), paths[0]))
@@ -81,8 +93,11 @@ def kind_of(content: Any) -> str | None:
     kind, features = content.get("type"), content.get("features")
     if kind == "Feature" and ("assets" in content or "stac_version" in content):
         return "Item"
+    if {"assets", "properties", "geometry"} <= content.keys():  # or its dates would be passed over in silence
+        return "Item"
     if kind == "FeatureCollection" and isinstance(features, list):
-        return "Items" if (kind_of(features[0]) == "Item" if features else "links" in content) else "GeoJSON"
+        is_stac = kind_of(features[0]) == "Item" if features else "links" in content
+        return "Items" if is_stac else "GeoJSON"
     if kind in ("Collection", "Catalog") or ("stac_version" in content and "links" in content):
         return "Collection" if "extent" in content else "Catalog"
     return "GeoJSON" if kind in _GEOJSON else None
@@ -90,7 +105,7 @@ def kind_of(content: Any) -> str | None:
 
 def parse_json(data: bytes, location: Path | str) -> Any:
     try:
-        return json.loads(data)
+        return json.loads(data, parse_constant=_NOT_NUMBERS.get)
     except (ValueError, RecursionError) as error:
         raise unreadable(location, f"it is not valid JSON ({error})") from None
 
@@ -100,7 +115,3 @@ def read_json(file: File) -> Any:
         return parse_json(file.path.read_bytes(), file.path)
     except OSError as error:
         raise unreadable(file.path, error.strerror) from None
-
-
-def is_remote(document: Document, link: dict[str, Any]) -> bool:
-    return is_url(document.resolve(link["href"]))

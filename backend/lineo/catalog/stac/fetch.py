@@ -1,15 +1,19 @@
 """STAC that is read when a job asks for it."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from lineo.catalog.collection import Collection, assemble
-from lineo.catalog.settings import Settings
-from lineo.catalog.stac import assets
+from lineo.catalog.part import Findings
+from lineo.catalog.stac import order
+from lineo.catalog.stac.assets import bands_of, rasters
 from lineo.catalog.stac.crawl import Crawler
 from lineo.catalog.stac.documents import Document
 from lineo.catalog.stac.folder import as_item
 from lineo.catalog.stac.items import Sorter
+from lineo.catalog.stac.stand_ins import flat
 from lineo.catalog.survey import Survey
 from lineo.sources import describe
 from lineo.sources.files import File
@@ -22,37 +26,75 @@ from lineo_processes.extents import in_words
 
 
 def open_layers(location: Path | str, format: str, reading: Reading) -> list[Layer]:
-    def opened() -> list[Layer]:
-        if isinstance(location, Path):
-            return reading.kept("survey", Survey).layers(location, format)
-        return describe.layers(reading.remote(location), format, reading)
+    """Each asset is tried once in a run."""
 
-    return reading.kept((location, format), opened)
+    def opened() -> list[Layer] | OpenEOError:
+        try:
+            if isinstance(location, Path):
+                return reading.kept("survey", Survey).layers(location, format)
+            return describe.layers(reading.remote(location), format, reading)
+        except OpenEOError as error:
+            return type(error)(*error.args)
+
+    if isinstance(found := reading.kept((location, format), opened), OpenEOError):
+        raise type(found)(*found.args)
+    return found
 
 
-def fetch(
-    source: str | tuple[Document, Settings, File | None],
-    selection: Selection,
-    reading: Reading,
-    check: Callable[[], None],
+def fetch_linked(
+    listed: Collection, selection: Selection, reading: Reading, check: Callable[[], None]
 ) -> Collection:
-    """From a URL or path, or from the document of a collection that is served."""
-    crawler = Crawler(reading.access, File.at, reading)
-    crawler.check = check
-    root, given, file = (crawler.open(source), None, None) if isinstance(source, str) else source
+    """A collection whose items are elsewhere, with the bands that it is listed with."""
+    root, given, file = listed.link
+    crawler = Crawler(reading.access, File.at, reading, check)
+    findings = _findings(_items(root, crawler, selection), crawler, reading, served=True)
+    return order.arranged(assemble(listed.id, findings, given, file), listed.bands.labels, exactly=True)
+
+
+def fetch(url: str, selection: Selection, reading: Reading, check: Callable[[], None]) -> Collection:
+    """For `load_stac`."""
+    crawler = Crawler(reading.access, File.at, reading, check)
+    root = crawler.open(url)
     assert root
+    items = _items(root, crawler, selection)
+    found = assemble(
+        str(root.content.get("id", "the STAC")), _findings(items, crawler, reading, served=False)
+    )
+    if selection.bands is None and len(found.bands) > 1:
+        found = order.arranged(found, order.for_client(_band_source(root, crawler), items), exactly=False)
+    return replace(found, stac=root.properties if root.kind == "Item" else root.content)
+
+
+def _items(root: Document, crawler: Crawler, selection: Selection) -> list[Document]:
     items = crawler.items([root], selection)
-    if not items and (root.links("items") or root.kind == "Items"):
+    if not items and (root.kind == "Items" or root.links("items")) and not _holds_data(root):
         message = f"The STAC has no item for that area and interval.{_extent(root)}"
         raise OpenEOError("NoDataAvailable", message)
+    return items or [as_item(root)]
 
+
+def _holds_data(collection: Document) -> bool:
+    """An API's collection may be one Zarr store, with no items."""
+    own = rasters(collection) if collection.content.get("assets") else []
+    return any("data" in (asset.fields.get("roles") or ()) for asset in own)
+
+
+def _findings(items: list[Document], crawler: Crawler, reading: Reading, served: bool) -> Findings:
     def probe(location: Path | str, format: str, needed: bool) -> list[Layer] | None:
-        check()
+        crawler.check()
         return open_layers(location, format, reading) if needed else None
 
-    sorter = Sorter(items or [as_item(root)], crawler.access, probe, served=given is not None)
-    threads = 1 if isinstance(root.source, File) and given is None else CONNECTIONS
-    return assemble(str(root.content.get("id", "the STAC")), sorter.findings(threads), given, file)
+    threads = 1 if isinstance(items[0].source, File) else CONNECTIONS
+    return Sorter(items, crawler.access, probe, served).findings(threads)
+
+
+def _band_source(root: Document, crawler: Crawler) -> Document:
+    """For an item that lists no bands, the client goes by its collection, if it can fetch that."""
+    if root.kind == "Item" and not bands_of(root.properties):
+        with suppress(OpenEOError):
+            for link in root.links("collection")[:1]:
+                return crawler.open(root.resolve(link["href"])) or root
+    return root
 
 
 def _extent(collection: Document) -> str:
@@ -61,5 +103,4 @@ def _extent(collection: Document) -> str:
     with collection.reading():
         extent = collection.content["extent"]
         start, end = extent["temporal"]["interval"][0]
-        area = in_words(assets.flat(extent["spatial"]["bbox"][0]))
-        return f" It covers {area}, from {start} to {end or 'now'}."
+        return f" It covers {in_words(flat(extent['spatial']['bbox'][0]))}, from {start} to {end or 'now'}."

@@ -4,13 +4,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from lineo.catalog.naming.dates import split
 from lineo.catalog.part import Findings, Note
+from lineo.catalog.stac import assets, downloads
 from lineo.catalog.stac.crawl import Crawler
-from lineo.catalog.stac.documents import STAC_KINDS, Document, is_remote, kind_of, read_json
+from lineo.catalog.stac.documents import STAC_KINDS, Document, kind_of, read_json
 from lineo.catalog.stac.items import Sorter
 from lineo.catalog.survey import Survey
 from lineo.sources import tables
 from lineo.sources.access import Access
+from lineo.sources.describe import IMAGES, format_of
 from lineo.sources.files import unreadable
 from lineo.sources.layer import Layer
 from lineo_processes.errors import OpenEOError, listing
@@ -37,6 +40,9 @@ def sort_json(paths: Sequence[Path], survey: Survey, strict: bool) -> tuple[list
             documents.append(Document(content, file))
         elif kind or path.suffix.lower() == ".geojson":
             vectors.append(path)
+    items = [each for each in documents if each.kind == "Item"]
+    if vectors and items and not any(map(assets.rasters, items)):  # it only describes those
+        return [], vectors
     return documents, vectors
 
 
@@ -49,10 +55,10 @@ def describe(
         return survey.layers(location, format) if isinstance(location, Path) else None
 
     collections = [each for each in documents if each.kind == "Collection"]
-    by_id = {each.content.get("id"): each for each in collections}
+    by_id = {str(each.content.get("id")): each for each in collections}
     only = collections[0] if len(collections) == 1 else None
     roots = [
-        replace(each, parent=by_id.get(each.content.get("collection"), only))
+        replace(each, parent=by_id.get(str(each.content.get("collection")), only))
         if each.kind in ("Item", "Items")
         else each
         for each in documents
@@ -60,7 +66,8 @@ def describe(
     items, link = Crawler(access, survey.file).items(roots), None
     if not items:
         top = (collections or documents)[0]
-        link = top if any(is_remote(top, each) for each in top.links("items", "item", "child")) else None
+        is_elsewhere = any(map(top.is_remote, top.links("items", "item", "child")))
+        link = top if is_elsewhere and not downloads.is_complete(top) else None
         items = [as_item(top, templates=True)]
     found = Sorter(items, access, probe, served=True).findings()
     if items[0].parent and items[0].content.get("is_template") and not link:
@@ -75,7 +82,11 @@ def as_item(collection: Document, templates: bool = False) -> Document:
     """A collection with no items may have assets of its own, or say what its items' would be."""
     content = collection.content
     with collection.reading():
-        own = {key: each for key, each in (content.get("assets") or {}).items() if "thumbnail" not in key}
+        own = {
+            key: _dated_by(key) | each
+            for key, each in (content.get("assets") or {}).items()
+            if "thumbnail" not in key
+        }
         is_template = (
             templates
             and bool(content.get("item_assets"))
@@ -97,3 +108,9 @@ def as_item(collection: Document, templates: bool = False) -> Document:
             "is_template": is_template,
         }
     return Document(item, collection.source, collection)
+
+
+def _dated_by(key: str) -> dict[str, str]:
+    """Other back-ends give the date of a result's image only in its name."""
+    date = split(key).date if format_of(key) in IMAGES else None
+    return {"datetime": str(date)} if date else {}

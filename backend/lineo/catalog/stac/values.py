@@ -1,5 +1,6 @@
 """What STAC declares of a band's values, with what is known of Sentinel-2 and Landsat."""
 
+import math
 import re
 from pathlib import Path
 from typing import Any
@@ -23,8 +24,8 @@ _BASELINES = ("s2:processing_baseline", "sentinel:processing_baseline", "process
 
 def declared(item: Document, asset: Asset, band: Band, fields: dict[str, Any], served: bool) -> Declared:
     scale, offset = float(fields.get("scale", 1)), float(fields.get("offset", 0))
-    if scale == 0:
-        raise ValueError(f"the scale of '{asset.key}' is 0")
+    if not (scale and math.isfinite(scale) and math.isfinite(offset / scale)):
+        raise ValueError(f"'{asset.key}' has the scale {scale} and the offset {offset}")
     spectral = any(_SPECTRAL.fullmatch(name or "") for name in (band, band.common_name))
     signs = _signs(item)
     is_sentinel_2 = bool(
@@ -40,12 +41,11 @@ def declared(item: Document, asset: Asset, band: Band, fields: dict[str, Any], s
         offset = (
             sentinel2.baseline_offset(baseline) if re.fullmatch(r"N?\d\d?\.\d\d?", str(baseline)) else 0.0
         )
-    has_zero = spectral or (is_sentinel_2 and band.upper() in sentinel2.OTHERS)
+    is_product = is_sentinel_2 or bool(_LANDSAT.search(signs))
+    zero_is_nodata = (spectral and is_product) or (is_sentinel_2 and band.upper() in sentinel2.OTHERS)
     return Declared(
         assets.nodata(fields),
-        usual_nodata=(0,)
-        if has_zero and "nodata" not in fields and (is_sentinel_2 or _LANDSAT.search(signs))
-        else (),
+        usual_nodata=(0,) if zero_is_nodata and "nodata" not in fields else (),
         scaling=None if (scale, offset) == (1, 0) else (scale, offset),
         level=level,
         units=str(fields["unit"]) if fields.get("unit") else None,
@@ -54,7 +54,7 @@ def declared(item: Document, asset: Asset, band: Band, fields: dict[str, Any], s
 
 def _signs(item: Document) -> str:
     """Wherever the mission may be named."""
-    properties, parent = item.content.get("properties") or {}, item.parent.content if item.parent else {}
+    properties, parent = item.properties, item.parent.content if item.parent else {}
     own = [properties.get(key) for key in ("constellation", "platform", "mission")]
     summaries = [(parent.get("summaries") or {}).get(key) for key in ("constellation", "platform")]
     folder = item.source.path.parent.name if isinstance(item.source.path, Path) else None

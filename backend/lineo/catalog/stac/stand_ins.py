@@ -1,0 +1,90 @@
+"""Layers that are made from STAC alone, and stand for a file until a job opens it."""
+
+import math
+import re
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lineo.catalog.grid import Grid
+from lineo.catalog.naming.damage import fail
+from lineo.catalog.part import Declared, Unopened
+from lineo.catalog.stac.assets import Asset
+from lineo.catalog.stac.documents import Document
+from lineo.record import without_secrets
+from lineo.sources.files import File, unreadable
+from lineo.sources.images import axis
+from lineo.sources.layer import Layer, Packing
+from lineo_processes.errors import OpenEOError
+from lineo_processes.extents import Bounds, named_crs
+
+
+def stand_in(
+    item: Document, asset: Asset, location: Path | str, index: int, count: int, told: Declared
+) -> tuple[Layer, Unopened]:
+    """One of an asset's `count` bands, and what it takes to open the real one."""
+    grid = _grid(asset.fields)
+    y, x = grid or _outline(item)
+    dtype = str(asset.band(index if asset.bands else None).get("data_type"))
+    if not (has_type := bool(re.fullmatch(r"u?int(8|16|32|64)|float(32|64)", dtype))):
+        dtype = "uint16" if told.nodata + told.usual_nodata == (0,) else "float32"
+    name = without_secrets(str(location))
+    read = partial(fail, unreadable(name, "it is not open"))
+    layer = Layer(File(Path(name), 0, 0, 0, 0), None, None, y, x, Packing(np.dtype(dtype)), read)
+    return layer, Unopened(location, asset.format, index, count, grid is not None, has_type)
+
+
+def _grid(fields: dict[str, Any]) -> Grid | None:
+    code = fields.get("proj:epsg")
+    crs = fields.get("proj:code") or (f"EPSG:{code}" if code else fields.get("proj:wkt2"))
+    if not (crs and fields.get("proj:shape") and _is_on_the_map(str(crs))):
+        return None
+    rows, columns = map(int, fields["proj:shape"])
+    if not (0 < rows < 2**31 and 0 < columns < 2**31):
+        return None
+    if fields.get("proj:transform"):
+        width, shear, west, tilt, height, north = _finite(fields["proj:transform"][:6])
+        if shear or tilt:
+            return None
+    elif fields.get("proj:bbox"):
+        west, south, east, north = flat(fields["proj:bbox"])
+        if math.isclose((east - west) / rows, (north - south) / columns):  # some back-ends give x first
+            rows, columns = columns, rows
+        width, height = (east - west) / columns, (south - north) / rows
+    else:
+        return None
+    if not (width and height):
+        return None
+    return axis("y", north, height, rows, 1, str(crs)), axis("x", west, width, columns, 1, str(crs))
+
+
+@lru_cache(maxsize=256)
+def _is_on_the_map(crs: str) -> bool:
+    try:
+        return bool(named_crs(crs, "crs"))
+    except OpenEOError:
+        return False
+
+
+def _outline(item: Document) -> Grid:
+    """One pixel the size of the item."""
+    west, south, east, north = flat(item.content.get("bbox") or (-180, -90, 180, 90))
+    width = east - west + 360 * (east < west)
+    return (
+        axis("y", max(south, north), -max(abs(north - south), 1e-9), 1, 1, "EPSG:4326"),
+        axis("x", west, max(width, 1e-9), 1, 1, "EPSG:4326"),
+    )
+
+
+def flat(box: Any) -> Bounds:
+    """A box without its heights."""
+    sides, half = _finite(box), len(box) // 2
+    return sides[0], sides[1], sides[half], sides[half + 1]
+
+
+def _finite(numbers: Any) -> list[float]:
+    if not all(map(math.isfinite, found := list(map(float, numbers)))):
+        raise ValueError(f"{numbers} are not coordinates")
+    return found
