@@ -2,21 +2,21 @@
 
 import importlib
 import importlib.util
-import keyword
+import json
 import sys
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from openeo_processes_dask import specs
+import openeo_processes_dask
 
 _PACKAGE = "openeo_processes_dask.process_implementations"
+# Importing `specs` would read all of them, and in the locale's encoding.
+_DEFINITIONS = Path(openeo_processes_dask.__file__).parent / "specs" / "openeo-processes"
 
 
 def definition(process_id: str) -> dict[str, Any]:
-    name = (
-        process_id if process_id in specs.__all__ and not keyword.iskeyword(process_id) else f"_{process_id}"
-    )
-    return getattr(specs, name)
+    return json.loads((_DEFINITIONS / f"{process_id}.json").read_bytes())
 
 
 def _import_maths() -> ModuleType:

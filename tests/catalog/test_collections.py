@@ -132,3 +132,11 @@ def test_a_renamed_band_no_longer_answers_to_its_common_name(data):
     )
     with pytest.raises(OpenEOError, match="No single band is 'nir'"):
         evaluate(Call("ndvi", data=swapped), data)
+
+
+def test_a_well_known_name_inside_one_band_finds_it(tmp_path):
+    for number, band in enumerate(["sigma_VV", "B04_mean", "B04_std"]):
+        write_tif(tmp_path / "a" / f"20240301_{band}.tif", ONES * number)
+    assert evaluate(load("a", bands=["VV"]), tmp_path).bands.item() == "sigma_VV"
+    with pytest.raises(OpenEOError, match="no band 'B04'"):
+        evaluate(load("a", bands=["B04"]), tmp_path)

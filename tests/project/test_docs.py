@@ -16,7 +16,7 @@ from numpy.testing import assert_allclose
 from lineo.cli import main
 from lineo.demo import scene
 from lineo.server.local import local_server
-from lineo_processes.families import PROCESSES
+from lineo_processes.__main__ import table
 from tests.support import floats
 
 ROOT = Path(__file__).parents[2]
@@ -49,10 +49,8 @@ def test_the_examples_run(server, data, scenes, tmp_path, monkeypatch, capsys):
             assert_allclose(file.read(1), expected, atol=1e-6)
 
 
-def test_the_table_of_processes_is_complete():
-    table = "".join(line for line in read("docs/processes.md").splitlines() if line.startswith("|"))
-    listed = {name: bool(italic) for italic, name in re.findall(r"(\*?)`(\w+)`", table)}
-    assert listed == {name: process.delegated for name, process in PROCESSES.items()}
+def test_the_table_of_processes_is_current():
+    assert read("docs/process-table.md") == table() + "\n"
 
 
 def test_every_command_and_option_is_documented():

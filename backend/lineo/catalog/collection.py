@@ -11,6 +11,7 @@ import numpy as np
 from lineo.catalog.checks import check, doubts
 from lineo.catalog.grid import Zone, across_antimeridian, joint_bounds, zones
 from lineo.catalog.naming import sentinel2
+from lineo.catalog.naming.aliases import with_aliases
 from lineo.catalog.overrides import as_given
 from lineo.catalog.part import Damage, Findings, Note, Part, Scene
 from lineo.catalog.settings import Settings
@@ -97,14 +98,7 @@ def assemble(
         )
     order = dict.fromkeys([*found.order, *(part.band for part in parts)])
     first: dict[str, Band] = {part.band: part.band for part in reversed(parts)}
-    bands = sentinel2.describe_bands(first[name] for name in order if name in first)
-    if not any(band.common_name == "nir" for band in bands):  # the USGS calls Landsat's only `nir08`
-        bands = [
-            Band(b, b.common_name, (*b.aliases, "nir"), b.wavelength)
-            if b.common_name == "nir08" and "B8A" not in (b, *b.aliases)
-            else b
-            for b in bands
-        ]
+    bands = with_aliases(sentinel2.describe_bands(first[name] for name in order if name in first))
     if given and file:
         parts, bands = as_given(parts, bands, given, file)
     parts = across_antimeridian(parts)

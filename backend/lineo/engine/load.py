@@ -26,7 +26,7 @@ from lineo_processes.cubes.cube import Cube, Encoding, common_encoding
 from lineo_processes.cubes.dimension import Dimension
 from lineo_processes.cubes.grid import resample
 from lineo_processes.cubes.layout import broadcast, concatenate, take
-from lineo_processes.cubes.pixelwise import pixelwise
+from lineo_processes.cubes.pixelwise import first_known
 from lineo_processes.errors import OpenEOError
 
 
@@ -114,8 +114,4 @@ def _first_valid(a: Cube, b: Cube) -> Cube:
     encodings = tuple(
         common_encoding([a.encoding(band), b.encoding(band)]) for band in range(len(a["bands"]))
     )
-
-    def fill(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        return np.where(np.isnan(first), second, first)
-
-    return pixelwise(fill, [a, b], encodings)
+    return first_known(a, b, encodings)

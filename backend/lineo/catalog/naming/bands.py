@@ -47,7 +47,7 @@ def in_folder(name: Split, folder: str) -> Split:
     if (
         not name.band
         or _TILE.fullmatch(name.band)
-        or (_KNOWN_BAND.fullmatch(folder) and not _known_bands(f"{name.before}_{name.after}"))
+        or (_KNOWN_BAND.fullmatch(folder) and not known_bands(f"{name.before}_{name.after}"))
     ):
         return name._replace(before=f"{folder}_{name.before}".strip("_"))
     return name
@@ -75,14 +75,14 @@ def unify(splits: Sequence[Split], layers: Sequence[Layer]) -> list[str]:
         names = shorter
     bands = _bands(set(names))
     # Of a long name that was a scene's, a well-known band is enough.
-    known = {name: _known_bands(band) for name, band in bands.items()}
+    known = {name: known_bands(band) for name, band in bands.items()}
     is_long = names != whole or all(len(words(band)) > 3 for band in bands.values())
     if is_long and len({each[0] for each in known.values() if len(each) == 1}) == len(bands):
         return [known[name][0] for name in names]
     return [bands[name] for name in names]
 
 
-def _known_bands(name: str) -> list[str]:
+def known_bands(name: str) -> list[str]:
     return [word for word in words(name) if _KNOWN_BAND.fullmatch(word)]
 
 

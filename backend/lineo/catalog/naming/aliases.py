@@ -1,0 +1,28 @@
+"""The short names that users will try for a band."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from lineo.catalog.naming.bands import known_bands
+from lineo_processes.cubes.dimension import Band
+
+
+def with_aliases(bands: Sequence[Band]) -> list[Band]:
+    """Each gets those that no other band has a claim to."""
+    wanted = {band: _short_names(band) for band in bands}
+    claims = Counter(
+        name for band in bands for name in {str(each).casefold() for each in (*_names(band), *wanted[band])}
+    )
+    free = {band: [name for name in names if claims[name.casefold()] == 1] for band, names in wanted.items()}
+    return [Band(band, band.common_name, (*band.aliases, *free[band]), band.wavelength) for band in bands]
+
+
+def _names(band: Band) -> tuple[str | None, ...]:
+    return band, band.common_name, *band.aliases
+
+
+def _short_names(band: Band) -> list[str]:
+    """`VV` for `S1-SIGMA0-VV`, and `nir` for Landsat's, which the USGS calls only `nir08`."""
+    inner = known_bands(band)
+    is_nir = band.common_name == "nir08" and "B8A" not in _names(band)
+    return [name for name in (*inner * (len(inner) == 1), *["nir"] * is_nir) if name not in _names(band)]
