@@ -87,6 +87,49 @@ paths:
       security: []
       responses:
         "200": {$ref: "#/components/responses/object"}
+  /process_graphs:
+    get:
+      summary: The caller's stored processes, by id
+      responses:
+        "200":
+          description: All of them, without their graphs, examples, exceptions and links
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [processes, links]
+                properties:
+                  processes: {type: array, items: {type: object, required: [id]}}
+                  links: {$ref: "#/components/schemas/links"}
+        default: {$ref: "#/components/responses/error"}
+  /process_graphs/{process_graph_id}:
+    parameters:
+      - {name: process_graph_id, in: path, required: true, schema: {type: string, pattern: '^\w+$'}}
+    get:
+      summary: One of the caller's stored processes
+      responses:
+        "200":
+          description: The process
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/process"}
+        default: {$ref: "#/components/responses/error"}
+    put:
+      summary: Store a process, or replace it
+      description: Its structure is checked now. Its processes and arguments are checked when it is used.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/process"}
+      responses:
+        "200": {description: Stored}
+        default: {$ref: "#/components/responses/error"}
+    delete:
+      summary: Delete a stored process
+      responses:
+        "204": {description: Deleted}
+        default: {$ref: "#/components/responses/error"}
   /validation:
     post:
       summary: Find a process's faults without reading pixels
@@ -310,7 +353,7 @@ components:
         code: {type: string}
         path:
           type: array
-          description: The node at fault, and then those whose callbacks it is in.
+          description: The node at fault, and then those whose callbacks or stored processes it is in.
           items:
             type: object
             properties:

@@ -49,6 +49,7 @@ class Step:
     seconds: float | None = None  # of work on the data, summed over threads; None if that is not known
     fused_into: str | None = None
     value: Value | None = None
+    namespace: str | None = None  # of the stored process that it calls
 
 
 @dataclass(frozen=True)
@@ -92,3 +93,4 @@ class Run:
     inputs: list[Input] = field(default_factory=list)
     outputs: list[Output] = field(default_factory=list)
     period: tuple[datetime, datetime] | None = None  # of the observations that were read
+    stored_processes: dict[str, dict[str, Any]] = field(default_factory=dict)  # by namespace and id

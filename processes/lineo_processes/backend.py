@@ -34,6 +34,9 @@ class Backend(Protocol):
 
     def load_stac(self, url: str, selection: Selection) -> Loaded: ...
 
+    def results_url(self, job: str) -> str:
+        """What `load_stac` takes for the results of one of the user's jobs."""
+
     def compute(self, cube: Cube) -> np.ndarray:
         """Its values, now: for a result whose labels depend on them. Raises Unknown in a validation."""
 

@@ -15,7 +15,7 @@ from lineo.api.errors import STATUS
 from lineo.catalog.folders import Catalog
 from lineo.jobs.bells import Bells
 from lineo.store.home import Home
-from tests.support import load, process, save
+from tests.support import Call, load, parameter, process, save
 
 OURS = yaml.safe_load((Path(__file__).parents[2] / "openapi" / "lineo.yaml").read_text())
 OPERATIONS = {
@@ -51,6 +51,13 @@ def responses(server):
             connection.get(path, check_error=False)
         job.stop()
         job.delete()
+    stored = process(Call("add", x=parameter("p"), y=1)) | {"summary": None, "returns": None}
+    connection.put("/process_graphs/plain", json=stored)
+    connection.put("/process_graphs/typed", json=stored | {"parameters": [{"name": "p", "optional": None}]})
+    connection.get("/process_graphs")
+    for name in "plain", "typed":
+        for method in "GET", "DELETE", "GET", "DELETE":
+            connection.request(method, f"/process_graphs/{name}", check_error=False)
     return seen
 
 
@@ -67,6 +74,9 @@ def test_responses_fit_our_description(server, responses):
 def test_responses_fit_the_openeo_api(server, responses, shared):
     description = yaml.safe_load((shared / "spec" / "api" / "openapi.yaml").read_text())
     del description["paths"]["/.well-known/openeo"]["get"]["servers"]
+    # Its first option fits every schema, so no schema can fit just one.
+    schema = description["components"]["schemas"]["process_json_schema"]
+    schema["anyOf"] = schema.pop("oneOf")
     validate(description, server, responses, spec_validator_cls=None)
 
 
@@ -84,7 +94,7 @@ def test_every_route_is_described_and_no_other(tmp_path):
     ("path", "method"), [key for key, each in OPERATIONS.items() if each.get("security") != []]
 )
 def test_what_is_not_public_needs_a_valid_token(server, path, method):
-    url = server.url + path.format(job_id="any")
+    url = server.url + path.format(job_id="any", process_graph_id="any")
     assert requests.request(method, url).status_code == 401
     assert requests.request(method, url, headers={"Authorization": "Bearer basic//guess"}).status_code == 403
 

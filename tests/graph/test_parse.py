@@ -1,10 +1,12 @@
+import json
+
 import pytest
 
 from lineo.engine.tuning import PLAIN
 from lineo.graph.parse import MAX_NODES, parse
 from lineo.graph.twins import twins
 from lineo_processes.errors import OpenEOError
-from tests.support import Call, cube, evaluate, load, parameter, process, reducer, save
+from tests.support import Call, cube, evaluate, load, parameter, process, reducer, run_into, save, write_tif
 
 
 def node(process_id="absolute", result=False, **arguments):
@@ -93,3 +95,73 @@ def test_nodes_that_only_look_equal_are_not_twins(pair):
 def test_an_array_may_not_grow_without_limit(copies):
     with pytest.raises(OpenEOError, match="the limits"):
         evaluate(chain(100, lambda last: node("constant", x=[last] * copies)))
+
+
+def test_text_that_looks_like_a_date_or_a_number_stays_text():
+    assert evaluate(Call("eq", x="2020-01-01", y="2020-01-01")) is True
+    years = cube([[[1]], [[2]]], bands=["a", "b"])
+    renamed = Call("rename_labels", data=years, dimension="bands", target=["2019", "2020"])
+    assert evaluate(Call("dimension_labels", data=renamed, dimension="bands")) == ["2019", "2020"]
+
+
+@pytest.fixture
+def answer(tmp_path):
+    """That of a whole run, which is what takes a process's defaults."""
+
+    def run(graph, data=None):
+        return json.loads(run_into(tmp_path / "out", graph, data).outputs[0].file.path.read_text())
+
+    return run
+
+
+def with_default(call, **defaults):
+    return process(call) | {"parameters": [{"name": key, "default": each} for key, each in defaults.items()]}
+
+
+def test_parameters_resolve_from_defaults_in_lists_and_in_callbacks(answer):
+    assert answer(with_default(Call("sum", data=[parameter("p"), 1]), p=2)) == 3
+    above = process(Call("gt", x=parameter("x"), y=parameter("p")))
+    assert answer(with_default(Call("count", data=[1, 2, 3, 4], condition=above), p=2)) == 2
+
+
+def test_the_outermost_default_counts_and_a_value_comes_before_any(answer):
+    above = with_default(Call("gt", x=parameter("x"), y=parameter("p")), p=3, x=100)
+    count = Call("count", data=[1, 2, 3, 4], condition=above)
+    assert evaluate(count) == 1
+    assert answer(with_default(count, p=1, x=-100)) == 3
+
+
+def test_each_callback_has_its_own_context_and_sees_the_parameters_outside():
+    x, data, context = map(parameter, ("x", "data", "context"))
+    # How many of a pixel's bands exceed its first band plus twice the outer context.
+    first = Call("array_element", data=data, index=0)
+    above = process(Call("gt", x=x, y=Call("add", x=first, y=context)))
+    count = Call("count", data=data, condition=above, context=Call("multiply", x=context, y=2))
+    stack = cube([[[1, 5]], [[3, 9]], [[4, 8]]], bands=["a", "b", "c"])
+    outer = process(Call("add", x=count, y=Call("multiply", x=context, y=10)))
+    reduced = Call("reduce_dimension", data=stack, dimension="bands", reducer=outer, context=1)
+    assert evaluate(reduced).values.tolist() == [[11, 12]]
+
+
+def test_a_save_result_on_a_side_branch_is_written(tmp_path):
+    nodes = {
+        "side": node("save_result", data=1, format="JSON"),
+        "main": node("save_result", True, data=2, format="JSON"),
+    }
+    record = run_into(tmp_path / "out", {"process_graph": nodes})
+    assert {each.node: each.file.path.read_text().strip() for each in record.outputs} == {
+        "side": "1",
+        "main": "2",
+    }
+
+
+def test_a_callback_in_a_property_filter_is_run_with_outer_parameters(answer, tmp_path):
+    for day, clouds in ("2024-01-01", 10), ("2024-01-02", 60):
+        path = write_tif(tmp_path / "data" / "sky" / f"{day}.tif", [[1.0]])
+        item = {"type": "Feature", "stac_version": "1.1.0", "id": day, "geometry": None, "links": []}
+        item["properties"] = {"datetime": f"{day}T00:00:00Z", "eo:cloud_cover": clouds}
+        item["assets"] = {"blue": {"href": path.name, "type": "image/tiff", "roles": ["data"]}}
+        path.with_suffix(".json").write_text(json.dumps(item))
+    clear = process(Call("lt", x=parameter("value"), y=parameter("most")))
+    dates = Call("dimension_labels", data=load("sky", properties={"eo:cloud_cover": clear}), dimension="t")
+    assert answer(with_default(dates, most=50), tmp_path / "data") == ["2024-01-01T00:00:00Z"]

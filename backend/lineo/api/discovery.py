@@ -14,7 +14,10 @@ from lineo_processes.families import PROCESSES
 blueprint = Blueprint("discovery", __name__)
 
 API_VERSION = "1.3.0"
-_CONFORMANCE = [f"https://api.openeo.org/{API_VERSION}"]
+_CONFORMANCE = [
+    f"https://api.openeo.org/{API_VERSION}",
+    "https://api.openeo.org/extensions/remote-process-definition/0.1.0",
+]
 # The root and the version list are not endpoints by the API's rule, and signed links are not part of it.
 _UNLISTED = ("discovery.capabilities", "discovery.versions", "results.download")
 

@@ -22,6 +22,7 @@ STATUS = {
     "FileNotFound": 404,
     "JobNotFound": 404,
     "NotFound": 404,
+    "ProcessGraphNotFound": 404,
     "RequestTimeout": 408,
     "ResultLinkExpired": 410,
     "Internal": 500,

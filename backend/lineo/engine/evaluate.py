@@ -1,60 +1,126 @@
 """Calls each node's process. No pixel is read here: processes only build lazy cubes."""
 
 from collections.abc import Mapping
+from contextlib import suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
 from lineo.engine.monitor import Monitor
 from lineo.engine.trace import Trace
-from lineo.graph.model import Graph, Node, Parameter, Reference, leaves
-from lineo_processes.backend import Backend
+from lineo.graph.model import Call, Graph, Node, Parameter, Reference, leaves
+from lineo.graph.parse import MAX_NODES
+from lineo_processes.backend import Backend, Unknown
 from lineo_processes.cubes.cube import Cube
 from lineo_processes.cubes.series import Series
 from lineo_processes.errors import OpenEOError
 from lineo_processes.families import PROCESSES
-from lineo_processes.limits import check_size
+from lineo_processes.limits import MAX_NESTING, check_size
 
-PARAMETER_MISSING = "ProcessParameterMissing"
+UNKNOWN = object()  # in a validation, a value that is not to be had
+
+Scope = Mapping[str, Any]
+
+_depth: ContextVar[int] = ContextVar("depth", default=0)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Evaluator:
     backend: Backend
     trace: Trace
     monitor: Monitor
     twins: Mapping[str, str]
+    _lent: int = 0  # nodes of callbacks that ran elsewhere than where they were written
 
-    def graph(self, graph: Graph, parameters: Mapping[str, Any]) -> Any:
+    def graph(self, graph: Graph, parameters: Scope) -> Any:
+        if _depth.get() > MAX_NESTING:  # a callback can be handed to itself
+            message = f"Callbacks run inside each other more than {MAX_NESTING} deep, the limit."
+            raise OpenEOError("ProcessGraphComplexity", message)
         values: dict[str, Any] = {}
-        for node in graph.nodes:
-            values[node.id] = self.node(node, values, parameters)
+        token = _depth.set(_depth.get() + 1)
+        try:
+            for node in graph.nodes:
+                values[node.id] = self.node(node, values, parameters)
+        finally:
+            _depth.reset(token)
         return values[graph.result]
 
-    def node(self, node: Node, values: Mapping[str, Any], parameters: Mapping[str, Any]) -> Any:
+    def node(self, node: Node, values: Scope, parameters: Scope) -> Any:
         if node.id in self.twins:
             return values[self.twins[node.id]]
         self.monitor.check()
-        process = PROCESSES[node.process_id]
-        with self.trace.at(node.id):
-            arguments = self._resolve(node.arguments, values, parameters)
-            value = process(arguments, self.backend)
-            check_size(value)
-        pending = not process.pure or any(isinstance(leaf, Cube | Series) for leaf in leaves(value))
+        value, pure = UNKNOWN, True
+        with suppress(Unknown), self.trace.at(node.id):
+            if node.call:
+                value = self._call(node.call, node.arguments, values, parameters)
+            else:
+                process, arguments = (
+                    PROCESSES[node.process_id],
+                    self._resolve(node.arguments, values, parameters),
+                )
+                self._count_lent(node, arguments)
+                value = arguments["data"] if node.passes_on else process(arguments, self.backend)
+                pure = process.pure
+                check_size(value)
+        pending = not pure or any(isinstance(leaf, Cube | Series) for leaf in leaves(value))
         self.trace.produced(node.id, value, pending)
         return value
 
-    def _resolve(self, value: Any, values: Mapping[str, Any], parameters: Mapping[str, Any]) -> Any:
+    def _call(self, call: Call, arguments: Scope, values: Scope, parameters: Scope) -> Any:
+        """A stored process sees its own parameters and no others."""
+        own = call.signature.defaults | dict.fromkeys(arguments, UNKNOWN)
+        for name, argument in arguments.items():
+            with suppress(Unknown):
+                own[name] = self._resolve(argument, values, parameters)
+                call.signature.check_value(name, own[name], call.in_callback)
+        return self.graph(call.body, own)
+
+    def _count_lent(self, node: Node, arguments: Scope) -> None:
+        """A callback that is handed on, and used twice at each level, multiplies as calls do."""
+        for value in arguments.values():
+            for each in value.values() if isinstance(value, dict) else [value]:
+                if isinstance(each, _Callback) and each.graph.nodes[0].parent != node.id:
+                    self._lent += sum(1 for _ in each.graph.walk())
+        if self._lent > MAX_NODES:
+            message = (
+                f"The uses of callbacks given as parameters come to over {MAX_NODES:,} nodes, the limit."
+            )
+            raise OpenEOError("ProcessGraphComplexity", message)
+
+    def _resolve(self, value: Any, values: Scope, parameters: Scope) -> Any:
         match value:
             case Reference(node):
-                return values[node]
+                return _known(values[node])
             case Parameter(name) if name in parameters:
-                return parameters[name]
+                return _known(parameters[name])
             case Parameter(name):
-                raise OpenEOError(PARAMETER_MISSING, f"The parameter '{name}' has no value and no default.")
+                message = f"The parameter '{name}' has no value and no default."
+                raise OpenEOError("ProcessParameterMissing", message)
             case Graph():
-                return lambda **own: self.graph(value, {**parameters, **own})
+                return _Callback(self, value, parameters)
             case list():
                 return [self._resolve(item, values, parameters) for item in value]
             case dict():
                 return {key: self._resolve(item, values, parameters) for key, item in value.items()}
         return value
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _Callback:
+    """A child process, with the parameters of the place where it was written."""
+
+    evaluator: Evaluator
+    graph: Graph
+    outer: Scope
+
+    def __call__(self, /, **own: Any) -> Any:
+        return _known(self.evaluator.graph(self.graph, {**self.graph.defaults, **self.outer, **own}))
+
+    def __repr__(self) -> str:
+        return "a child process"
+
+
+def _known(value: Any) -> Any:
+    if value is UNKNOWN:
+        raise Unknown
+    return value

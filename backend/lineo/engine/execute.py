@@ -11,13 +11,15 @@ from lineo import formats
 from lineo.catalog.folders import Catalog
 from lineo.engine.compute import compute
 from lineo.engine.evaluate import Evaluator
+from lineo.engine.library import Library
 from lineo.engine.monitor import Canceled, Monitor
 from lineo.engine.trace import Trace, blame
 from lineo.engine.tuning import Tuning
 from lineo.engine.workspace import Save, Workspace
+from lineo.graph.calls import USER
 from lineo.graph.check import faults
-from lineo.graph.model import Graph, Parameter
-from lineo.graph.parse import parameter_defaults, parse
+from lineo.graph.model import Graph
+from lineo.graph.parse import own_signature, parse
 from lineo.graph.twins import twins
 from lineo.record import Input, Output, Run
 from lineo.sources.access import Access
@@ -26,6 +28,7 @@ from lineo.sources.reading import Reading
 from lineo.sources.remote import Remote
 from lineo_processes.cubes.cube import Cube
 from lineo_processes.errors import OpenEOError
+from lineo_processes.families import PROCESSES
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,7 @@ class _Execution:
             scratch=scratch,
         )
         self.workspace = Workspace(order.catalog, reading, monitor, ahead)
+        self.library = Library(reading, monitor)
         self.graph = Graph((), "")
         self.twins: dict[str, str] = {}
 
@@ -99,19 +103,26 @@ class _Execution:
             inputs,
             outputs,
             (min(times).gregorian(), max(times).gregorian()) if times else None,
+            self.library.found,
         )
 
     def _evaluate(self) -> None:
-        self.graph = parse(self.order.process)
+        try:
+            self.graph = parse(self.order.process, self.library.find)
+        except OpenEOError:
+            self.graph = parse(self.order.process)  # the record lists the submitted nodes all the same
+            raise
         for fault in faults(self.graph):
             raise fault
+        for name in sorted(self.library.found.get(USER, {}).keys() & PROCESSES.keys()):
+            self.monitor.log("warning", f"Your stored process '{name}' is used, and not the predefined one.")
         if self.order.tuning.merge_twins:
             self.twins = twins(self.graph)
-        defaults = parameter_defaults(self.order.process)
-        known = defaults.keys() | {each.name for node in self.graph.walk() for each in node.holds(Parameter)}
-        for name in self.order.parameters.keys() - known:
-            raise OpenEOError("ProcessParameterUnsupported", f"The process uses no parameter '{name}'.")
-        parameters = defaults | self.order.parameters
+        signature = own_signature(self.order.process, self.graph)
+        signature.check_known(self.order.parameters)
+        for name, value in self.order.parameters.items():
+            signature.check_value(name, value)
+        parameters = signature.defaults | self.order.parameters
         result = Evaluator(self.workspace, self.trace, self.monitor, self.twins).graph(self.graph, parameters)
         if not self.workspace.saves:
             with self.trace.at(self.graph.result):

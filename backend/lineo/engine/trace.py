@@ -9,7 +9,8 @@ from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from lineo.graph.model import Graph, Node, Parameter, Reference
+from lineo.graph.flow import inputs
+from lineo.graph.model import Graph, Node
 from lineo.record import Step, Value
 from lineo_processes.cubes.cube import Cube, current_node
 from lineo_processes.cubes.series import Series
@@ -84,13 +85,14 @@ class Trace:
     ) -> list[Step]:
         nodes = {node.id: node for node in graph.walk()}
         seconds, ends = dict(self._seconds), dict(self._end)
-        failed = {error.node} if error else set()
-        for node in reversed(nodes.values()):  # a node's figures include those of its callbacks
+        failed = {_nearest(error.node or "", nodes)} if error else set()
+        for node in reversed(nodes.values()):  # a node's figures include those of the nodes inside it
             if node.parent:
                 seconds[node.parent] = seconds.get(node.parent, 0) + seconds.get(node.id, 0)
                 ends[node.parent] = max(ends.get(node.parent, 0), ends.get(node.id, 0))
                 failed |= {node.parent} if node.id in failed else set()
-        kept = set(twins.values())
+                self._lazy |= {node.parent} if node.id in self._lazy and nodes[node.parent].call else set()
+        kept, taken = set(twins.values()), inputs(graph)
         steps = []
         for node in nodes.values():
             doer = twins.get(node.id, node.id)
@@ -102,7 +104,7 @@ class Trace:
                     node.process_id,
                     node.submitted,
                     node.parent,
-                    _inputs(node, nodes),
+                    taken[node.id],
                     status,
                     error=error.message if error and status == "error" else None,
                     start=self._moment(self._start[doer]) if timed else None,
@@ -110,6 +112,7 @@ class Trace:
                     seconds=seconds.get(node.id, 0.0),
                     fused_into=doer if doer in kept else None,
                     value=self._values.get(doer) if status == "finished" else None,
+                    namespace=node.call.namespace if node.call else None,
                 )
             )
         return steps
@@ -120,14 +123,11 @@ class Trace:
         return "canceled" if seconds else "skipped"
 
 
-def _inputs(node: Node, nodes: dict[str, Node]) -> tuple[str, ...]:
-    """The nodes whose values it took: by reference, as its parent's parameters, or from its callbacks."""
-    references = node.holds(Reference)
-    if node.parent and node.holds(Parameter):
-        references += nodes[node.parent].holds(Reference)
-    return tuple(
-        dict.fromkeys([each.node for each in references] + [each.result for each in node.holds(Graph)])
-    )
+def _nearest(node: str, nodes: dict[str, Node]) -> str:
+    """A fault in a stored process that could not be spelled out falls to the node that calls it."""
+    while node and node not in nodes:
+        node = node.rpartition("/")[0]
+    return node
 
 
 def _describe(value: Any) -> Value:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
+from urllib.parse import quote
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from lineo.sources.mosaic import Touched
 from lineo.sources.reading import Reading
 from lineo_processes.backend import Loaded, Selection, Unknown
 from lineo_processes.cubes.cube import Cube, current_node
-from lineo_processes.errors import listing
+from lineo_processes.errors import OpenEOError, listing
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,13 @@ class Workspace:
         found = fetch(url, selection, self.reading, self._monitor.check)
         cube, covered = self._load(found, selection)
         return Loaded(cube and as_described(cube, found.stac.get("cube:dimensions")), covered)
+
+    def results_url(self, job: str) -> str:
+        # The gate finds a job by the path alone, and the host is one that cannot exist.
+        url = f"https://lineo.invalid/jobs/{quote(job, safe='')}/results"
+        if self.reading.access.locate(url) == url:
+            raise OpenEOError("JobNotFound", f"There is no job '{job}'.")
+        return url
 
     def _load(self, found: Collection, selection: Selection) -> Loaded:
         loader = Loader(found, self.reading, self.touched[_node()], partial(self.log, "warning"), self._dry)

@@ -6,6 +6,7 @@ from difflib import get_close_matches
 from lineo.graph.model import Graph, Node, Parameter, Reference, leaves
 from lineo_processes.errors import OpenEOError
 from lineo_processes.families import PROCESSES
+from lineo_processes.registry import Process
 
 
 def faults(graph: Graph) -> Iterator[OpenEOError]:
@@ -18,6 +19,22 @@ def faults(graph: Graph) -> Iterator[OpenEOError]:
 
 
 def _check(node: Node) -> None:
+    literal = {
+        name: value
+        for name, value in node.arguments.items()
+        if not any(isinstance(leaf, Reference | Parameter | Graph) for leaf in leaves(value))
+    }
+    if node.call:
+        node.call.signature.check_names(node.arguments)
+        for name, value in literal.items():
+            node.call.signature.check_value(name, value, node.call.in_callback)
+    else:
+        (process := _predefined(node)).check_names(node.arguments)
+        for name, value in literal.items():
+            process.check_value(name, value)
+
+
+def _predefined(node: Node) -> Process:
     if node.namespace not in (None, "backend"):
         message = f"There is no process '{node.process_id}' in the namespace '{node.namespace}'."
         raise OpenEOError("ProcessUnsupported", message)
@@ -26,8 +43,4 @@ def _check(node: Node) -> None:
             f" Did you mean '{name}'?" for name in get_close_matches(node.process_id[:50], PROCESSES, 1, 0.7)
         )
         raise OpenEOError("ProcessUnsupported", f"There is no process '{node.process_id}'.{hint}")
-    process = PROCESSES[node.process_id]
-    process.check_names(node.arguments)
-    for name, value in node.arguments.items():
-        if not any(isinstance(leaf, Reference | Parameter | Graph) for leaf in leaves(value)):
-            process.check_value(name, value)
+    return PROCESSES[node.process_id]

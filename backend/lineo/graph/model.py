@@ -1,8 +1,11 @@
 """A parsed process graph."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from lineo.graph.signature import Signature
 
 
 @dataclass(frozen=True)
@@ -16,30 +19,57 @@ class Parameter:
 
 
 @dataclass(frozen=True)
+class Call:
+    """A stored process, spelled out for the one node that calls it."""
+
+    namespace: str  # where it was found
+    signature: "Signature"
+    body: "Graph"
+    in_callback: bool
+
+
+@dataclass(frozen=True)
 class Node:
-    id: str  # as submitted, and `parent/argument/child` inside a callback
+    id: str  # as submitted; `parent/argument/child` in a callback; `caller/inner` in a stored process
     process_id: str
     namespace: str | None
     arguments: dict[str, Any]  # JSON, with References, Parameters and Graphs in it
     submitted: dict[str, Any]  # the same as they came
-    parent: str | None  # the node whose callback this is in
+    parent: str | None  # the node whose callback or stored process this is in
+    call: Call | None = None
+    passes_on: bool = False  # a save_result that leaves the saving to one further out
 
     def holds(self, kind: type) -> list[Any]:
         """The References, Parameters or Graphs among the arguments."""
         return [value for value in leaves(self.arguments) if isinstance(value, kind)]
+
+    @property
+    def graphs(self) -> list["Graph"]:
+        """Its callbacks, and the stored process that it calls."""
+        return [*self.holds(Graph), *([self.call.body] if self.call else [])]
 
 
 @dataclass(frozen=True)
 class Graph:
     nodes: tuple[Node, ...]  # each after those that it refers to
     result: str
+    defaults: dict[str, Any] = field(default_factory=dict)  # that a callback declares
 
     def walk(self) -> Iterator[Node]:
-        """Every node, each followed by those of its callbacks."""
+        """Every node, each followed by those of its callbacks and its stored process."""
         for node in self.nodes:
             yield node
-            for callback in node.holds(Graph):
-                yield from callback.walk()
+            for graph in node.graphs:
+                yield from graph.walk()
+
+    def parameter_names(self) -> frozenset[str]:
+        """Those that it and its callbacks refer to."""
+        names: set[str] = set()
+        for node in self.nodes:
+            for each in leaves(node.arguments):
+                if isinstance(each, Parameter | Graph):
+                    names |= each.parameter_names() if isinstance(each, Graph) else {each.name}
+        return frozenset(names)
 
 
 def leaves(value: Any) -> Iterator[Any]:

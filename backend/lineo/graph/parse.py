@@ -5,40 +5,51 @@ shared nodes, lose nodes from long chains and turn text into dates.
 """
 
 import sys
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import networkx as nx
 from openeo_pg_parser_networkx.utils import ProcessGraphUnflattener
 
-from lineo.graph.model import Graph, Node, Parameter, Reference
+from lineo.graph.calls import Calls, Lookup, Name, saved_once
+from lineo.graph.model import Call, Graph, Node, Parameter, Reference
+from lineo.graph.signature import Signature, declared_parameters
 from lineo_processes.errors import OpenEOError, listing
 from lineo_processes.limits import MAX_NESTING
 
 MAX_NODES = 10_000
+_LONGEST_ID = 4000  # with those of the nodes that it is in, each of which would repeat a long one
 
 
-def parse(process: Any) -> Graph:
+def parse(process: Any, lookup: Lookup | None = None) -> Graph:
+    """With a `lookup`, each call of a stored process gets its own copy of that process's nodes."""
+    return _Parser(_flat_graph(process), _Scope(Calls(lookup))).process()
+
+
+def own_signature(process: dict[str, Any], graph: Graph) -> Signature:
+    """That of the submitted process, which need not declare the parameters that it uses."""
+    return Signature("The process", declared_parameters(process), graph.parameter_names())
+
+
+def _flat_graph(process: Any) -> dict[str, Any]:
     if not isinstance(process, dict) or not isinstance(process.get("process_graph"), dict):
         raise OpenEOError("ProcessGraphMissing", "The process has no 'process_graph' object.")
-    return _Parser(process["process_graph"], _Scope()).process()
+    return process["process_graph"]
 
 
-def parameter_defaults(process: dict[str, Any]) -> dict[str, Any]:
-    declared = process.get("parameters") or []
-    if not isinstance(declared, list) or not all(
-        isinstance(each, dict) and isinstance(each.get("name"), str) for each in declared
-    ):
-        raise OpenEOError("ProcessInvalid", "'parameters' must be a list of objects that have a 'name'.")
-    return {each["name"]: each["default"] for each in declared if "default" in each}
+def _is_callback(value: Any) -> bool:
+    return isinstance(value, dict) and "process_graph" in value
 
 
 @dataclass(frozen=True)
 class _Scope:
+    calls: Calls
+    ids: set[str] = field(default_factory=set)  # of all scopes
     parent: str | None = None
     prefix: str = ""
     depth: int = 0
-    ids: set[str] = field(default_factory=set)  # of all scopes
+    callers: tuple[Name, ...] = ()  # the stored processes that this is in
+    in_callback: bool = False
 
 
 class _Parser(ProcessGraphUnflattener):
@@ -55,7 +66,12 @@ class _Parser(ProcessGraphUnflattener):
         for key in self._flat_graph:
             self._key = key
             self._needs.add_node(key)
-            self.get_node(key)
+            try:
+                self.get_node(key)
+            except OpenEOError as error:
+                if error.node is None and len(self._scope.ids) <= MAX_NODES:  # too many is no one's fault
+                    error.node = self._scope.prefix + key
+                raise
         results = [key for key, node in self._flat_graph.items() if node.get("result") is True]
         if len(results) != 1:
             message = f'A process graph needs one node with "result": true. This one has {listing(results)}.'
@@ -65,7 +81,7 @@ class _Parser(ProcessGraphUnflattener):
             self._key = cycle[0]
             raise self._invalid(f"It depends on itself, through {listing(cycle)}.")
         nodes = tuple(self.get_node(key) for key in nx.dfs_postorder_nodes(self._needs))
-        return Graph(nodes, self._scope.prefix + results[0])
+        return Graph(saved_once(nodes), self._scope.prefix + results[0])
 
     def _process_node(self, node: Any) -> Node:
         scope, node_id = self._scope, self._scope.prefix + self._key
@@ -74,15 +90,21 @@ class _Parser(ProcessGraphUnflattener):
         arguments = node.get("arguments", {})
         if not isinstance(arguments, dict) or not isinstance(node.get("namespace"), str | None):
             raise self._invalid("Its 'arguments' must be an object, and its 'namespace' text or null.")
+        if len(node_id) > _LONGEST_ID:
+            message = f"A node's id, with its path, has more than {_LONGEST_ID:,} characters, the limit."
+            raise OpenEOError("ProcessGraphComplexity", message, f"{node_id:.80}")
         if node_id in scope.ids:
-            raise self._invalid("A node inside a callback has the same id.")
+            raise self._invalid("A node inside a callback or a stored process has the same id.")
         scope.ids.add(node_id)
         if len(scope.ids) > MAX_NODES:
-            raise OpenEOError(
-                "ProcessGraphComplexity", f"The graph has more than {MAX_NODES:,} nodes, the limit."
-            )
-        parsed = {name: self._descend(name, value) for name, value in arguments.items()}
-        return Node(node_id, node["process_id"], node.get("namespace"), parsed, arguments, scope.parent)
+            counted = ", counting those of a stored process for each call" if scope.callers else ""
+            message = f"The graph has more than {MAX_NODES:,} nodes, the limit{counted}."
+            raise OpenEOError("ProcessGraphComplexity", message)
+        call = self._call(node.get("namespace"), node["process_id"])
+        defaults = call.signature.defaults if call else {}
+        callbacks = {name: each for name, each in defaults.items() if _is_callback(each)}
+        parsed = {name: self._descend(name, value) for name, value in (callbacks | arguments).items()}
+        return Node(node_id, node["process_id"], node.get("namespace"), parsed, arguments, scope.parent, call)
 
     def _descend(self, step: object, value: Any) -> Any:
         self._path.append(str(step))
@@ -101,8 +123,8 @@ class _Parser(ProcessGraphUnflattener):
             raise self._invalid("It has a number that is too large to calculate with.")
         if not isinstance(value, dict):
             return value
-        if "process_graph" in value:
-            return self._callback(value["process_graph"])
+        if _is_callback(value):
+            return self._callback(value)
         if not value.keys() & {"from_node", "from_parameter"}:
             return {key: self._descend(key, item) for key, item in value.items()}
         if not isinstance(value.get("from_node", value.get("from_parameter")), str):
@@ -121,13 +143,35 @@ class _Parser(ProcessGraphUnflattener):
     def _process_from_parameter(self, name: str) -> Parameter:
         return Parameter(name)
 
-    def _callback(self, flat_graph: Any) -> Graph:
-        if not isinstance(flat_graph, dict):
+    def _callback(self, process: dict[str, Any]) -> Graph:
+        if not isinstance(process["process_graph"], dict):
             raise self._invalid("A callback's 'process_graph' must be an object.")
+        graph = _Parser(process["process_graph"], self._inner(*self._path, in_callback=True)).process()
+        declared = declared_parameters(process).items()
+        return replace(
+            graph, defaults={name: each["default"] for name, each in declared if "default" in each}
+        )
+
+    def _call(self, namespace: str | None, process_id: str) -> Call | None:
+        scope = self._scope
+        if not (found := scope.calls.find(namespace, process_id, scope.callers)):
+            return None
+        name, process = found
+        if scope.depth >= MAX_NESTING:
+            message = f"Stored processes and callbacks are nested more than {MAX_NESTING} deep, the limit."
+            raise OpenEOError("ProcessGraphComplexity", message)
+        body = _Parser(_flat_graph(process), self._inner(callers=(*scope.callers, name))).process()
+        # By the API, no list of parameters means that they are not known, and not that there are none.
+        undeclared = body.parameter_names() if process.get("parameters") is None else frozenset()
+        signature = Signature(f"'{process_id}'", declared_parameters(process), undeclared)
+        return Call(name.namespace, signature, body, scope.in_callback)
+
+    def _inner(self, *path: str, **changes: Any) -> _Scope:
         parent = self._scope.prefix + self._key
-        prefix = "/".join([parent, *self._path, ""])
-        scope = _Scope(parent, prefix, self._scope.depth + len(self._path), self._scope.ids)
-        return _Parser(flat_graph, scope).process()
+        depth = self._scope.depth + max(len(path), 1)
+        return replace(
+            self._scope, parent=parent, prefix="/".join([parent, *path, ""]), depth=depth, **changes
+        )
 
     def _invalid(self, message: str) -> OpenEOError:
         return OpenEOError("ProcessGraphInvalid", message, self._scope.prefix + self._key)

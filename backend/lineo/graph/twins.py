@@ -1,6 +1,7 @@
 """Finds the nodes that repeat another, which clients emit a lot of."""
 
 import json
+from collections.abc import Iterable
 from typing import Any
 
 from lineo.graph.model import Graph, Node, Parameter, Reference
@@ -22,28 +23,38 @@ def _search(graph: Graph, found: dict[str, str]) -> None:
             return {"from_parameter": value.name}
         return {
             "process_graph": [
-                (each.process_id, each.id == value.result, _local(each), each.submitted)
+                (each.process_id, each.namespace, each.id == value.result, _local(each), each.submitted)
                 for each in value.nodes
-            ]
+            ],
+            "defaults": value.defaults,
         }
 
     first: dict[str, Node] = {}
     for node in graph.nodes:
         kept = node
-        if all(PROCESSES[each.process_id].pure for each in _family(node)):
-            key = json.dumps([node.process_id, node.arguments], sort_keys=True, default=spelled)
+        if _is_pure(_family(node)):
+            namespace = node.call.namespace if node.call else "backend"
+            key = json.dumps([node.process_id, namespace, node.arguments], sort_keys=True, default=spelled)
             kept = first.setdefault(key, node)
         if kept is node:
-            for callback in node.holds(Graph):
+            callbacks = node.holds(Graph)
+            for callback in callbacks:
                 _search(callback, found)
+            # Inside a stored process, a callback that saves would hide behind a parameter's name.
+            if node.call and all(_is_pure(callback.walk()) for callback in callbacks):
+                _search(node.call.body, found)
         else:
             for each in _family(node):
                 twin = kept.id + each.id.removeprefix(node.id)
                 found[each.id] = found.get(twin, twin)
 
 
+def _is_pure(nodes: Iterable[Node]) -> bool:
+    return all(node.call or PROCESSES[node.process_id].pure for node in nodes)
+
+
 def _family(node: Node) -> list[Node]:
-    """A node and those of its callbacks."""
+    """A node and those inside it."""
     return list(Graph((node,), node.id).walk())
 
 

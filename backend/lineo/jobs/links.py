@@ -10,6 +10,7 @@ from sqlalchemy import select
 from lineo.sources.access import Access
 from lineo.stac.results import COLLECTION
 from lineo.store.home import Home
+from lineo.store.processes import StoredProcesses
 from lineo.store.signing import Links
 from lineo.store.tables import jobs
 from lineo_processes.errors import OpenEOError
@@ -19,7 +20,8 @@ _OWN = re.compile(r"/jobs/(?P<job>[\w-]+)/results/?$")
 
 
 def access_for(user: str, home: Home, allowed: tuple[str, ...]) -> Access:
-    return Access(allowed=allowed, result_file=partial(_result_file, home, user))
+    stored = StoredProcesses(home.database, user)
+    return Access(allowed=allowed, result_file=partial(_result_file, home, user), stored_process=stored.get)
 
 
 def _result_file(home: Home, user: str, url: str) -> Path | None:

@@ -65,7 +65,11 @@ class _Builder:
     def build(self) -> ProvDocument:
         self._run()
         self._agents()
-        produced = {step.id for step in self.run.steps if step.value and step.process_id != "save_result"}
+        produced = {
+            step.id
+            for step in self.run.steps
+            if step.value and (step.process_id, step.value.type) != ("save_result", "boolean")
+        }
         sources = {
             step.id: [self.id("value", node) for node in step.inputs if node in produced]
             for step in self.run.steps
@@ -104,6 +108,7 @@ class _Builder:
             "process",
             process=without_secrets(json.dumps(run.process)),
             parameters=without_secrets(json.dumps(run.parameters)),
+            stored_processes=without_secrets(json.dumps(run.stored_processes)),
         )
         self.doc.entity(self.plan, plan)
         self.doc.used(self.whole, self.plan)
@@ -146,6 +151,7 @@ class _Builder:
             step.process_id,
             node_id=step.id,
             process_id=step.process_id,
+            namespace=step.namespace and without_secrets(step.namespace),
             arguments=without_secrets(json.dumps(step.arguments)),
             status=step.status,
             error=step.error,

@@ -113,10 +113,11 @@ class _Picture:
             )
 
     def _results(self) -> dict[str, str]:
-        """Draw what the top-level steps made, and say which oval stands for each."""
+        """Draw all files and what the top-level steps made, and say which oval stands for each."""
         made, results = defaultdict(list), {}
         for entity, step in self._pairs("wasGeneratedBy", "entity", "activity"):
-            if step in self.steps and _parent(self.steps[step]) == "run:run":
+            is_file = "prov:location" in self.doc["entity"][entity]
+            if step in self.steps and (is_file or _parent(self.steps[step]) == "run:run"):
                 made[step].append(entity)
         for step, keys in made.items():
             for key in keys:

@@ -28,6 +28,7 @@ class Access:
     own_machine: bool = False  # the graph is from the person who started Lineo
     # The file behind a link to one of this server's results, or None for any other URL.
     result_file: Callable[[str], Path | None] | None = None
+    stored_process: Callable[[str], dict | None] | None = None  # the user's own, by id
 
     def locate(self, href: str) -> Path | str:
         """A file that may be read, or a URL, whose address is checked when it is requested."""

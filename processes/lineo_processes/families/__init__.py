@@ -13,6 +13,7 @@ from lineo_processes.families import (  # noqa: F401
     masks,
     merge,
     reducers,
+    results,
     storage,
 )
 from lineo_processes.registry import PROCESSES

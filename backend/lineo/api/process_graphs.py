@@ -1,0 +1,111 @@
+"""Stored processes, each for its owner alone."""
+
+from typing import Annotated, Any
+
+import pydantic
+from flask import Blueprint, g
+
+from lineo.api.context import body, services
+from lineo.graph.parse import parse
+from lineo.graph.signature import declared_parameters
+from lineo.store.processes import StoredProcesses
+from lineo_processes.errors import OpenEOError
+
+blueprint = Blueprint("process_graphs", __name__)
+
+_BULKY = ("process_graph", "examples", "exceptions", "links")
+_Id = Annotated[str, pydantic.Field(pattern=r"^[A-Za-z0-9_]+$", max_length=200)]
+_Schema = Annotated[dict[str, Any] | list[dict[str, Any]], pydantic.Field(alias="schema")]
+
+
+class _Metadata(pydantic.BaseModel, extra="allow", strict=True):
+    """Clients rely on these types when they read a process back."""
+
+
+class _Parameter(_Metadata):
+    name: _Id
+    description: str | None = None
+    optional: bool | None = None
+    schema_: _Schema = pydantic.Field({})
+
+
+class _Returns(_Metadata):
+    schema_: _Schema
+
+
+class _Link(_Metadata):
+    rel: str
+    href: str
+
+
+class _Example(_Metadata):
+    arguments: dict[str, Any]
+
+
+class _Exception(_Metadata):
+    message: str
+
+
+class _Process(_Metadata):
+    id: _Id
+    summary: str = ""
+    description: str = ""
+    categories: list[str] = []
+    deprecated: bool = False
+    experimental: bool = False
+    parameters: list[_Parameter] = []
+    returns: _Returns | None = None
+    exceptions: dict[str, _Exception] = {}
+    examples: list[_Example] = []
+    links: list[_Link] = []
+
+
+@blueprint.get("/process_graphs")
+def list_processes() -> dict[str, Any]:
+    brief = [{key: value for key, value in each.items() if key not in _BULKY} for each in _own().all()]
+    return {"processes": brief, "links": []}
+
+
+@blueprint.get("/process_graphs/<process_graph_id>")
+def describe(process_graph_id: str) -> dict[str, Any]:
+    if (process := _own().get(process_graph_id)) is None:
+        raise _not_found(process_graph_id)
+    return process
+
+
+@blueprint.put("/process_graphs/<process_graph_id>")
+def store(process_graph_id: str) -> tuple[str, int]:
+    """What it calls, and with what, is checked when it is used: that may not be stored yet."""
+    # The Python client always sends `public`, and nothing here is.
+    process = _without_nulls(body() | {"id": process_graph_id, "public": None})
+    parse(process)
+    try:
+        _Process.model_validate(process)
+    except pydantic.ValidationError as error:
+        fault = error.errors()[0]
+        place = ".".join(map(str, fault["loc"][:3]))
+        raise OpenEOError("ProcessInvalid", f"'{place}' is invalid: {fault['msg']}.") from None
+    if declared := declared_parameters(process):
+        required = {"description": "", "schema": {}}  # of a reply, by the API
+        process["parameters"] = [required | _without_nulls(each) for each in declared.values()]
+    _own().put(process)
+    return "", 200
+
+
+@blueprint.delete("/process_graphs/<process_graph_id>")
+def delete(process_graph_id: str) -> tuple[str, int]:
+    if not _own().delete(process_graph_id):
+        raise _not_found(process_graph_id)
+    return "", 204
+
+
+def _own() -> StoredProcesses:
+    return StoredProcesses(services().home.database, g.user)
+
+
+def _without_nulls(fields: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in fields.items() if value is not None or key == "default"}
+
+
+def _not_found(process_id: str) -> OpenEOError:
+    return OpenEOError("ProcessGraphNotFound", f"You have no stored process '{process_id}'.")
