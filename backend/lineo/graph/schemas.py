@@ -69,7 +69,7 @@ def _reasons(value: Any, schema: dict[str, Any], in_callback: bool) -> Iterator[
 def _members(value: list[Any] | dict[str, Any], schema: dict[str, Any], in_callback: bool) -> Iterator[str]:
     if isinstance(value, list):
         items = schema.get("items")
-        schemas = dict(enumerate(items)) if isinstance(items, list) else {}
+        schemas: dict[Any, Any] = dict(enumerate(items)) if isinstance(items, list) else {}
         other = None if isinstance(items, list) else items
         # Two equal dates mean that day.
         unique = schema.get("uniqueItems") and schema.get("subtype") != "temporal-interval"
