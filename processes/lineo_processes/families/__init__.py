@@ -19,6 +19,7 @@ from lineo_processes.families import (  # noqa: F401
     merge,
     reducers,
     reshaping,
+    results,
     running,
     sorting,
     storage,
