@@ -87,6 +87,12 @@ paths:
       security: []
       responses:
         "200": {$ref: "#/components/responses/object"}
+  /udf_runtimes:
+    get:
+      summary: The Python that runs UDFs, and its main libraries
+      security: []
+      responses:
+        "200": {$ref: "#/components/responses/object"}
   /validation:
     post:
       summary: Find a process's faults without reading pixels

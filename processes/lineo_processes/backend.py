@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from lineo_processes.cubes.cube import Cube
+from lineo_processes.udfs.parcel import Udf
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,9 @@ class Backend(Protocol):
 
     def compute(self, cube: Cube) -> np.ndarray:
         """Its values, now: for a result whose labels depend on them. Raises Unknown in a validation."""
+
+    def udf(self, udf: str, runtime: str, version: str | None) -> Udf:
+        """Source code or its URL, checked and ready to run, if the user may run it."""
 
     def save(self, data: Any, format: str, options: dict[str, Any]) -> None:
         """Have `data` computed and written once the graph is evaluated."""

@@ -41,6 +41,7 @@ def responses(server):
         "/collections/dem",
         "/collections/nope",
         "/file_formats",
+        "/udf_runtimes",
     ):
         connection.get(path, check_error=False)
     for graph in save(load("scenes"), "netCDF"), load("nope"):

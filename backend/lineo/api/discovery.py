@@ -9,6 +9,7 @@ from flask import Blueprint, current_app, request, url_for
 
 from lineo import __version__, formats
 from lineo.api.context import public
+from lineo.udf.runtime import runtimes
 from lineo_processes.families import PROCESSES
 
 blueprint = Blueprint("discovery", __name__)
@@ -74,6 +75,12 @@ def processes() -> dict[str, Any]:
         "processes": [PROCESSES[name].definition for name in sorted(PROCESSES)],
         "links": [],
     }
+
+
+@blueprint.get("/udf_runtimes")
+@public
+def udf_runtimes() -> dict[str, Any]:
+    return runtimes()
 
 
 @blueprint.get("/file_formats")

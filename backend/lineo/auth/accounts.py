@@ -10,10 +10,9 @@ from sqlalchemy import Engine, delete, insert, select, update
 from sqlalchemy.exc import IntegrityError
 from werkzeug.security import check_password_hash, generate_password_hash
 
-from lineo.store.tables import tokens, users
+from lineo.store.tables import ADMIN, tokens, users
 from lineo_processes.errors import OpenEOError
 
-ADMIN = "admin"
 _TOKEN_SECONDS = 30 * 86400  # clients cannot renew a Basic token, so it must outlive a long job
 
 
@@ -21,7 +20,7 @@ _TOKEN_SECONDS = 30 * 86400  # clients cannot renew a Basic token, so it must ou
 class Accounts:
     database: Engine
 
-    def add(self, name: str, password: str) -> None:
+    def add(self, name: str, password: str, allow_udf: bool = False) -> None:
         if not re.fullmatch(r"[\w\-.~]{1,64}", name, re.ASCII):
             raise OpenEOError(
                 "CredentialsInvalid", "A user name takes up to 64 letters, digits and the signs _-.~"
@@ -31,7 +30,9 @@ class Accounts:
         try:
             with self.database.begin() as connection:
                 connection.execute(
-                    insert(users).values(name=name, password_hash=generate_password_hash(password))
+                    insert(users).values(
+                        name=name, password_hash=generate_password_hash(password), allow_udf=allow_udf
+                    )
                 )
         except IntegrityError:
             raise OpenEOError("CredentialsInvalid", f"There is already a user '{name}'.") from None

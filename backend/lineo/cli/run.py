@@ -61,6 +61,7 @@ def run(graph: BinaryIO, data: tuple[Path, ...], out: Path, parameters: dict[str
     from lineo.engine.monitor import Monitor
     from lineo.provenance.files import picture
     from lineo.sources.access import Access
+    from lineo.udf.log import FROM_UDF
 
     cache = platformdirs.user_cache_path("lineo")
     catalog, access = Catalog(data, cache / "index"), Access(own_machine=True)
@@ -77,8 +78,13 @@ def run(graph: BinaryIO, data: tuple[Path, ...], out: Path, parameters: dict[str
     console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
     bar = Progress(console=console, transient=True, disable=not console.is_terminal)
     task = bar.add_task("Computing", total=1)
+
+    def log(level: str, message: str) -> None:
+        if level == "warning" or FROM_UDF in message:
+            console.print(f"{level.capitalize()}: {message}")
+
     monitor = Monitor(
-        log=lambda level, message: console.print(f"Warning: {message}") if level == "warning" else None,
+        log=log,
         progress=lambda share: bar.update(task, completed=share),
     )
     for number in signal.SIGINT, signal.SIGTERM:

@@ -70,7 +70,10 @@ def user() -> None:
 @user.command()
 @click.argument("name")
 @home_option
-def add(name: str, home: Path) -> None:
+@click.option(
+    "--allow-udf", is_flag=True, help="Let it run Python code, which amounts to a shell on this machine."
+)
+def add(name: str, home: Path, allow_udf: bool) -> None:
     """Add an account. Its password is LINEO_PASSWORD, or is asked for."""
     from lineo.auth.accounts import Accounts
     from lineo.store.home import Home
@@ -78,5 +81,5 @@ def add(name: str, home: Path) -> None:
     password = os.environ.get("LINEO_PASSWORD") or click.prompt(
         "Password", hide_input=True, confirmation_prompt=True
     )
-    Accounts(Home(home).prepare().database).add(name, password)
+    Accounts(Home(home).prepare().database).add(name, password, allow_udf)
     click.echo(f"Added the user '{name}' to {home}.")

@@ -66,6 +66,7 @@ class _Execution:
             scratch=scratch,
         )
         self.workspace = Workspace(order.catalog, reading, monitor, ahead)
+        self.workspace.udfs.scratch = scratch
         self.graph = Graph((), "")
         self.twins: dict[str, str] = {}
 
@@ -112,7 +113,10 @@ class _Execution:
         for name in self.order.parameters.keys() - known:
             raise OpenEOError("ProcessParameterUnsupported", f"The process uses no parameter '{name}'.")
         parameters = defaults | self.order.parameters
+        for fault in self.workspace.udfs.faults(self.graph, parameters):
+            raise fault
         result = Evaluator(self.workspace, self.trace, self.monitor, self.twins).graph(self.graph, parameters)
+        self.trace.add_work({node: [seconds, 0] for node, seconds in self.workspace.udfs.seconds.items()})
         if not self.workspace.saves:
             with self.trace.at(self.graph.result):
                 self.workspace.save(result, self.order.default_format or formats.suitable(result).name, {})

@@ -29,7 +29,9 @@ def validate(process: Any, catalog: Catalog, access: Access) -> list[OpenEOError
 
 
 def _evaluate(graph: Graph, parameters: dict[str, Any], workspace: Workspace) -> list[OpenEOError]:
-    evaluator, errors = Evaluator(workspace, Trace(), Monitor(), twins={}), []
+    if errors := list(workspace.udfs.faults(graph, parameters)):
+        return errors
+    evaluator = Evaluator(workspace, Trace(), Monitor(), twins={})
     values: dict[str, Any] = {}
     for node in graph.nodes:
         if all(reference.node in values for reference in node.holds(Reference)):

@@ -18,8 +18,9 @@ from lineo.engine.monitor import Monitor
 from lineo.formats.format import Format
 from lineo.sources.mosaic import Touched
 from lineo.sources.reading import Reading
+from lineo.udf.session import Session, Udf
 from lineo_processes.backend import Loaded, Selection, Unknown
-from lineo_processes.cubes.cube import Cube, current_node
+from lineo_processes.cubes.cube import Cube, InMemory, current_node
 from lineo_processes.errors import listing
 
 
@@ -45,6 +46,7 @@ class Workspace:
         self._compute = compute
         self.touched: dict[str, Touched] = defaultdict(Touched)  # by node
         self.saves: list[Save] = []
+        self.udfs = Session(reading, monitor, self.touched, self._dry)
 
     def load_collection(self, collection: str, selection: Selection) -> Loaded:
         found = self._catalog.collection(collection, selection)
@@ -65,7 +67,13 @@ class Workspace:
     def compute(self, cube: Cube) -> np.ndarray:
         if self._compute is None:
             raise Unknown
-        return self._compute(cube)
+        if isinstance(cube.recipe, InMemory):
+            return cube.numbers(cube.recipe.values)
+        with self.udfs.timed_by_engine():
+            return self._compute(cube)
+
+    def udf(self, udf: str, runtime: str, version: str | None) -> Udf:
+        return self.udfs.open(_node(), udf, runtime, version)
 
     def save(self, data: Any, format: str, options: dict[str, Any]) -> None:
         chosen = formats.named(format)

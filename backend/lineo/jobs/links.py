@@ -11,7 +11,7 @@ from lineo.sources.access import Access
 from lineo.stac.results import COLLECTION
 from lineo.store.home import Home
 from lineo.store.signing import Links
-from lineo.store.tables import jobs
+from lineo.store.tables import ADMIN, jobs, users
 from lineo_processes.errors import OpenEOError
 
 _SIGNED = re.compile(r"/results/(?P<job>[\w-]+)/(?P<name>[^/]+)$")
@@ -19,7 +19,9 @@ _OWN = re.compile(r"/jobs/(?P<job>[\w-]+)/results/?$")
 
 
 def access_for(user: str, home: Home, allowed: tuple[str, ...]) -> Access:
-    return Access(allowed=allowed, result_file=partial(_result_file, home, user))
+    with home.database.connect() as connection:
+        allow_udf = user == ADMIN or bool(connection.scalar(select(users.c.allow_udf).filter_by(name=user)))
+    return Access(allowed=allowed, result_file=partial(_result_file, home, user), allow_udf=allow_udf)
 
 
 def _result_file(home: Home, user: str, url: str) -> Path | None:

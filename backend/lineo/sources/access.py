@@ -28,6 +28,11 @@ class Access:
     own_machine: bool = False  # the graph is from the person who started Lineo
     # The file behind a link to one of this server's results, or None for any other URL.
     result_file: Callable[[str], Path | None] | None = None
+    allow_udf: bool = False
+
+    @property
+    def may_run_udfs(self) -> bool:
+        return self.allow_udf or self.own_machine
 
     def locate(self, href: str) -> Path | str:
         """A file that may be read, or a URL, whose address is checked when it is requested."""

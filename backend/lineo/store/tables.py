@@ -3,6 +3,7 @@
 from sqlalchemy import JSON, Boolean, Column, Float, ForeignKey, Index, Integer, MetaData, String, Table, Text
 
 metadata = MetaData()
+ADMIN = "admin"  # the first account
 
 # Times are seconds since 1970, which every database stores and compares alike.
 users = Table(

@@ -110,12 +110,21 @@ def common_encoding(encodings: Sequence[Encoding]) -> Encoding:
     return Encoding(np.result_type(*{encoding.dtype for encoding in encodings}), nodata, units, scaling)
 
 
+@dataclass(frozen=True, eq=False)
+class InMemory:
+    """The recipe of a cube that needs no computing."""
+
+    values: np.ndarray
+
+    def __call__(self, region: Region) -> Recipe:
+        return Recipe((), lambda: crop(self.values, tuple(map(range, self.values.shape)), region))
+
+
 def from_array(values: np.ndarray, dimensions: Sequence[Dimension] = ()) -> Cube:
     """A cube of values that are in memory."""
-    whole = tuple(map(range, values.shape))
     return Cube(
         tuple(dimensions),
         np.result_type(values.dtype, np.float32),
-        lambda region: Recipe((), lambda: crop(values, whole, region)),
+        InMemory(values),
         (Encoding(values.dtype),),
     )

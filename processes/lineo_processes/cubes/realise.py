@@ -7,13 +7,15 @@ import numpy as np
 from lineo_processes.cubes.cube import Cube, Recipe
 from lineo_processes.cubes.dimension import Dimension
 from lineo_processes.cubes.region import Region, crop, shape
+from lineo_processes.errors import OpenEOError
 
 
 def placeholder(like: Cube, dimensions: tuple[Dimension, ...]) -> Cube:
     """A cube to evaluate a callback on once. `realise` is then given its values, as often as needed."""
 
     def recipe(region: Region) -> Recipe:
-        raise AssertionError("a placeholder has no values of its own")
+        message = "It needs its input's values beforehand, as a UDF does, and this callback cannot give them."
+        raise OpenEOError("FeatureUnsupported", message)
 
     return Cube(dimensions, like.dtype, recipe, (like.encoding(),))
 

@@ -14,6 +14,7 @@ from lineo_processes.families import (  # noqa: F401
     merge,
     reducers,
     storage,
+    udfs,
 )
 from lineo_processes.registry import PROCESSES
 

@@ -11,6 +11,7 @@ from lineo_processes.cubes.pixelwise import as_cubes
 from lineo_processes.cubes.series import Series, as_series, unlabeled
 from lineo_processes.errors import invalid, listing
 from lineo_processes.registry import Callback, process
+from lineo_processes.udfs.scope import has_moved_into, single, udf_scope
 
 
 def spread(value: Any, dimensions: Sequence[Dimension], parameter: str) -> Cube:
@@ -28,13 +29,17 @@ def spread(value: Any, dimensions: Sequence[Dimension], parameter: str) -> Cube:
 
 @process
 def apply(data: Cube, process: Callback, context: Any) -> Cube:
-    return spread(process(x=data, context=context), data.dimensions, "process")
+    with udf_scope() as scope:
+        result = process(x=data, context=context)
+    return single(result) if scope.is_reshaped(result) else spread(result, data.dimensions, "process")
 
 
 @process
 def reduce_dimension(data: Cube, reducer: Callback, dimension: str, context: Any) -> Cube:
     series = Series(data, data[dimension].name)
-    return spread(reducer(data=series, context=context), series.others, "reducer")
+    with udf_scope() as scope:
+        result = reducer(data=series, context=context)
+    return single(result) if scope.is_reshaped(result) else spread(result, series.others, "reducer")
 
 
 @process
@@ -42,20 +47,27 @@ def apply_dimension(
     data: Cube, process: Callback, dimension: str, target_dimension: str | None, context: Any
 ) -> Cube:
     source = Series(data, data[dimension].name)
-    result = process(data=source, context=context)
+    with udf_scope() as scope:
+        result = process(data=source, context=context)
+    reshaped = scope.is_reshaped(result)
+    if reshaped and has_moved_into(result, target_dimension):
+        return single(result)
     # Clients send reducers here too, which the spec's "array" does not cover.
     series = as_series(result if isinstance(result, list | Series) else [result])
     if not len(series):
         raise invalid("process", "the child process must give at least one value.")
     target = dimension if target_dimension is None else target_dimension
-    others = joint_dimensions(source.others, series.others)
-    if target != dimension and target in data.names:
-        return _into_existing(series, others, data[target])
-    if target == dimension and len(series) == len(source):
+    others = series.others if reshaped else joint_dimensions(source.others, series.others)
+    if existing := [each for each in others if each.name == target]:
+        return _into_existing(series, others, existing[0])
+    if reshaped and series.labeled and target == dimension:
+        along = replace(series.dimension, name=target)
+    elif target == dimension and len(series) == len(source):
         along = source.dimension
     else:
         kind = "bands" if target == "bands" else source.dimension.type if target == dimension else "other"
-        along = replace(unlabeled(len(series), target), type=kind)
+        own = reshaped and series.labeled and series.dimension.labels is not source.dimension.labels
+        along = replace(series.dimension if own else unlabeled(len(series)), name=target, type=kind)
     return spread(with_dimension(series.cube, series.name, along), [along, *others], "process")
 
 

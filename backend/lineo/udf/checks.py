@@ -1,0 +1,86 @@
+"""The faults of a UDF that show without running it, or importing anything that it names."""
+
+import ast
+import sys
+from collections.abc import Iterator
+from importlib import metadata
+from importlib.util import find_spec
+
+from packaging.requirements import InvalidRequirement, Requirement
+
+from lineo_processes.errors import OpenEOError, invalid
+
+MOST_BYTES = 4 * 2**20
+
+
+def check_code(code: str) -> None:
+    if len(code) > MOST_BYTES:
+        raise invalid("udf", f"it is longer than the limit of {MOST_BYTES:,} characters.")
+    tree = _parsed(code)
+    if missing := [*_missing_requirements(code), *_missing_imports(tree)]:
+        message = f"The UDF needs what is not installed: {', '.join(missing[:20])}. Lineo installs nothing."
+        raise OpenEOError("UdfDependencyMissing", message)
+
+
+def at_line(code: str, number: int) -> str:
+    lines = code.split("\n")
+    return f"line {number}" + (f" (`{lines[number - 1].strip():.200}`)" if 0 < number <= len(lines) else "")
+
+
+def _parsed(code: str) -> ast.Module:
+    try:
+        tree = ast.parse(code, "UDF")
+        compile(tree, "UDF", "exec")  # which finds more, such as a `return` outside a function
+    except SyntaxError as error:
+        where = f" at {at_line(code, error.lineno)}" if error.lineno else ""
+        raise OpenEOError("UdfSyntaxError", f"The UDF has a syntax error{where}: {error.msg}.") from None
+    except (ValueError, RecursionError, MemoryError) as error:
+        reason = str(error) or "it is nested too deeply"
+        raise OpenEOError("UdfSyntaxError", f"The UDF cannot be read: {reason}.") from None
+    return tree
+
+
+def _missing_requirements(code: str) -> Iterator[str]:
+    if "# /// script" not in code:
+        return
+    from openeo.udf.run_code import extract_udf_dependencies  # slow to import
+
+    try:
+        declared = extract_udf_dependencies(code + "\n") or []
+    except ValueError as error:
+        raise invalid("udf", f"its `# /// script` block cannot be read: {error}.") from None
+    if not isinstance(declared, list) or not all(isinstance(each, str) for each in declared):
+        raise invalid("udf", "the `dependencies` of its `# /// script` block must be a list of texts.")
+    for text in declared:
+        try:
+            wanted = Requirement(text)
+            if not wanted.marker or wanted.marker.evaluate():
+                version = metadata.version(wanted.name)
+                if not wanted.specifier.contains(version, prereleases=True):
+                    yield f"'{text:.200}' (there is {version})"
+        except (InvalidRequirement, metadata.PackageNotFoundError):
+            yield f"'{text:.200}'"
+
+
+def _missing_imports(tree: ast.Module) -> Iterator[str]:
+    """Only of those that are sure to run: one in a `try`, an `if` or a function may be optional."""
+    for statement in tree.body:
+        if isinstance(statement, ast.Import):
+            names = [each.name for each in statement.names]
+        elif isinstance(statement, ast.ImportFrom):
+            names = ["." * statement.level + (statement.module or "")]
+        elif not isinstance(statement, ast.FunctionDef | ast.ClassDef) and _touches_the_path(statement):
+            return
+        else:
+            continue
+        for name in names:
+            top = name.partition(".")[0]  # looking for a submodule would import its package
+            if not top or (top not in sys.modules and find_spec(top) is None):
+                yield f"the module '{top or name}' (line {statement.lineno})"
+
+
+def _touches_the_path(statement: ast.stmt) -> bool:
+    return any(
+        isinstance(each, ast.Attribute) and each.attr == "path" and getattr(each.value, "id", None) == "sys"
+        for each in ast.walk(statement)
+    )

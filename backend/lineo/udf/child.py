@@ -1,0 +1,120 @@
+"""A process that runs UDFs, as the job sees it."""
+
+import os
+import pickle
+import re
+import selectors
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from lineo.udf.checks import at_line
+from lineo.udf.log import MOST_CHARACTERS
+from lineo_processes.errors import OpenEOError
+
+_SECRETS = ("LINEO_", "AWS_")
+# The nursery must have no threads, and the job's processes already fill the cores.
+_SETTINGS = {"OPENBLAS_NUM_THREADS": "1", "JE_ARROW_MALLOC_CONF": "background_thread:false"}
+_LONGEST_LINE = 16 * MOST_CHARACTERS  # in bytes, with room for escapes
+
+
+class _Nursery:
+    """Started by a worker's first UDF. It ends when its socket closes, as it does when the worker dies."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._process: subprocess.Popen | None = None
+
+    def fork(self, ends: list[int]) -> None:
+        with self._lock:
+            if self._process is None or self._process.poll() is not None:
+                self._start()
+            socket.send_fds(self._requests, [b"."], ends)
+
+    def _start(self) -> None:
+        environment = {name: value for name, value in os.environ.items() if not name.startswith(_SECRETS)}
+        self._requests, theirs = socket.socketpair()
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "lineo.udf.nursery", str(theirs.fileno())],
+                env=environment | _SETTINGS,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,  # keepers must outlive a kill of the worker's group, to pass it on
+            )
+
+
+_nursery = _Nursery()
+
+
+class Child:
+    def __init__(self) -> None:
+        ours, theirs = zip(*(socket.socketpair() for _ in range(3)), strict=True)
+        self._channel, self._output, self._lifeline = ours
+        _nursery.fork([end.fileno() for end in theirs])
+        for end in theirs:
+            end.close()
+        self._output.setblocking(False)
+        self._selector = selectors.PollSelector()
+        for end in self._channel, self._output:
+            self._selector.register(end, selectors.EVENT_READ)
+        self._unfinished = b""
+        self._last_lines: deque[str] = deque(maxlen=200)
+
+    def close(self) -> None:
+        """Kills it."""
+        for end in self._lifeline, self._channel, self._output:
+            end.close()
+
+    def ask(self, code: str, *request: Any, hear: Callable[[str], None], check: Callable[[], None]) -> Any:
+        """`hear` gets each line that it prints, and `check` may raise to stop waiting."""
+        self._last_lines.clear()
+        try:
+            with self._channel.makefile("wb") as stream:
+                pickle.dump((code, *request), stream, pickle.HIGHEST_PROTOCOL)
+        except OSError:
+            raise self._death(code) from None
+        while not any(key.fileobj is self._channel for key, _ in self._selector.select(0.05)):
+            self._listen(hear)
+            check()
+        self._listen(hear, to_the_end=True)
+        try:
+            with self._channel.makefile("rb") as stream:
+                reply = pickle.load(stream)
+        except (OSError, EOFError, pickle.UnpicklingError):
+            raise self._death(code) from None
+        if isinstance(reply, OpenEOError):
+            raise reply
+        return reply
+
+    def _listen(self, hear: Callable[[str], None], to_the_end: bool = False) -> None:
+        heard = b""
+        with suppress(BlockingIOError):
+            heard = self._output.recv(2**20)  # more than the socket holds
+        *lines, rest = (self._unfinished + heard).split(b"\n")
+        self._unfinished = b"" if to_the_end else rest[:_LONGEST_LINE]
+        for line in filter(bytes.strip, [*lines, rest] if to_the_end else lines):
+            self._last_lines.append(text := line[:_LONGEST_LINE].decode(errors="replace"))
+            hear(text)
+
+    def _death(self, code: str) -> OpenEOError:
+        self._lifeline.settimeout(5)
+        status = None
+        with suppress(OSError, ValueError):
+            self._lifeline.shutdown(socket.SHUT_WR)
+            status = int(self._lifeline.recv(16))
+        if status is None:
+            return OpenEOError("Internal", "The UDF's process was lost. The server's log may tell why.")
+        cause = f"signal {-status}, {signal.strsignal(-status)}" if status < 0 else f"exit code {status}"
+        # faulthandler prints the stack of a crash, innermost call first.
+        frame = re.search(r'File "<udf \d+>", line (\d+) in', "\n".join(self._last_lines))
+        where = f" at {at_line(code, int(frame[1]))}" if frame else ""
+        hint = " It may have run out of memory." if status == -signal.SIGKILL else ""
+        return OpenEOError("UdfFailed", f"The UDF's process died ({cause}){where}.{hint}")

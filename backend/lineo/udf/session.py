@@ -1,0 +1,139 @@
+"""The UDFs of one run: who may have them, where their code is from, and the processes that run them."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, Protocol
+
+from lineo.graph.model import Graph, Parameter
+from lineo.sources.access import is_url
+from lineo.sources.files import File, unreadable
+from lineo.sources.mosaic import Touched
+from lineo.sources.reading import Reading
+from lineo.udf.checks import MOST_BYTES, check_code
+from lineo.udf.child import Child
+from lineo.udf.log import Log
+from lineo.udf.runtime import check_runtime
+from lineo_processes.backend import Unknown
+from lineo_processes.errors import OpenEOError
+from lineo_processes.udfs.parcel import Declared, Parcel
+
+
+class _Monitor(Protocol):
+    def log(self, level: str, message: str, /) -> None: ...
+
+    def check(self) -> None: ...
+
+
+class Session:
+    def __init__(self, reading: Reading, monitor: _Monitor, touched: dict[str, Touched], dry: bool) -> None:
+        """A dry one checks code, and runs none."""
+        self._reading, self._monitor, self._touched, self._dry = reading, monitor, touched, dry
+        self._log = Log(monitor.log)
+        self._opened: dict[tuple[str, str, str, str | None], Udf] = {}
+        self._idle: list[Child] = []
+        self._failure: OpenEOError | None = None
+        self.scratch: Path | None = None
+        self.seconds: dict[str, float] = defaultdict(
+            float
+        )  # by node, of the calls that the engine did not time
+
+    def faults(self, graph: Graph, parameters: Mapping[str, Any]) -> Iterator[OpenEOError]:
+        """Of every UDF, before any runs. Code that another node makes is checked when its turn comes."""
+        for node in (each for each in graph.walk() if each.process_id == "run_udf"):
+            given = (node.arguments.get(name) for name in ("udf", "runtime", "version"))
+            udf, runtime, version = (
+                parameters.get(e.name, e) if isinstance(e, Parameter) else e for e in given
+            )
+            try:
+                self._check_permission()
+                if isinstance(udf, str) and isinstance(runtime, str) and isinstance(version, str | None):
+                    self.open(node.id, udf, runtime, version)
+            except OpenEOError as error:
+                yield OpenEOError(error.code, error.message, node.id)
+
+    def open(self, node: str, udf: str, runtime: str, version: str | None) -> "Udf":
+        self._check_permission()
+        if (key := (node, udf, runtime, version)) not in self._opened:
+            if warning := check_runtime(runtime, version):
+                self._monitor.log("warning", f"Node '{node}': {warning}")
+            code = self._code(node, udf).removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+            check_code(code)
+            self._opened[key] = Udf(self, node, code)
+        return self._opened[key]
+
+    def _check_permission(self) -> None:
+        if not self._reading.access.may_run_udfs:
+            message = "This account may not run UDFs. Only admin may, and accounts added with --allow-udf."
+            raise OpenEOError("PermissionsInsufficient", message)
+
+    def _code(self, node: str, udf: str) -> str:
+        if "\n" in udf or "\r" in udf or not (is_url(udf) or udf.endswith(".py")):
+            return udf
+        if isinstance(place := self._reading.access.locate(udf), str):
+            remote = self._reading.remote(place)
+            content = self._reading.kept(("udf", place), partial(remote.whole, MOST_BYTES))
+            self._touched[node].companions.add(remote)
+        else:
+            if not place.is_file():
+                raise OpenEOError("FileNotFound", f"There is no UDF file '{udf}'.")
+            self._touched[node].companions.add(file := File.at(place))
+            with file.stream() as stream:
+                content = stream.read(MOST_BYTES + 1)
+        try:
+            return content.decode()
+        except UnicodeDecodeError:
+            raise unreadable(place if isinstance(place, Path) else remote.path, "it is not UTF-8") from None
+
+    def ask(self, udf: "Udf", *request: Any) -> Any:
+        """Each thread that asks gets a process to itself, and none outlives the run."""
+        if self._dry:
+            raise Unknown
+        self._check()
+        try:
+            child = self._idle.pop()
+        except IndexError:
+            child = Child()
+            self._reading.callback(child.close)
+        start = time.perf_counter()
+        try:
+            reply = child.ask(udf.code, *request, hear=partial(self._log.hear, udf.node), check=self._check)
+        except OpenEOError as error:
+            self._failure = self._failure or OpenEOError(error.code, error.message, udf.node)
+            raise
+        self.seconds[udf.node] += time.perf_counter() - start
+        self._idle.append(child)
+        return reply
+
+    def _check(self) -> None:
+        """Once one tile has failed, the others need not finish."""
+        self._monitor.check()
+        if self._failure:
+            raise self._failure
+
+    @contextmanager
+    def timed_by_engine(self) -> Iterator[None]:
+        before = self.seconds.copy()
+        yield
+        self.seconds = before
+
+
+@dataclass(frozen=True)
+class Udf:
+    session: Session
+    node: str
+    code: str
+
+    @property
+    def scratch(self) -> Path | None:
+        return self.session.scratch
+
+    def run(self, parcel: Parcel, context: Any) -> Parcel:
+        return self.session.ask(self, parcel, context)
+
+    def declared(self, dimensions: list[dict[str, Any]], context: Any) -> Declared:
+        return self.session.ask(self, dimensions, context) if "apply_metadata" in self.code else Declared()

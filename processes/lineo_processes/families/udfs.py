@@ -1,0 +1,62 @@
+"""User-defined functions."""
+
+from typing import Any
+
+import numpy as np
+
+from lineo_processes.backend import Backend
+from lineo_processes.cubes.cube import Cube, from_array
+from lineo_processes.cubes.series import Series, as_series
+from lineo_processes.errors import invalid
+from lineo_processes.geojson import features
+from lineo_processes.registry import Process, register
+from lineo_processes.udfs.parcel import Udf
+from lineo_processes.udfs.scope import current_scope, udf_scope
+from lineo_processes.udfs.tiles import on_tiles
+from lineo_processes.udfs.whole import on_value, on_whole
+
+_GEOJSON = ("FeatureCollection", "Feature", "Polygon", "MultiPolygon", "Point", "MultiPoint", "LineString")
+
+
+def run_udf(data: Any, udf: str, runtime: str, version: str | None, context: Any, backend: Backend) -> Any:
+    code = backend.udf(udf, runtime, version)
+    if not _is_plain(context):
+        raise invalid("context", "a UDF's context can hold no data cube, pixel values or child process.")
+    if scope := current_scope.get():
+        scope.has_udf = True
+    # Computing the input may evaluate other callbacks, which are not inside this one.
+    with udf_scope(pixels=False):
+        return _run(
+            _as_input(data), code, {} if context is None else context, backend, bool(scope and scope.pixels)
+        )
+
+
+def _run(data: Any, udf: Udf, context: Any, backend: Backend, pixels: bool) -> Any:
+    if isinstance(data, Series):
+        run = on_tiles if data.cube.geometries is None else on_whole
+        result = run(data.cube, udf, context, backend, data.name)
+        kept = isinstance(result, Cube) and data.name in result.names
+        return Series(result, data.name, data.labeled) if kept else result
+    if isinstance(data, Cube):
+        return (on_tiles if pixels and data.geometries is None else on_whole)(data, udf, context, backend)
+    return on_value(data, udf, context)
+
+
+def _as_input(data: Any) -> Any:
+    if isinstance(data, list) and any(isinstance(each, Cube) for each in data):
+        return as_series(data)
+    if not isinstance(data, Cube | Series) and not _is_plain(data):
+        raise invalid("data", "a UDF takes one data cube, and not an object or nested array that holds some.")
+    if isinstance(data, dict) and data.get("type") in _GEOJSON:
+        geometries = features(data, "data")
+        return from_array(np.full(len(geometries), np.nan, np.float32), [geometries])
+    return data
+
+
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, list | dict):
+        return all(map(_is_plain, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, int | float | str | None)
+
+
+register(Process("run_udf", run_udf, pure=False))

@@ -1,0 +1,78 @@
+"""A cube as a UDF gets it."""
+
+import math
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import cftime
+import numpy as np
+
+from lineo_processes.cubes.dimension import Band, Dimension, crs_name
+from lineo_processes.cubes.instant import STANDARD_CALENDAR, Instant
+from lineo_processes.errors import OpenEOError
+from lineo_processes.udfs.parcel import ARRAY, Features, Labelled, Parcel
+
+# The job and the UDF each hold the input and the result, and the UDF needs room to work in.
+MOST_BYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 8
+
+
+def check_fits(dimensions: Sequence[Dimension], dtype: np.dtype, advice: str) -> None:
+    if (needed := math.prod(map(len, dimensions)) * dtype.itemsize) > MOST_BYTES:
+        message = f"The UDF would get {needed / 1e9:.1f} GB at once, and the limit is {MOST_BYTES / 1e9:.1f}"
+        raise OpenEOError("ProcessGraphComplexity", f"{message} GB on this machine. {advice}")
+
+
+def shown(dimension: Dimension) -> str:
+    """The name by which a UDF knows it."""
+    return dimension.name if dimension.name.isprintable() else ARRAY
+
+
+def pack(values: np.ndarray, dimensions: Sequence[Dimension]) -> Parcel:
+    names = tuple(map(shown, dimensions))
+    array = Labelled(np.asarray(values), names, dict(zip(names, map(_coordinates, dimensions), strict=True)))
+    crs = next((crs_name(each.crs) for each in dimensions if each.crs), None)
+    for dimension in dimensions:
+        if dimension.type == "geometry":
+            features = Features(
+                [each.geometry for each in dimension.labels],
+                [each.id for each in dimension.labels],
+                [dict(each.properties) for each in dimension.labels],
+                crs,
+            )
+            return Parcel(array, features, crs=crs)
+    return Parcel(array, crs=crs)
+
+
+def _coordinates(dimension: Dimension) -> np.ndarray:
+    labels = dimension.labels
+    if dimension.axis:
+        return dimension.coordinates
+    if dimension.type == "geometry":
+        return np.arange(len(labels))
+    if dimension.type != "temporal" or not all(isinstance(label, Instant) for label in labels):
+        spelled = dimension.plain_labels()
+        return np.array(spelled, object if len({isinstance(each, str) for each in spelled}) > 1 else None)
+    if dimension.calendar != STANDARD_CALENDAR:
+        return np.array([cftime.datetime(**label._asdict(), calendar=dimension.calendar) for label in labels])
+    # UDFs count on nanoseconds, which reach only so far.
+    unit = "ns" if all(1678 <= label.year <= 2261 for label in labels) else "us"
+    return np.array([str(label).removesuffix("Z") for label in labels], f"datetime64[{unit}]")
+
+
+def described(dimensions: Sequence[Dimension]) -> list[dict[str, Any]]:
+    """For `apply_metadata`."""
+    return [{"name": shown(each), "type": each.type, **_details(each)} for each in dimensions]
+
+
+def _details(dimension: Dimension) -> dict[str, Any]:
+    if dimension.type == "bands":
+        bands = [each if isinstance(each, Band) else Band(str(each)) for each in dimension.labels]
+        return {"bands": [(str(each), each.common_name, each.wavelength, [*each.aliases]) for each in bands]}
+    if not len(dimension):
+        return {"extent": [None, None]}
+    if dimension.axis:
+        crs = dimension.crs and crs_name(dimension.crs)
+        code = int(crs[5:]) if crs and crs.startswith("EPSG:") else crs
+        return {"extent": list(dimension.edges()), "crs": code, "step": dimension.pixel_size()}
+    return {"extent": [str(dimension.labels[0]), str(dimension.labels[-1])]}

@@ -1,0 +1,80 @@
+"""What passes between a job and the process that runs its UDF. Nothing here is of the user's own types."""
+
+import math
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from lineo_processes.errors import OpenEOError
+
+ARRAY = "array"  # the dimension of an array without labels
+
+
+class Labelled(NamedTuple):
+    values: np.ndarray
+    names: tuple[str, ...] | None  # None if a UDF gave bare numbers
+    labels: dict[str, Any]  # of the dimensions that have them
+
+
+class Features(NamedTuple):
+    shapes: list[Any]
+    ids: list[Any]
+    properties: list[dict[str, Any]]
+    crs: str | None
+
+
+@dataclass(frozen=True)
+class Parcel:
+    """A raster, a vector cube, features alone, or with neither a plain value."""
+
+    array: Labelled | None = None
+    features: Features | None = None
+    value: Any = None
+    crs: str | None = None
+
+
+@dataclass(frozen=True)
+class Declared:
+    """What `apply_metadata` changed."""
+
+    bands: list[str] | None = None
+    pixel_sizes: dict[str, float] = field(default_factory=dict)
+
+
+class Udf(Protocol):
+    """Code that has been checked. Its methods raise Unknown in a validation."""
+
+    @property
+    def scratch(self) -> Path | None:
+        """A folder for results that are too large to keep in memory."""
+
+    def run(self, parcel: Parcel, context: Any) -> Parcel: ...
+
+    def declared(self, dimensions: list[dict[str, Any]], context: Any) -> Declared: ...
+
+
+def unusable(reason: str) -> OpenEOError:
+    return OpenEOError("UdfResultInvalid", f"The UDF's result cannot be used: {reason}")
+
+
+def plain(value: Any) -> Any:
+    """As JSON would hold it."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.astype("datetime64[us]").tolist() if value.dtype.kind == "M" else value.tolist()
+    if isinstance(value, list | tuple):
+        return [plain(each) for each in value]
+    if isinstance(value, dict):
+        return {str(plain(key)): plain(each) for key, each in value.items()}
+    if value is None or isinstance(value, bool):
+        return value
+    if isinstance(value, int):
+        return int(value)
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    if isinstance(value, str):
+        return str(value)
+    if hasattr(value, "isoformat"):
+        return value.isoformat() if value == value else None
+    raise unusable(f"JSON cannot hold a {type(value).__name__}.")
