@@ -335,3 +335,9 @@ def test_geojson_comes_as_features():
             frame["corners"] = frame.count_coordinates()
     """
     assert run(udf(json.loads(shapely.to_geojson(SQUARES[0])), body)).values.tolist() == [[5]]
+
+
+def test_a_cube_with_no_dates_reduces_to_no_data():
+    empty = Call("filter_temporal", data=LARGE, extent=["1990-01-01", "1991-01-01"])
+    result = run(reduced(empty, "return cube.mean('t')"))
+    assert result.shape == VALUES.shape[1:] and result.isnull().all()

@@ -170,8 +170,11 @@ def test_a_run_leaves_no_state_and_no_process():
 
 @pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
 def test_the_nursery_has_no_threads_to_fork():
-    count = "import os, lineo.udf.nursery; print(len(os.listdir('/proc/self/task')))"
-    body = f"import subprocess, sys\nreturn int(subprocess.check_output([sys.executable, '-c', {count!r}]))"
+    body = """
+        import os
+        nursery = open(f"/proc/{os.getppid()}/stat").read().rpartition(")")[2].split()[1]
+        return len(os.listdir(f"/proc/{nursery}/task"))
+    """
     assert evaluate(udf(1, body)) == 1
 
 

@@ -17,12 +17,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-from lineo.udf.inside import serve
+from lineo.udf.inside import serve, warm_up
 
 
 def main() -> None:
     requests = socket.socket(fileno=int(sys.argv[1]))
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # so that keepers need no waiting for
+    warm_up()
     gc.freeze()
     while ends := socket.recv_fds(requests, 1, 3)[1]:
         _fork(partial(_keep, *ends), closing=requests.fileno())

@@ -47,4 +47,4 @@ def has_moved_into(result: Cube | Series, target: str | None) -> bool:
     """Whether a UDF has itself reduced its dimension, and put the values in the target dimension."""
     if isinstance(result, Cube):
         return target in result.names
-    return len(result) == 1 and target in (each.name for each in result.others)
+    return len(result) == 1 and any(each.name == target for each in result.others)

@@ -97,9 +97,9 @@ def _declared_bands(
 
 
 def _spatial(old: Dimension, labels: Any, length: int, size: float | None) -> tuple[Dimension, _Order]:
-    if labels is not None and not all(isinstance(each, int | float) for each in labels):
-        raise unusable(f"its coordinates in '{old.name}' are not numbers.")
     centres = np.arange(length) if labels is None else np.array(labels)
+    if centres.ndim > 1 or centres.dtype.kind not in "iuf":
+        raise unusable(f"its coordinates in '{old.name}' are not numbers.")
     if length == len(old):
         # Coordinates that went through float32 are still the same pixels.
         tolerance = np.maximum(old.tolerance, np.abs(old.coordinates) * 2**-23)

@@ -15,6 +15,7 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
+import xarray as xr
 from openeo.udf.run_code import load_module_from_string
 
 from lineo.udf.checks import at_line
@@ -25,6 +26,11 @@ from lineo_processes.errors import OpenEOError
 from lineo_processes.udfs.parcel import Parcel
 
 _numbers = itertools.count(1)
+
+
+def warm_up() -> None:
+    """xarray imports much on first use, dask among it, which would cost each job a quarter of a second."""
+    (xr.DataArray([0.0], {"x": [0]}) * 2).sel(x=[0]).mean("x")
 
 
 def serve(channel: int, output: int) -> None:
