@@ -130,6 +130,12 @@ paths:
       responses:
         "204": {description: Deleted}
         default: {$ref: "#/components/responses/error"}
+  /udf_runtimes:
+    get:
+      summary: The Python that runs UDFs, and its main libraries
+      security: []
+      responses:
+        "200": {$ref: "#/components/responses/object"}
   /validation:
     post:
       summary: Find a process's faults without reading pixels

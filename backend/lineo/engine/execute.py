@@ -73,6 +73,7 @@ class _Execution:
         )
         self.workspace = Workspace(order.catalog, reading, monitor, ahead)
         self.library = Library(reading, monitor)
+        self.workspace.udfs.scratch = scratch
         self.graph = Graph((), "")
         self.twins: dict[str, str] = {}
 
@@ -126,7 +127,10 @@ class _Execution:
         for name, value in self.order.parameters.items():
             signature.check_value(name, value)
         parameters = signature.defaults | self.order.parameters
+        for fault in self.workspace.udfs.faults(self.graph, parameters):
+            raise fault
         result = Evaluator(self.workspace, self.trace, self.monitor, self.twins).graph(self.graph, parameters)
+        self.trace.add_work({node: [seconds, 0] for node, seconds in self.workspace.udfs.seconds.items()})
         if not self.workspace.saves:
             with self.trace.at(self.graph.result):
                 self.workspace.save(result, self.order.default_format or formats.suitable(result).name, {})

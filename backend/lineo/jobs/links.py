@@ -12,7 +12,7 @@ from lineo.stac.results import COLLECTION
 from lineo.store.home import Home
 from lineo.store.processes import StoredProcesses
 from lineo.store.signing import Links
-from lineo.store.tables import jobs
+from lineo.store.tables import ADMIN, jobs, users
 from lineo_processes.errors import OpenEOError
 
 _SIGNED = re.compile(r"/results/(?P<job>[\w-]+)/(?P<name>[^/]+)$")
@@ -20,8 +20,15 @@ _OWN = re.compile(r"/jobs/(?P<job>[\w-]+)/results/?$")
 
 
 def access_for(user: str, home: Home, allowed: tuple[str, ...]) -> Access:
+    with home.database.connect() as connection:
+        allow_udf = user == ADMIN or bool(connection.scalar(select(users.c.allow_udf).filter_by(name=user)))
     stored = StoredProcesses(home.database, user)
-    return Access(allowed=allowed, result_file=partial(_result_file, home, user), stored_process=stored.get)
+    return Access(
+        allowed=allowed,
+        result_file=partial(_result_file, home, user),
+        stored_process=stored.get,
+        allow_udf=allow_udf,
+    )
 
 
 def _result_file(home: Home, user: str, url: str) -> Path | None:

@@ -25,6 +25,7 @@ from lineo_processes.families import (  # noqa: F401
     storage,
     temporal,
     texts,
+    udfs,
 )
 from lineo_processes.registry import PROCESSES
 
