@@ -47,9 +47,9 @@ def flood_map(connection: openeo.Connection, day: date) -> openeo.DataCube:
     for mask in trusted_where:
         flood = flood.merge_cubes(mask, overlap_resolver="multiply")
 
-    # The majority of 3 x 3 pixels removes speckle. A kernel takes no-data for 0, so that is put back.
-    majority = flood.apply_kernel([[1, 1, 1]] * 3) >= 5
-    return majority.mask(flood.apply("is_nodata"))
+    # The median of 3 x 3 pixels removes speckle: each window is one pixel, with one more all round.
+    one_pixel = [{"dimension": name, "value": 1, "unit": "px"} for name in ("x", "y")]
+    return flood.apply_neighborhood("median", size=one_pixel, overlap=one_pixel)
 
 
 def usual_backscatter(terms: ProcessBuilder, day: date) -> ProcessBuilder:

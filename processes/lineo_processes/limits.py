@@ -6,6 +6,10 @@ from lineo_processes.errors import OpenEOError, invalid
 
 MAX_ARRAY_LENGTH = 1_000_000
 MAX_NESTING = 64
+MAX_GRID_SIDE = 5_000_000  # pixels: the equator at 10 m
+MAX_WINDOW_VALUES = 1_000_000_000
+MAX_OVERLAP_FACTOR = 100_000
+MAX_SMALL_WINDOWS = 100_000
 
 
 def check_array_length(length: float, parameter: str) -> None:
@@ -29,3 +33,11 @@ def check_size(value: Any) -> None:
             return
     message = f"Its result has more than {MAX_ARRAY_LENGTH:,} elements or {MAX_NESTING} levels, the limits."
     raise OpenEOError("ProcessGraphComplexity", message)
+
+
+def check_window(values: int, core: int) -> None:
+    """A window with its overlap, and the part of it that is kept."""
+    if values > MAX_WINDOW_VALUES:
+        raise invalid("size", f"a window would have {values:,} values. The limit is {MAX_WINDOW_VALUES:,}.")
+    if values > MAX_OVERLAP_FACTOR * core:
+        raise invalid("overlap", f"it makes a window over {MAX_OVERLAP_FACTOR:,} times as large, the limit.")

@@ -21,6 +21,10 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 class Callback(Protocol):
     """A child process graph, called with its parameters by name."""
 
+    @property
+    def process_ids(self) -> tuple[str, ...]:
+        """One for each of its nodes, those of its own callbacks included."""
+
     def __call__(self, **parameters: Any) -> Any: ...
 
 
@@ -47,6 +51,10 @@ class Process:
     @cached_property
     def _signature(self) -> Mapping[str, inspect.Parameter]:
         return inspect.signature(self.function).parameters
+
+    @property
+    def needs_cube(self) -> bool:
+        return any(parameter.annotation is Cube for parameter in self._signature.values())
 
     @cached_property
     def _validators(self) -> dict[str, Draft7Validator]:
@@ -111,6 +119,8 @@ def _lenient(schema: Any) -> dict[str, Any]:
     # Their parsers take more spellings than the schemas do, and explain a refusal better.
     if schema.get("subtype") in ("bounding-box", "temporal-interval", "collection-id", "uri"):
         return {"type": schema["type"]}
+    if schema.get("items", {}).get("subtype") == "chunk-size":
+        return {"type": "array"}
     # Outside its domain a function gives NaN, as it does on pixels, and an index has an error of its own.
     if schema.get("type") == ["number", "null"] or schema == {"type": "integer", "minimum": 0}:
         return {"type": schema["type"]}

@@ -9,7 +9,7 @@ import rasterio
 import xarray as xr
 from numpy.testing import assert_array_equal
 from prov.model import ProvDocument
-from scipy import ndimage, stats
+from scipy import stats
 
 from lineo.demo import scene
 from tests.support import Call, activities, load, parameter, process, reducer, save, write_tif
@@ -66,6 +66,7 @@ def test_a_port_in_use_is_one_line(server, data, tmp_path):
     assert (result.returncode, len(result.stderr.splitlines())) == (1, 1)
 
 
+@pytest.mark.filterwarnings("ignore:All-NaN")
 def test_the_demos_flood_map_equals_numpy(tmp_path):
     assert lineo("demo", "--out", tmp_path / "out").returncode == 0
     scene.write(tmp_path / "data")
@@ -80,11 +81,12 @@ def test_the_demos_flood_map_equals_numpy(tmp_path):
     flooded, usual = stats.norm.pdf(s, w, c), stats.norm.pdf(s, h, sigma)
     flood = (flooded / (flooded + usual) > 0.8) & (theta >= 27) & (theta <= 48) & (h > w + 0.5 * c)
     flood &= (np.abs(s - h) < 3 * sigma) | (s < w + 3 * c)
-    expected = np.where(np.isnan(s), 255, ndimage.median_filter(flood.astype("uint8"), 3, mode="constant"))
+    padded = np.pad(np.where(np.isnan(s), np.nan, flood), 1, constant_values=np.nan)
+    expected = np.nanmedian(np.lib.stride_tricks.sliding_window_view(padded, (3, 3)), (2, 3))
 
     with rasterio.open(tmp_path / "out" / "flood.tif") as file:
         assert_array_equal(file.read(1), expected)
-        assert (file.nodata, file.xy(0, 0), file.crs.to_dict()["proj"]) == (255, (5661410, 641990), "aeqd")
+        assert (file.xy(0, 0), file.crs.to_dict()["proj"]) == ((5661410, 641990), "aeqd")
     assert 0.1 < flood.mean() < 0.4
     item = pystac.Item.from_file(tmp_path / "out" / "flood.stac-item.json")
     assert all((tmp_path / "out" / asset.href).exists() for asset in item.assets.values())

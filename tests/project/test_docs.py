@@ -81,4 +81,4 @@ def test_the_flood_mapper_runs_as_a_script(tmp_path):
         command = [sys.executable, ROOT / "examples" / "flood_mapper.py", server.url, "2018-02-28", tmp_path]
         subprocess.run(command, env=os.environ | {"LINEO_PASSWORD": server.password}, check=True)
     with rasterio.open(tmp_path / "flood.tif") as file:
-        assert set(np.unique(file.read())) == {0, 1, file.nodata}
+        assert_allclose(np.unique(file.read()), [0, 0.5, 1, np.nan])  # a tie, where a window is cut short

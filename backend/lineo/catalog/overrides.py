@@ -37,6 +37,7 @@ def as_given(
         band, own = known.labels[index], given.bands.get(keys.get(index, ""), settings.BandSettings())
         others = [*band.aliases, *own.aliases, *aliases[index]]
         renamed = Band(own.name or band, own.common_name or band.common_name, tuple(others), band.wavelength)
+        renamed.backscatter = own.backscatter or given.backscatter or bands[index].backscatter
         new[bands[index]] = renamed, keys.get(index, band)
     declare = cache(given.declare)
     crs = None if given.crs is None else named_crs(given.crs, f"crs' in '{file.path}")

@@ -4,7 +4,7 @@ import difflib
 import re
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import pydantic
 from pydantic import BeforeValidator, ConfigDict, Field
@@ -17,6 +17,8 @@ NAME = "collection.toml"
 
 # Classes and flags, which a scale that is given for all bands is not meant for.
 _CLASSES = re.compile(r"(?i)SCL|B?QA(_.*|60)?|.*_QA(_.*)?|Fmask")
+
+_Backscatter = Literal["beta0", "sigma0-ellipsoid", "sigma0-terrain", "gamma0-ellipsoid", "gamma0-terrain"]
 
 
 def _as_list(value: Any) -> Any:
@@ -34,6 +36,7 @@ class _Values(pydantic.BaseModel):
     scale: pydantic.FiniteFloat | None = None
     offset: pydantic.FiniteFloat | None = None
     unpack: bool | None = None
+    backscatter: _Backscatter | None = None
 
     @pydantic.field_validator("scale")
     @classmethod

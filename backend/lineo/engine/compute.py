@@ -120,7 +120,7 @@ def _regions(steps: Iterable[Step]) -> dict[Cube, Region]:
 
 def _part(cube: Cube, region: Region) -> Cube:
     for name, along in zip(cube.names, region, strict=True):
-        cube = take(cube, name, as_array(along))
+        cube = cube if len(along) == len(cube[name]) else take(cube, name, as_array(along))
     return cube
 
 

@@ -52,9 +52,23 @@ class Evaluator:
             case Parameter(name):
                 raise OpenEOError(PARAMETER_MISSING, f"The parameter '{name}' has no value and no default.")
             case Graph():
-                return lambda **own: self.graph(value, {**parameters, **own})
+                return _Callback(self, value, parameters)
             case list():
                 return [self._resolve(item, values, parameters) for item in value]
             case dict():
                 return {key: self._resolve(item, values, parameters) for key, item in value.items()}
         return value
+
+
+@dataclass(frozen=True, eq=False)
+class _Callback:
+    evaluator: Evaluator
+    graph: Graph
+    outer: Mapping[str, Any]
+
+    @property
+    def process_ids(self) -> tuple[str, ...]:
+        return tuple(node.process_id for node in self.graph.walk())
+
+    def __call__(self, /, **own: Any) -> Any:
+        return self.evaluator.graph(self.graph, {**self.outer, **own})

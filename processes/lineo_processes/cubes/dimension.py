@@ -21,6 +21,7 @@ class Band(str):
     common_name: str | None
     aliases: tuple[str, ...]
     wavelength: float | None  # the centre, in micrometres
+    backscatter: str | None  # the radar coefficient that it is declared to be
 
     def __new__(
         cls,
@@ -28,9 +29,11 @@ class Band(str):
         common_name: str | None = None,
         aliases: tuple[str, ...] = (),
         wavelength: float | None = None,
+        backscatter: str | None = None,
     ) -> Self:
         band = super().__new__(cls, name)
         band.common_name, band.aliases, band.wavelength = common_name, aliases, wavelength
+        band.backscatter = backscatter
         return band
 
 

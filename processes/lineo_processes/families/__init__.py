@@ -4,6 +4,7 @@ from lineo_processes.families import (  # noqa: F401
     arithmetic,
     arrays,
     callbacks,
+    clouds,
     comparison,
     dimensions,
     filters,
@@ -12,7 +13,11 @@ from lineo_processes.families import (  # noqa: F401
     logic,
     masks,
     merge,
+    neighborhood,
+    radar,
     reducers,
+    resampling,
+    spatial_reducers,
     storage,
 )
 from lineo_processes.registry import PROCESSES

@@ -20,7 +20,7 @@ from lineo.catalog.part import Declared, Findings, Note, Part, Scene, Unopened, 
 from lineo.catalog.stac import assets
 from lineo.catalog.stac.assets import Asset
 from lineo.catalog.stac.documents import Document
-from lineo.catalog.stac.values import declared
+from lineo.catalog.stac.values import backscatter, declared
 from lineo.record import without_secrets
 from lineo.sources.access import Access
 from lineo.sources.describe import IMAGES, format_of, split_ending
@@ -112,6 +112,7 @@ class Sorter:
             fields = asset.band(position)
             name = fields.get("name") or _name(asset, own, index, stated, sole)
             band = _band(str(name), fields, _other_names(asset) if count == 1 else [])
+            band.backscatter = backscatter(asset, band)
             told = declared(item, asset, band, fields, self._served)
             layer, unopened = (
                 (layers[index], None) if layers else _unopened(item, asset, location, index, count, told)

@@ -52,6 +52,15 @@ def declared(item: Document, asset: Asset, band: Band, fields: dict[str, Any], s
     )
 
 
+def backscatter(asset: Asset, band: Band) -> str | None:
+    """RTC products and CEOS's normalised radar backscatter are gamma nought, flattened for terrain."""
+    kinds = (asset.fields.get(key) for key in ("sar:product_type", "product:type", "card4l:specification"))
+    is_power = "power" in str(asset.fields.get("card4l:measurement_convention", "power")).lower()
+    is_gamma = "gamma" in str(asset.fields.get("card4l:measurement_type", "gamma")).lower()
+    is_flattened = any(str(kind).upper() in ("RTC", "NRB") for kind in kinds) and is_power and is_gamma
+    return "gamma0-terrain" if is_flattened and re.fullmatch(r"(?i)(.*[-_])?[HV]{2}", band) else None
+
+
 def _signs(item: Document) -> str:
     """Wherever the mission may be named."""
     properties, parent = item.content.get("properties") or {}, item.parent.content if item.parent else {}

@@ -1,0 +1,141 @@
+"""Windows of one shape, laid out as a Series, so that a callback is evaluated once for all of them."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from lineo_processes.cubes.centres import Centres
+from lineo_processes.cubes.cube import Cube, Recipe
+from lineo_processes.cubes.dimension import Dimension
+from lineo_processes.cubes.layout import NOWHERE, broadcast, gather, take
+from lineo_processes.cubes.region import Region, as_array, crop, hull, shape
+from lineo_processes.cubes.series import Series, unlabeled
+
+
+class Tiling(NamedTuple):
+    """Windows side by side along one dimension. They may reach past its ends."""
+
+    start: int  # of the first window's core
+    size: int  # of a core, which is the part that the window is responsible for
+    number: int
+    before: int = 0  # the overlap
+    after: int = 0
+
+    @property
+    def length(self) -> int:
+        return self.before + self.size + self.after
+
+    def cores(self, windows: range) -> range:
+        return range(self.start + windows.start * self.size, self.start + windows.stop * self.size)
+
+    def reach(self, windows: range) -> range:
+        cores = self.cores(windows)
+        return range(cores.start - self.before, cores.stop + self.after)
+
+
+def planar(cube: Cube) -> Cube:
+    """With y and x last."""
+    return broadcast(cube, [*(each for each in cube.dimensions if each.axis is None), *cube.grid])
+
+
+def long_array(length: int) -> Dimension:
+    """Like `unlabeled`, but taking no room."""
+    return replace(unlabeled(0), labels=range(length))
+
+
+def extended(cube: Cube, name: str, span: range, fill: float = np.nan) -> Cube:
+    """The positions `span` of a dimension, with `fill` past its ends. Only x and y get true labels there."""
+    own, picks = cube[name], as_array(span)
+    if span.start >= 0 and span.stop <= len(own):
+        return take(cube, name, picks)
+    inside = np.clip(picks, 0, len(own) - 1)
+    if own.axis is None:
+        along = replace(own, labels=span)
+    elif isinstance(own.labels, Centres):
+        along = replace(own, labels=own.labels.extended(span.start, span.stop))
+    else:
+        step = own.step or math.copysign(own.pixel_size(), own.labels[-1] - own.labels[0])
+        along = replace(own, labels=tuple((own.coordinates[inside] + (picks - inside) * step).tolist()))
+    return gather([cube], along, np.where(picks == inside, picks, NOWHERE), fill)
+
+
+def windowed(cube: Cube, tilings: Mapping[str, Tiling]) -> Series:
+    """Each window's values, row by row, with no-data past the cube. A tiled dimension counts windows."""
+    axes = sorted(map(cube.axis, tilings))
+    laid = {axis: tilings[cube.names[axis]] for axis in axes}
+    array = long_array(math.prod(tiling.length for tiling in laid.values()))
+    dimensions = [
+        _centres(each, laid[axis]) if axis in laid else each for axis, each in enumerate(cube.dimensions)
+    ]
+
+    def recipe(region: Region) -> Recipe:
+        held = tuple(hull(along) if axis in laid else along for axis, along in enumerate(region[1:]))
+        needed, margins = list(held), [(0, 0)] * len(held)
+        for axis, tiling in laid.items():
+            reach = tiling.reach(hull(held[axis]))
+            needed[axis] = inside = range(max(reach.start, 0), min(reach.stop, len(cube.whole[axis])))
+            margins[axis] = inside.start - reach.start, reach.stop - inside.stop
+
+        def compute(block: np.ndarray) -> np.ndarray:
+            if any(map(any, margins)):
+                block = np.pad(cube.numbers(block), margins, constant_values=np.nan)
+            view = sliding_window_view(block, [each.length for each in laid.values()], axes)  # type: ignore
+            view = view[tuple(np.s_[:: laid[axis].size if axis in laid else 1] for axis in range(len(held)))]
+            table = np.moveaxis(view, range(len(held), view.ndim), range(len(laid)))
+            return crop(table.reshape(len(array), *shape(held)), (range(len(array)), *held), region)
+
+        return Recipe([(cube, tuple(needed))], compute)
+
+    return Series(Cube((array, *dimensions), cube.dtype, recipe, cube.encodings), array.name, labeled=False)
+
+
+def _centres(own: Dimension, tiling: Tiling) -> Dimension:
+    """One label for each window: for x and y its centre, and else its first."""
+    if tiling.size == 1:
+        return own.select(tiling.cores(range(tiling.number)))
+    starts = tiling.start + np.arange(tiling.number) * tiling.size
+    if own.axis is None:
+        return own.select(starts.tolist())
+    if own.step is None:
+        ends = np.clip([starts, starts + tiling.size - 1], 0, len(own) - 1)
+        centres = tuple(own.coordinates[ends].mean(axis=0).tolist())
+        return replace(own, labels=centres, width=own.width * tiling.size, chunk=1, chunk_offset=0)
+    edge, step = own.labels[0] + (tiling.start - 0.5) * own.step, own.step * tiling.size
+    # Where windows do not straddle the files' chunks, blocks can follow those still.
+    chunk, offset = np.array([own.chunk, (own.chunk_offset + tiling.start) % own.chunk]) / tiling.size
+    chunk, offset = (chunk, offset) if chunk.is_integer() and offset.is_integer() else (1, 0)
+    labels = Centres(edge, step, range(tiling.number))
+    return replace(own, labels=labels, step=step, chunk=int(chunk), chunk_offset=int(offset))
+
+
+def cores(arrays: Cube, tilings: Mapping[str, Tiling], dimensions: tuple[Dimension, ...]) -> Cube:
+    """Undoes `windowed`, less the overlap. The arrays come first, and have all a window's values or one."""
+    laid = {axis: tilings[each.name] for axis, each in enumerate(dimensions) if each.name in tilings}
+    is_whole = len(arrays.dimensions[0]) > 1
+
+    def recipe(region: Region) -> Recipe:
+        needed = list(region)
+        for axis, tiling in laid.items():
+            needed[axis] = range(region[axis][0] // tiling.size, region[axis][-1] // tiling.size + 1)
+
+        def compute(block: np.ndarray) -> np.ndarray:
+            if is_whole:
+                block = block.reshape(*(tiling.length for tiling in laid.values()), *block.shape[1:])
+                block = block[tuple(np.s_[each.before : each.before + each.size] for each in laid.values())]
+            else:
+                block = np.broadcast_to(block[0], (*(each.size for each in laid.values()), *block.shape[1:]))
+            # Each axis within the windows goes after the one that counts them, and the two become one.
+            block = np.moveaxis(block, range(len(laid)), [axis + 1 + k for k, axis in enumerate(laid)])
+            held = tuple(
+                laid[axis]._replace(start=0).cores(hull(along)) if axis in laid else along
+                for axis, along in enumerate(needed)
+            )
+            return crop(block.reshape(shape(held)), held, region)
+
+        return Recipe([(arrays, (arrays.whole[0], *needed))], compute)
+
+    return Cube(dimensions, arrays.dtype, recipe, arrays.encodings)

@@ -1,0 +1,121 @@
+"""Reducing windows of pixels, and whole planes."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from lineo_processes import kernels
+from lineo_processes.cubes.cube import Cube, Recipe
+from lineo_processes.cubes.dimension import Dimension
+from lineo_processes.cubes.layout import pick, unchanged
+from lineo_processes.cubes.pixelwise import pixelwise
+from lineo_processes.cubes.region import Region, crop
+from lineo_processes.cubes.series import Series, collapse, unlabeled
+from lineo_processes.cubes.windows import Tiling, long_array, planar, windowed
+from lineo_processes.errors import invalid
+from lineo_processes.families.callbacks import spread
+from lineo_processes.limits import MAX_ARRAY_LENGTH
+from lineo_processes.registry import Callback, process
+
+LARGE_PLANE = 2**20  # pixels
+
+
+def _reduced(series: Series, reducer: Callback, context: Any) -> Cube:
+    return spread(reducer(data=series, context=context), series.others, "reducer")
+
+
+@process
+def aggregate_spatial_window(
+    data: Cube, reducer: Callback, size: list[int], boundary: str, align: str, context: Any
+) -> Cube:
+    (y, x), (width, height) = data.grid, map(int, size)
+    if width * height > max(MAX_ARRAY_LENGTH, 4 * len(y) * len(x)):
+        raise invalid("size", f"the window is far larger than the data, which is {len(x)} by {len(y)}.")
+    if not (len(y) and len(x)):
+        return data
+    tilings = {
+        y.name: _tiling(y, height, boundary, from_low=align.startswith("lower")),
+        x.name: _tiling(x, width, boundary, from_low=align.endswith("left")),
+    }
+    return _reduced(windowed(planar(data), tilings), reducer, context)
+
+
+def _tiling(axis: Dimension, size: int, boundary: str, from_low: bool) -> Tiling:
+    number = math.ceil(len(axis) / size) if boundary == "pad" else len(axis) // size
+    if not number:
+        raise invalid("size", f"'{axis.name}' has only {len(axis)} pixels, so trimming would leave none.")
+    ascends = (axis.step or axis.labels[-1] - axis.labels[0]) > 0
+    return Tiling(0 if from_low == ascends else len(axis) - number * size, size, number)
+
+
+@process
+def reduce_spatial(data: Cube, reducer: Callback, context: Any) -> Cube:
+    data = planar(data)
+    y, x = data.grid
+    if 0 < len(y) * len(x) <= LARGE_PLANE:
+        planes = windowed(data, {axis.name: Tiling(0, len(axis), 1) for axis in (y, x)})
+        return pick(pick(_reduced(planes, reducer, context), y.name, 0), x.name, 0)
+    result = _reduced(_flattened(data), reducer, context)
+    sole = reducer.process_ids[0] if len(reducer.process_ids) == 1 and len(y) * len(x) else None
+    if sole in ("min", "max", "any", "all", "first", "last"):
+        return _reduced(Series(_reduced(Series(data, x.name), reducer, context), y.name), reducer, context)
+    if sole == "count":
+        rows = Series(_double(_reduced(Series(data, x.name), reducer, context)), y.name)
+        return collapse(rows, lambda table: table.sum(axis=0), encodings=result.encodings)
+    if sole in ("sum", "mean", "variance", "sd"):
+        return _from_moments(
+            data, sole, ignore_nodata=reducer(data=[None, 0, 0], context=context) is not None
+        )
+    return result
+
+
+def _flattened(cube: Cube) -> Series:
+    """Each plane as one array. Having no x and y, it is computed ahead in blocks, and may wait on disk."""
+    y, x = cube.grid
+    width = len(x)
+    array = replace(
+        long_array(len(y) * width), chunk=y.chunk * width or 1, chunk_offset=y.chunk_offset * width
+    )
+
+    def recipe(region: Region) -> Recipe:
+        rows = range(region[-1][0] // width, region[-1][-1] // width + 1)
+        held = (*region[:-1], range(rows.start * width, rows.stop * width))
+        needs = [(cube, (*region[:-1], rows, range(width)))]
+        return Recipe(needs, lambda block: crop(block.reshape(*block.shape[:-2], -1), held, region))
+
+    return Series(Cube((*cube.dimensions[:-2], array), cube.dtype, recipe, cube.encodings), array.name, False)
+
+
+def _double(cube: Cube) -> Cube:
+    return pixelwise(unchanged, [cube], promote=False, dtype=np.dtype(np.float64))
+
+
+def _from_moments(cube: Cube, statistic: str, ignore_nodata: bool) -> Cube:
+    """Row by row in one pass, and then from the rows' figures."""
+    (y, x), moments = cube.grid, unlabeled(3)
+    dtype = np.dtype(np.float64) if statistic == "sum" else cube.dtype
+
+    def of_rows(table: np.ndarray) -> np.ndarray:
+        sums, counts = kernels.totals(table)
+        is_spread = statistic in ("variance", "sd")
+        return np.stack(
+            [sums, counts, kernels.squared_deviations(table, sums / counts) if is_spread else sums]
+        )
+
+    def of_plane(block: np.ndarray) -> np.ndarray:
+        sums, counts, squares = np.ascontiguousarray(block)
+        total, count = sums.sum(axis=-1), counts.sum(axis=-1)
+        between = np.nansum(counts * (sums / counts - (total / count)[..., None]) ** 2, axis=-1)
+        variance = (squares.sum(axis=-1) + between) / (count - 1)
+        value = {"sum": total, "mean": total / count, "variance": variance, "sd": variance**0.5}[statistic]
+        least = 1 + (statistic in ("variance", "sd")) if ignore_nodata else len(y) * len(x)
+        return np.where(count >= least, value, np.nan).astype(dtype)
+
+    rows = replace(collapse(Series(cube, x.name), of_rows, moments), dtype=np.dtype(np.float64))
+    return Cube(
+        cube.dimensions[:-2],
+        dtype,
+        lambda region: Recipe([(rows, (range(3), *region, range(len(y))))], of_plane),
+    )

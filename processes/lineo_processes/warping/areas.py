@@ -1,0 +1,185 @@
+"""Loops that give a statistic of the valid pixels under each new pixel, whose `corners` are given.
+
+As in GDAL, a pixel covers the box between its first corner and the opposite one. Only a sum, which must
+keep the total, follows all four sides.
+"""
+
+import math
+
+import numpy as np
+
+from lineo_processes.warping.kernels import EDGE, inline, kernel
+
+AVERAGE, RMS, MIN, MAX, MODE, Q1, MEDIAN, Q3 = range(8)
+
+
+@inline
+def _near(column: float, other: float, turn: float) -> float:
+    """The same longitude, on the other's side of the seam."""
+    return column - turn * np.rint((column - other) / turn) if abs(column - other) > turn / 2 > 0 else column
+
+
+@inline
+def _span(a: float, b: float, length: int) -> tuple[float, float, int, int]:
+    """The lower and the upper end, and the range of pixels that they touch."""
+    low, high = min(a, b), max(a, b)
+    high = max(high, low + 3 * EDGE)
+    if not (math.isfinite(a + b) and high > 0 and low < length):
+        return low, high, 0, 0
+    return low, high, math.floor(max(low + EDGE, 0)), math.ceil(min(high - EDGE, length))
+
+
+@inline
+def _box(corners: np.ndarray, i: int, j: int, turn: float, height: int, width: int) -> tuple:
+    left = corners[1, i, j]
+    right = _near(corners[1, i + 1, j + 1], left, turn)
+    return _span(corners[0, i, j], corners[0, i + 1, j + 1], height), _span(left, right, width)
+
+
+@kernel
+def means(planes: np.ndarray, corners: np.ndarray, turn: float, method: int) -> np.ndarray:
+    """Each pixel counts by the share of it that is covered."""
+    count, height, width = planes.shape
+    result = np.empty((count, corners.shape[1] - 1, corners.shape[2] - 1), planes.dtype)
+    for i in range(result.shape[1]):
+        for j in range(result.shape[2]):
+            (y0, y1, top, bottom), (x0, x1, left, right) = _box(corners, i, j, turn, height, width)
+            for plane in range(count):
+                total, weight = 0.0, 0.0
+                for r in range(top, bottom):
+                    tall = min(y1, r + 1) - max(y0, r)
+                    for c in range(left, right):
+                        value = np.float64(planes[plane, np.uintp(r), np.uintp(c)])
+                        if math.isfinite(value):
+                            share = tall * (min(x1, c + 1) - max(x0, c))
+                            total += share * (value * value if method == RMS else value)
+                            weight += share
+                result[plane, i, j] = math.sqrt(total / weight) if method == RMS else total / weight
+    return result
+
+
+@kernel
+def choices(planes: np.ndarray, corners: np.ndarray, turn: float, method: int) -> np.ndarray:
+    """One of the values that are touched, however little."""
+    count, height, width = planes.shape
+    result = np.full((count, corners.shape[1] - 1, corners.shape[2] - 1), np.nan, planes.dtype)
+    values = np.empty(height * width, planes.dtype)  # the pages that stay untouched take no memory
+    for i in range(result.shape[1]):
+        for j in range(result.shape[2]):
+            (_, _, top, bottom), (_, _, left, right) = _box(corners, i, j, turn, height, width)
+            for plane in range(count):
+                found = 0
+                for r in range(top, bottom):
+                    for c in range(left, right):
+                        values[found] = planes[plane, np.uintp(r), np.uintp(c)]
+                        found += math.isfinite(values[found])
+                if found:
+                    result[plane, i, j] = _choose(values, found, method)
+    return result
+
+
+@inline
+def _choose(values: np.ndarray, count: int, method: int) -> float:
+    if method == MODE:
+        return _mode(values, count)
+    if method > MODE:
+        return _ranked(values, count, math.ceil(count * (method - MODE) / 4) - 1)
+    best = values[0]
+    for k in range(1, count):
+        best = min(best, values[k]) if method == MIN else max(best, values[k])
+    return best
+
+
+@inline
+def _ranked(values: np.ndarray, count: int, rank: int) -> float:
+    """Quickselect, with no branch on the values, since a processor cannot foresee those."""
+    low, high = 0, count
+    while True:
+        pivot, below = values[(low + high) // 2], low
+        for k in range(low, high):
+            value = values[k]
+            values[k], values[below] = values[below], value
+            below += value < pivot
+        if rank < below:
+            high = below
+            continue
+        low = below
+        for k in range(below, high):
+            value = values[k]
+            values[k], values[low] = values[low], value
+            low += value == pivot
+        if rank < low:
+            return pivot
+
+
+@inline
+def _mode(values: np.ndarray, count: int) -> float:
+    """Of equally common values, the one whose count is complete first."""
+    if count > 100:
+        return _mode_of_many(values[:count])
+    best, most = values[0], 0
+    for k in range(1, count):
+        earlier = 0
+        for other in range(k):
+            earlier += values[other] == values[k]
+        if earlier > most:
+            best, most = values[k], earlier
+    return best
+
+
+@kernel
+def _mode_of_many(values: np.ndarray) -> float:
+    counts = {values[0]: 0}
+    best, most = values[0], 0
+    for value in values:
+        counts[value] = seen = counts.get(value, 0) + 1
+        if seen > most:
+            best, most = value, seen
+    return best
+
+
+@kernel
+def _swept(y0: float, x0: float, y1: float, x1: float) -> float:
+    """The signed area of the unit square to the left of a side. Those of a polygon's sides add up."""
+    start, stop = min(max(y0, 0), 1), min(max(y1, 0), 1)
+    if start == stop or max(x0, x1) <= 0:
+        return 0.0
+    if min(x0, x1) >= 1:
+        return stop - start
+    slope = (x1 - x0) / (y1 - y0)
+    a, b = x0 + (start - y0) * slope, x0 + (stop - y0) * slope
+    p, q = min(max(a, 0), 1), min(max(b, 0), 1)
+    if abs(b - a) < 1e-9:
+        return (stop - start) * p
+    return (stop - start) * ((q - p) * (q + p) / 2 + max(b, 1) - max(a, 1)) / (b - a)
+
+
+@kernel
+def sums(planes: np.ndarray, corners: np.ndarray, turn: float) -> np.ndarray:
+    count, height, width = planes.shape
+    result = np.empty((count, corners.shape[1] - 1, corners.shape[2] - 1), planes.dtype)
+    totals, ys, xs = np.empty(count), np.empty(4), np.empty(4)
+    for i in range(result.shape[1]):
+        for j in range(result.shape[2]):
+            for k in range(4):
+                down, across = k // 2, (k + 1) // 2 % 2  # clockwise
+                ys[k] = corners[0, i + down, j + across]
+                xs[k] = _near(corners[1, i + down, j + across], corners[1, i, j], turn)
+            _, _, top, bottom = _span(ys.min(), ys.max(), height)
+            _, _, left, right = _span(xs.min(), xs.max(), width)
+            totals[:] = np.nan
+            for r in range(top, bottom):
+                for c in range(left, right):
+                    share = 0.0
+                    for k in range(4):
+                        share += _swept(ys[k - 1] - r, xs[k - 1] - c, ys[k] - r, xs[k] - c)
+                    if abs(share) < 1e-12:
+                        continue
+                    for plane in range(count):
+                        value = planes[plane, r, c]
+                        if math.isfinite(value):
+                            so_far = totals[plane] if totals[plane] == totals[plane] else 0.0
+                            totals[plane] = so_far + abs(share) * value
+            for plane in range(count):
+                result[plane, i, j] = totals[plane]
+    return result
