@@ -70,7 +70,7 @@ def _sorting_network(length: int) -> np.ndarray:
 def _quantiles(table: np.ndarray, network: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
     length, pixels = table.shape
     result = np.empty((len(probabilities), pixels), table.dtype)
-    lane = np.empty((length, _LANE), table.dtype)
+    lane = np.empty((length, min(_LANE, pixels)), table.dtype)
     counts = np.empty(_LANE, np.int32)
     last = table.dtype.type(np.inf)  # stands in for NaN, so that gaps sort to the end
     for start in range(0, pixels, _LANE):

@@ -61,7 +61,10 @@ def by_gdal(source, result, method, **options):
 def test_another_resolution_equals_gdal(method, size):
     source = noise((24, 36), gaps=0 if method == "lanczos" else 0.05)
     result = lazy(resampled(cube(source), resolution=size, method=method))
-    assert_allclose(values(result, SMALL), by_gdal(source, result, method), atol=1e-4)
+    ours, theirs = values(result, SMALL).values, by_gdal(source, result, method)
+    if method == "sum":  # GDAL's rounding lets a sliver of a neighbour into a gap
+        theirs[np.isnan(ours) & (np.abs(theirs) < 1e-6)] = np.nan
+    assert_allclose(ours, theirs, atol=1e-4)
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -95,6 +98,13 @@ def test_a_sum_keeps_the_total_and_weighs_by_area():
     north, west = NORTH - 10 * np.arange(12)[:, None], WEST + 10 * np.arange(12)
     shares = shapely.area(shapely.box(west, north - 10, west + 10, north) & pixel) / 100
     assert_allclose(result[2, 1], (shares * source).sum())
+
+
+def test_a_turned_pixel_still_covers_an_area():
+    source = grid(-1000, -2e6, 10, (200, 200), CRS.from_epsg(3413), noise((200, 200), gaps=0))
+    call = resampled(source, projection=3995, resolution=200, method="average")  # turned by 45 degrees
+    middle = evaluate(call, tuning=Tuning())[5:10, 5:10]
+    assert middle.std() < 1.5 * np.std(range(9)) / 20  # that of a mean of 400
 
 
 def test_degrees_keep_the_ground_resolution():

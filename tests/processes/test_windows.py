@@ -101,6 +101,15 @@ def test_rank_composites_go_period_by_period_and_band_by_band(size, overlap, win
     assert_array_equal(evaluate(call), source - [np.nanmax(source[[*map(int, each)]], 0) for each in windows])
 
 
+@pytest.mark.parametrize(
+    ("size", "axis"), [(sizes(x=1, y=1), ()), (sizes(x=1), 0), (sizes(y=1), 1), ([], None)]
+)
+def test_a_window_may_be_a_pixel_a_line_or_everything(size, axis):
+    source = noise(4, 5)
+    expected = np.broadcast_to(np.nanmax(source, axis, keepdims=True), source.shape)
+    assert_array_equal(evaluate(focal(cube(source), reducer("max"), size)), expected)
+
+
 def test_a_time_series_has_its_dates():
     source = noise(5, 2, 2)
     call = focal(cube(source, DAYS), reducer("array_element", label=DAYS[2]), sizes(x=1, y=1))

@@ -47,20 +47,18 @@ def long_array(length: int) -> Dimension:
     return replace(unlabeled(0), labels=range(length))
 
 
-def extended(cube: Cube, name: str, span: range, fill: float = np.nan) -> Cube:
-    """The positions `span` of a dimension, with `fill` past its ends. Only x and y get true labels there."""
+def extended(cube: Cube, name: str, span: range) -> Cube:
+    """The positions `span` of x or y, with no-data past its ends."""
     own, picks = cube[name], as_array(span)
     if span.start >= 0 and span.stop <= len(own):
         return take(cube, name, picks)
     inside = np.clip(picks, 0, len(own) - 1)
-    if own.axis is None:
-        along = replace(own, labels=span)
-    elif isinstance(own.labels, Centres):
+    if isinstance(own.labels, Centres):
         along = replace(own, labels=own.labels.extended(span.start, span.stop))
     else:
         step = own.step or math.copysign(own.pixel_size(), own.labels[-1] - own.labels[0])
         along = replace(own, labels=tuple((own.coordinates[inside] + (picks - inside) * step).tolist()))
-    return gather([cube], along, np.where(picks == inside, picks, NOWHERE), fill)
+    return gather([cube], along, np.where(picks == inside, picks, NOWHERE))
 
 
 def windowed(cube: Cube, tilings: Mapping[str, Tiling]) -> Series:
@@ -90,7 +88,8 @@ def windowed(cube: Cube, tilings: Mapping[str, Tiling]) -> Series:
 
         return Recipe([(cube, tuple(needed))], compute)
 
-    return Series(Cube((array, *dimensions), cube.dtype, recipe, cube.encodings), array.name, labeled=False)
+    encodings = (cube.encoding(),) if cube.bands and cube.bands.name in tilings else cube.encodings
+    return Series(Cube((array, *dimensions), cube.dtype, recipe, encodings), array.name, labeled=False)
 
 
 def _centres(own: Dimension, tiling: Tiling) -> Dimension:

@@ -63,7 +63,7 @@ def on_cubes(cube: Cube, layout: Layout, function: Callable[[Cube], Any], may_ch
 
         return Recipe([(padded, needed)], compute)
 
-    result = Cube(dimensions, runner.first.dtype, recipe, runner.first.encodings)
+    result = Cube(dimensions, runner.first.dtype, recipe, runner.encodings)
     return broadcast(result, joint_dimensions(dimensions))
 
 

@@ -44,7 +44,8 @@ def periods(along: Dimension, runs: list[Tiling], size: Any, overlap: Any) -> li
     if not all(isinstance(label, Instant) for label in labels) or labels != sorted(labels):
         parameter = "size" if isinstance(size, str) else "overlap"
         raise invalid(parameter, f"a duration needs dates in order, which '{along.name}' does not have.")
-    times = [cftime.datetime(*label, calendar=along.calendar, has_year_zero=True) for label in labels]
+    calendar: dict[str, Any] = {"calendar": along.calendar, "has_year_zero": True}
+    times = [cftime.datetime(*label, **calendar) for label in labels]
     if isinstance(size, str):
         spans = [span for span, _ in itertools.groupby(_spans(times, size))]
         windows = [range(bisect_left(times, start), bisect_left(times, end)) for start, end in spans]

@@ -50,6 +50,8 @@ class Runner:
             each for each in (result if may_change else cube).dimensions if each.name not in cut
         )
         self.first = self._core(result, cube, first)
+        # The first window cannot speak for bands that it does not have.
+        self.encodings = () if cube.bands and cube.bands.name in cut else self.first.encodings
 
     def region(self, reach: Sequence[range]) -> Region:
         given = dict(zip(self._cut, reach, strict=True))
@@ -76,9 +78,9 @@ class Runner:
         given = replace(from_array(whole.numbers(values), dimensions), encodings=whole.encodings)
         core = self._core(self._call(given), given, window)
         result = realise(core)
-        was_whole = self.first.encoding().dtype.kind != "f"
+        was_whole = self.encodings and self.first.encoding().dtype.kind != "f"
         if was_whole and core.encoding().dtype.kind == "f" and (result % 1 > 0).any():
-            raise _changed("gave integers for the first window and fractions for another")
+            raise _changed("gave integers for the first window and fractions for another. Keep to one type")
         return result
 
     def _call(self, given: Cube) -> Cube:

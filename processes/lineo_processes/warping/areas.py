@@ -13,13 +13,13 @@ from lineo_processes.warping.kernels import EDGE, inline, kernel
 AVERAGE, RMS, MIN, MAX, MODE, Q1, MEDIAN, Q3 = range(8)
 
 
-@inline
+@kernel
 def _near(column: float, other: float, turn: float) -> float:
     """The same longitude, on the other's side of the seam."""
     return column - turn * np.rint((column - other) / turn) if abs(column - other) > turn / 2 > 0 else column
 
 
-@inline
+@kernel
 def _span(a: float, b: float, length: int) -> tuple[float, float, int, int]:
     """The lower and the upper end, and the range of pixels that they touch."""
     low, high = min(a, b), max(a, b)
@@ -29,11 +29,24 @@ def _span(a: float, b: float, length: int) -> tuple[float, float, int, int]:
     return low, high, math.floor(max(low + EDGE, 0)), math.ceil(min(high - EDGE, length))
 
 
+@kernel
+def _around(a: float, b: float, c: float, d: float) -> tuple[float, float]:
+    """The ends of a side that is as long as the diagonals `a`, `b` and `c`, `d` typically reach."""
+    middle, half = (a + b + c + d) / 4, math.sqrt(((a - b) ** 2 + (c - d) ** 2) / 8)
+    return max(middle - half, min(a, b, c, d)), min(middle + half, max(a, b, c, d))
+
+
 @inline
 def _box(corners: np.ndarray, i: int, j: int, turn: float, height: int, width: int) -> tuple:
-    left = corners[1, i, j]
-    right = _near(corners[1, i + 1, j + 1], left, turn)
-    return _span(corners[0, i, j], corners[0, i + 1, j + 1], height), _span(left, right, width)
+    y0, y1, y2, y3 = corners[0, i, j], corners[0, i + 1, j + 1], corners[0, i, j + 1], corners[0, i + 1, j]
+    x0 = corners[1, i, j]
+    x1 = _near(corners[1, i + 1, j + 1], x0, turn)
+    x2, x3 = _near(corners[1, i, j + 1], x0, turn), _near(corners[1, i + 1, j], x0, turn)
+    area = abs((y1 - y0) * (x3 - x2) - (x1 - x0) * (y3 - y2)) / 2
+    if abs((y1 - y0) * (x1 - x0)) < area / 2:  # turned by nearly 45 degrees, GDAL's box shrinks to a line
+        y0, y1 = _around(y0, y1, y2, y3)
+        x0, x1 = _around(x0, x1, x2, x3)
+    return _span(y0, y1, height), _span(x0, x1, width)
 
 
 @kernel
@@ -90,7 +103,7 @@ def _choose(values: np.ndarray, count: int, method: int) -> float:
     return best
 
 
-@inline
+@kernel
 def _ranked(values: np.ndarray, count: int, rank: int) -> float:
     """Quickselect, with no branch on the values, since a processor cannot foresee those."""
     low, high = 0, count
@@ -112,7 +125,7 @@ def _ranked(values: np.ndarray, count: int, rank: int) -> float:
             return pivot
 
 
-@inline
+@kernel
 def _mode(values: np.ndarray, count: int) -> float:
     """Of equally common values, the one whose count is complete first."""
     if count > 100:

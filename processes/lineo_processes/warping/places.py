@@ -59,7 +59,8 @@ class Mapping:
         """The source's row and column for each pair, stacked. NaN where the projection has none."""
         ys, xs = coordinates_at(self.y, rows), coordinates_at(self.x, columns)
         if self.reprojects:
-            xs, ys = transformer(self.x.crs, self.source_x.crs).transform(*np.broadcast_arrays(xs, ys))
+            xs, ys = np.broadcast_arrays(xs, ys)
+            xs, ys = transformer(self.x.crs, self.source_x.crs).transform(xs, ys)
             xs, ys = (np.where(np.isfinite(each), each, np.nan) for each in (xs, ys))
         if self.turn:  # as the source counts them, be that from -180 or from 0
             xs = xs - 360 * np.floor((xs - sum(self.source_x.edges()) / 2 + 180 + 1e-9) / 360)
