@@ -25,6 +25,10 @@ class Callback(Protocol):
     def parameters(self) -> frozenset[str]:
         """Those that it refers to."""
 
+    @property
+    def process_ids(self) -> tuple[str, ...]:
+        """One for each of its nodes, those of its own callbacks and stored processes included."""
+
     def __call__(self, **parameters: Any) -> Any: ...
 
 
@@ -52,6 +56,10 @@ class Process:
     @cached_property
     def _signature(self) -> Mapping[str, inspect.Parameter]:
         return inspect.signature(self.function).parameters
+
+    @property
+    def needs_cube(self) -> bool:
+        return any(parameter.annotation is Cube for parameter in self._signature.values())
 
     @cached_property
     def _older(self) -> set[str]:
@@ -131,7 +139,8 @@ def _lenient(schema: Any) -> dict[str, Any]:
         "uri",
     ):
         return {"type": schema["type"]}
-    if schema.get("subtype") == "labeled-array":  # which may always have gaps
+    # A labelled array may always have gaps, and clients give a window's size as "month".
+    if schema.get("subtype") == "labeled-array" or schema.get("items", {}).get("subtype") == "chunk-size":
         return {"type": "array"}
     # Outside its domain a function gives NaN, as it does on pixels, and an index has an error of its own.
     if schema.get("type") == ["number", "null"] or schema == {"type": "integer", "minimum": 0}:

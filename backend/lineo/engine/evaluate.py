@@ -119,6 +119,10 @@ class _Callback:
     def parameters(self) -> frozenset[str]:
         return self.graph.parameter_names()
 
+    @property
+    def process_ids(self) -> tuple[str, ...]:
+        return tuple(node.process_id for node in self.graph.walk() if not node.call)
+
     def __repr__(self) -> str:
         return "a child process"
 

@@ -36,7 +36,10 @@ def apply(data: Cube, process: Callback, context: Any) -> Cube:
 
 @process
 def reduce_dimension(data: Cube, reducer: Callback, dimension: str, context: Any) -> Cube:
-    series = Series(data, data[dimension].name)
+    return reduced(Series(data, data[dimension].name), reducer, context)
+
+
+def reduced(series: Series, reducer: Callback, context: Any) -> Cube:
     with udf_scope() as scope:
         result = reducer(data=series, context=context)
     return single(result) if scope.is_reshaped(result) else spread(result, series.others, "reducer")

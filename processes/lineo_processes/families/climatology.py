@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
@@ -41,7 +42,10 @@ def climatological_normal(data: Cube, period: str, climatology_period: list[int]
         **SEASONS,
     }.get(period, [period])
     return reduce_groups(
-        data, times.relabel(labels), [members[each] for each in labels], lambda each: mean(each, True)
+        data,
+        times.relabel(labels),
+        [members[each] for each in labels],
+        lambda each: cast(Cube, mean(each, True)),
     )
 
 

@@ -3,19 +3,21 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from lineo_processes.cubes.cube import Cube
 from lineo_processes.cubes.dimension import Dimension
-from lineo_processes.cubes.layout import broadcast, gather, take, with_dimension
+from lineo_processes.cubes.layout import NOWHERE, broadcast, gather, joint_dimensions, take, with_dimension
 from lineo_processes.cubes.reshape import reshape
 from lineo_processes.cubes.series import Series, unlabeled
 from lineo_processes.errors import OpenEOError
-from lineo_processes.families.callbacks import spread
+from lineo_processes.families.callbacks import reduced, spread
+from lineo_processes.registry import Callback
 
-Reducer = Callable[[Series], Any]
+Reducer = Callable[[Series], Cube]
 
 _FEW = 32  # groups, for which a step each costs little
 
@@ -28,15 +30,28 @@ def reduce_groups(data: Cube, into: Dimension, groups: Sequence[Sequence[int]], 
     return gather([cube for _, cube in batches], into, picks)
 
 
+def aggregate(
+    data: Cube, into: Dimension, groups: Sequence[Sequence[int]], reducer: Callback, context: Any
+) -> Cube:
+    """`reduce_groups` with a child process."""
+    each = partial(reduced, reducer=reducer, context=context)
+    if "run_udf" not in reducer.process_ids:
+        return reduce_groups(data, into, groups, each)
+    # A UDF sees one group at a time, and never an empty one.
+    parts = [_one(data, into, group, each) for group in groups if group] or [take(data, into.name, [])]
+    has_values = np.array(list(map(bool, groups)))
+    return gather(parts, into, np.where(has_values, np.cumsum(has_values) - 1, NOWHERE))
+
+
 def _one(data: Cube, into: Dimension, group: Sequence[int], reducer: Reducer) -> Cube:
     series = Series(take(data, into.name, group), into.name)
     try:
-        value = reducer(series)
+        cube = reducer(series)
     except OpenEOError as error:
         if group or error.code != "ArrayElementNotAvailable":
             raise
-        value = None
-    return broadcast(spread(value, series.others, "reducer"), _with(data, replace(into, labels=(0,))))
+        cube = spread(None, series.others, "reducer")
+    return broadcast(cube, joint_dimensions([replace(into, labels=(0,))], cube.dimensions))
 
 
 def _by_size(
@@ -59,17 +74,21 @@ def _by_size(
         picks = np.array([groups[place] for place in places]).T
         series = Series(reshape(data, {into.name: picks}, [members, batch]), members.name)
         try:
-            cube = spread(reducer(series), series.others, "reducer")
+            cube = reducer(series)
         except OpenEOError:
             return None
         if labels.seen:
             return None
-        batches.append((places, broadcast(with_dimension(cube, batch.name, along), _with(data, along))))
+        batches.append(
+            (
+                places,
+                broadcast(
+                    with_dimension(cube, batch.name, along),
+                    joint_dimensions([along], [each for each in cube.dimensions if each is not batch]),
+                ),
+            )
+        )
     return batches
-
-
-def _with(data: Cube, along: Dimension) -> list[Dimension]:
-    return [along if dimension.name == along.name else dimension for dimension in data.dimensions]
 
 
 class _Watched(Sequence[int]):

@@ -17,7 +17,7 @@ from lineo_processes.cubes.reshape import reshape
 from lineo_processes.cubes.series import Series, unlabeled
 from lineo_processes.errors import OpenEOError, invalid, listing
 from lineo_processes.extents import interval
-from lineo_processes.families.groups import reduce_groups
+from lineo_processes.families.groups import aggregate
 from lineo_processes.families.reducers import first
 from lineo_processes.limits import MAX_ARRAY_LENGTH, check_array_length
 from lineo_processes.registry import Callback, process
@@ -53,9 +53,7 @@ def aggregate_temporal_period(
     for position, label in enumerate(times.labels):
         members[start_of(label, period, times.calendar)].append(position)
     groups = [members[label] for label in labels]
-    return reduce_groups(
-        data, times.relabel(labels), groups, lambda each: reducer(data=each, context=context)
-    )
+    return aggregate(data, times.relabel(labels), groups, reducer, context)
 
 
 @process
@@ -84,7 +82,7 @@ def aggregate_temporal(
         raise OpenEOError(
             "DistinctDimensionLabelsRequired", "Two intervals have one label. Give distinct 'labels'."
         )
-    return reduce_groups(data, times.relabel(new), groups, lambda each: reducer(data=each, context=context))
+    return aggregate(data, times.relabel(new), groups, reducer, context)
 
 
 def _label(name: Any, times: Dimension) -> Any:

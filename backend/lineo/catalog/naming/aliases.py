@@ -14,7 +14,10 @@ def with_aliases(bands: Sequence[Band]) -> list[Band]:
         name for band in bands for name in {str(each).casefold() for each in (*_names(band), *wanted[band])}
     )
     free = {band: [name for name in names if claims[name.casefold()] == 1] for band, names in wanted.items()}
-    return [Band(band, band.common_name, (*band.aliases, *free[band]), band.wavelength) for band in bands]
+    return [
+        Band(band, band.common_name, (*band.aliases, *free[band]), band.wavelength, band.backscatter)
+        for band in bands
+    ]
 
 
 def _names(band: Band) -> tuple[str | None, ...]:

@@ -13,7 +13,7 @@ from lineo.catalog.stac import assets, downloads, names, order
 from lineo.catalog.stac.assets import Asset
 from lineo.catalog.stac.documents import Document
 from lineo.catalog.stac.stand_ins import stand_in
-from lineo.catalog.stac.values import declared
+from lineo.catalog.stac.values import backscatter, declared
 from lineo.sources.access import Access
 from lineo.sources.files import unreadable
 from lineo.sources.layer import Layer
@@ -106,6 +106,7 @@ class Sorter:
             fields = asset.band(position)
             name = fields.get("name") or names.guess(asset, own, index, stated)
             band = names.band(str(name), fields, asset, alone=len(own) == 1)
+            band.backscatter = backscatter(asset, band)
             told = declared(item, asset, band, fields, self._served)
             if layers:
                 yield Part(band, layers[index].t or _date(asset), layers[index], told, scene, companions)
