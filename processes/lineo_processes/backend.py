@@ -34,6 +34,8 @@ class Backend(Protocol):
 
     def load_stac(self, url: str, selection: Selection) -> Loaded: ...
 
+    def load_url(self, url: str, format: str, options: dict[str, Any]) -> Cube: ...
+
     def compute(self, cube: Cube) -> np.ndarray:
         """Its values, now: for a result whose labels depend on them. Raises Unknown in a validation."""
 

@@ -10,7 +10,8 @@ from lineo_processes.cubes.cube import Cube
 from lineo_processes.cubes.dimension import Dimension, same_crs
 from lineo_processes.cubes.features import geometry_dimension, shapes_of
 from lineo_processes.errors import invalid
-from lineo_processes.extents import EDGE_POINTS, LON_LAT, grid_crs, named_crs, transformer
+from lineo_processes.extents import LON_LAT, grid_crs, named_crs
+from lineo_processes.placing import projected, single_parts
 
 Geometries = dict[str, Any] | Cube  # GeoJSON, or a vector cube
 
@@ -38,8 +39,7 @@ def features(geometries: Any, parameter: str) -> Dimension:
 
 def parts_of(geometries: Dimension, parameter: str) -> np.ndarray:
     """The single points, lines and polygons."""
-    parts = shapely.get_parts(shapely.get_parts(shapes_of(geometries)))
-    parts = parts[~shapely.is_empty(parts)]
+    parts = single_parts(shapes_of(geometries))[0]
     if not len(parts):
         raise invalid(parameter, "it holds no geometry.")
     return parts
@@ -54,7 +54,4 @@ def geometries_on_grid(geometries: Geometries, x: Dimension, parameter: str) -> 
     """The points, lines and polygons, in the CRS of a dimension."""
     found = features(geometries, parameter)
     parts, source, target = parts_of(found, parameter), grid_crs(found, parameter), grid_crs(x, parameter)
-    if same_crs(source, target):
-        return list(parts)
-    dense = [shapely.segmentize(part, part.length / EDGE_POINTS) if part.length else part for part in parts]
-    return list(shapely.transform(dense, transformer(source, target).transform, interleaved=False))
+    return list(projected(parts, source, target))

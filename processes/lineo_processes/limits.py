@@ -6,6 +6,7 @@ from lineo_processes.errors import OpenEOError, invalid
 
 MAX_ARRAY_LENGTH = 1_000_000
 MAX_NESTING = 64
+MAX_GEOMETRIES = 1_000_000  # that one process makes
 
 
 def check_array_length(length: float, parameter: str) -> None:

@@ -54,12 +54,19 @@ class Process:
 
     def __call__(self, arguments: dict[str, Any], backend: object) -> Any:
         self.check_names(arguments)
+        arguments = {self._current(name): value for name, value in arguments.items()}
         for name, value in arguments.items():
             self.check_value(name, value)
         complete = {name: arguments.get(name, each.get("default")) for name, each in self.parameters.items()}
         return self.function(**complete, **({"backend": backend} if "backend" in self._signature else {}))
 
+    def _current(self, name: str) -> str:
+        return _FORMER_NAMES.get((self.id, name), name)
+
     def check_names(self, arguments: Mapping[str, Any]) -> None:
+        arguments = {
+            name if self._current(name) in arguments else self._current(name): 0 for name in arguments
+        }
         for name in arguments.keys() - self.parameters.keys():
             message = f"'{self.id}' has no parameter '{name}'. It has {listing(self.parameters)}."
             raise OpenEOError("ProcessParameterUnsupported", message)
@@ -68,6 +75,7 @@ class Process:
                 raise OpenEOError("ProcessParameterRequired", f"'{self.id}' needs the parameter '{name}'.")
 
     def check_value(self, name: str, value: Any) -> None:
+        name = self._current(name)
         # A delegated function has no annotations, and takes pixels everywhere.
         hint = self._signature[name].annotation if name in self._signature else Cube | Series
         accepted = set(typing.get_args(hint) or [hint])
@@ -87,6 +95,12 @@ class Process:
         if fault := best_match(self._validators[name].iter_errors(_checkable(value, Series in accepted))):
             raise invalid(name, f"{fault.message:.200}.")
 
+
+# Parameters as clients still send them.
+_FORMER_NAMES = {
+    ("apply_polygon", "polygons"): "geometries",
+    ("vector_to_raster", "target_data_cube"): "target",
+}
 
 _KINDS: dict[Any, str] = {
     Cube: "a data cube or pixel values",

@@ -9,6 +9,7 @@ from flask import Blueprint, current_app, request, url_for
 
 from lineo import __version__, formats
 from lineo.api.context import public
+from lineo.catalog.urls import INPUT_FORMATS
 from lineo_processes.families import PROCESSES
 
 blueprint = Blueprint("discovery", __name__)
@@ -87,4 +88,4 @@ def file_formats() -> dict[str, Any]:
         }
         for each in formats.FORMATS
     }
-    return {"input": {}, "output": output}
+    return {"input": INPUT_FORMATS, "output": output}

@@ -6,10 +6,12 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from lineo.engine.plan import Held, Step
+from lineo.engine.plan import Step
 from lineo.engine.trace import Work, blame
 from lineo_processes.cubes.cube import Cube
 from lineo_processes.cubes.region import Region, crop, size, union
+
+_Source = tuple[Cube, Region | None]  # with the place of its steps
 
 
 def compute_strips(
@@ -22,25 +24,28 @@ def compute_strips(
         share = size(strip) / len(steps)
         for step in steps:
             advance(share)
-            if step.reads and step.cube in held:
-                values[step] = crop(*held[step.cube], step.region)
+            if step.reads and (step.cube, step.place) in held:
+                values[step] = crop(*held[step.cube, step.place], step.region)
             else:
                 values[step] = _timed(step.cube, step.compute, _take_inputs(step, values), work)
         yield strip, crop(values[steps[-1]], steps[-1].region, strip)
 
 
-def _read_sources(plans: dict[Region, list[Step]], work: Work, advance: Callable[[float], None]) -> Held:
+def _read_sources(
+    plans: dict[Region, list[Step]], work: Work, advance: Callable[[float], None]
+) -> dict[_Source, tuple[np.ndarray, Region]]:
     """Read each source once for all strips, unless the parts that they want lie far apart."""
-    wanted: dict[Cube, set[Region]] = defaultdict(set)
+    wanted: dict[_Source, set[Region]] = defaultdict(set)
     for step in (step for steps in plans.values() for step in steps if step.reads):
-        wanted[step.cube].add(step.region)
+        if step.place is None or len(plans) > 1:  # a lone strip holds one place at a time
+            wanted[step.cube, step.place].add(step.region)
     held = {}
-    for cube, regions in wanted.items():
+    for (cube, place), regions in wanted.items():
         advance(0)
         if size(region := union(regions)) <= 4 * sum(map(size, regions)):
             needs, read = cube.recipe(region)
             if not needs:
-                held[cube] = _timed(cube, read, (), work), region
+                held[cube, place] = _timed(cube, read, (), work), region
     return held
 
 

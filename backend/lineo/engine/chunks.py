@@ -12,10 +12,12 @@ from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
+
 from lineo.engine.plan import Step
 from lineo.engine.tuning import Tuning
 from lineo_processes.cubes.cube import Cube
-from lineo_processes.cubes.dimension import Dimension
+from lineo_processes.cubes.dimension import BATCHED, Dimension
 from lineo_processes.cubes.region import Positions, Region, size
 
 Shape = tuple[int, ...]
@@ -32,7 +34,7 @@ class _Cost(NamedTuple):
 
 
 def block_shape(cube: Cube, planner: Planner, tuning: Tuning) -> Shape:
-    def cost(shape: Shape) -> _Cost:
+    def sampled(shape: Shape) -> _Cost:
         region = _sample(cube, shape)
         steps = planner(region)
         sources = [step for step in steps if not step.inputs]
@@ -40,9 +42,16 @@ def block_shape(cube: Cube, planner: Planner, tuning: Tuning) -> Shape:
         held = size(region) + sum(size(step.region) for step in sources)
         return _Cost(held, (reading + sum(size(step.region) for step in steps)) / size(region))
 
+    def cost(shape: Shape) -> _Cost:
+        """The sample may fall where little is read, as between polygons. A piece costs at least its share."""
+        held, work = sampled(shape)
+        share = size(_sample(cube, shape)) / size(_sample(cube, whole))
+        return _Cost(max(held, int(total.held * share)), max(work, total.work))
+
     whole = tuple(map(len, cube.whole))
+    total = sampled(whole)
     # Several blocks for each thread even out the load, but tiny ones are all overhead.
-    ideal = min(tuning.block_values, max(cost(whole).held // (4 * tuning.threads), tuning.block_values // 16))
+    ideal = min(tuning.block_values, max(total.held // (4 * tuning.threads), tuning.block_values // 16))
     return _halve(cube, whole, cost, ideal, tuning.most_values)
 
 
@@ -66,7 +75,8 @@ def decoded_repeatedly(cube: Cube, shape: Shape, planner: Planner) -> list[Cube]
         return totals
 
     sample = _sample(cube, shape)
-    once, count = decoded(cube.whole), size(cube.whole) / size(sample)
+    whole = _sample(cube, tuple(map(len, cube.whole)))  # or its first batch
+    once, count = decoded(whole), size(whole) / size(sample)
     return [source for source, values in decoded(sample).items() if values * count > _REPEATS * once[source]]
 
 
@@ -99,6 +109,8 @@ def _sample(cube: Cube, shape: Shape) -> Region:
     """A typical piece of that shape: the longest, and of those the one nearest the middle."""
 
     def typical(dimension: Dimension, length: int) -> range:
+        if dimension.type == BATCHED:
+            return _cuts(dimension, length)[0]
         return max(
             _cuts(dimension, length), key=lambda cut: (len(cut), -abs(cut.start - len(dimension) // 2))
         )
@@ -130,6 +142,9 @@ def blocks(cube: Cube, shape: Shape) -> list[Region]:
 
 def _cuts(dimension: Dimension, length: int) -> list[range]:
     """Runs of at most `length` labels that break where the files' chunks do."""
+    if dimension.type == BATCHED:
+        breaks = np.flatnonzero(np.diff(dimension.coordinates)) + 1
+        return list(itertools.starmap(range, itertools.pairwise([0, *breaks.tolist(), len(dimension)])))
     if length >= len(dimension):
         return [range(len(dimension))]
     period = max(length // dimension.chunk, 1) * dimension.chunk

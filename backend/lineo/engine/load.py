@@ -25,6 +25,7 @@ from lineo.sources.web import CONNECTIONS
 from lineo_processes.backend import Selection
 from lineo_processes.cubes.cube import Cube, Encoding, Recipe, common_encoding
 from lineo_processes.cubes.dimension import Dimension
+from lineo_processes.cubes.features import bare
 from lineo_processes.cubes.grid import resample
 from lineo_processes.cubes.layout import broadcast, concatenate, gather, pick, take, with_dimension
 from lineo_processes.cubes.pixelwise import pixelwise
@@ -114,7 +115,7 @@ class Loader:
     def _vector(self, table: Table, bands: Dimension) -> Cube:
         self.touched.companions.update(table.files)
         if not bands:
-            return _nothing((table.geometries,), Encoding(np.dtype(np.float32)))
+            return bare(table.geometries)
         dimensions = (table.geometries, *([table.t] if table.t else []))
         parts = [
             broadcast(self._column(table, table.columns[band]), [*dimensions, bands.select([position])])

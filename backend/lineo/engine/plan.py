@@ -4,10 +4,13 @@ This is where bands, dates and area are pushed down to the files, and where a cu
 need is computed once.
 """
 
-from collections.abc import Callable, Sequence
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from heapq import heappop, heappush
+from typing import Any
 
 import numpy as np
 
@@ -25,6 +28,7 @@ class Step:
     inputs: list[tuple["Step", Region]]  # each with the part of it that is wanted
     reads: bool = False  # it gets its values from no other step, as from a file
     uses: int = 0
+    place: Region | None = None  # its rows and columns, if the plan needs its cube in places far apart
 
 
 def plan(cube: Cube, region: Region, pushdown: bool = True, staged: Held | None = None) -> list[Step]:
@@ -36,8 +40,11 @@ def plan(cube: Cube, region: Region, pushdown: bool = True, staged: Held | None 
     while queue:  # newest first, so that all requests for a cube are in before its turn
         cube = heappop(queue)[1]
         wanted = requests.pop(cube)
-        for region, served in _settle(list(wanted)) if pushdown else [(cube.whole, list(wanted))]:
+        for place, region, served in (
+            _settle(cube, list(wanted)) if pushdown else [(None, cube.whole, list(wanted))]
+        ):
             step, needs = _step(cube, region, staged or {})
+            step.place = place
             steps.append(step)
             for part in served:
                 for inputs, slot in wanted[part]:
@@ -48,14 +55,44 @@ def plan(cube: Cube, region: Region, pushdown: bool = True, staged: Held | None 
                     requests[need] = {}
                     heappush(queue, (-need.serial, need))
                 requests[need].setdefault(part, []).append((step.inputs, slot))
-    return steps[::-1]
+    return _depth_first(steps[0]) if any(step.place for step in steps) else steps[::-1]
 
 
-def _settle(regions: list[Region]) -> list[tuple[Region, list[Region]]]:
+def _settle(cube: Cube, regions: list[Region]) -> Iterator[tuple[Region | None, Region, list[Region]]]:
     """Overlapping regions are computed as one. Others, such as two bands, need no copy if kept apart."""
-    if len(regions) > 1 and size(joint := union(regions)) < sum(map(size, regions)):
-        return [(joint, regions)]
-    return [(region, [region]) for region in regions]
+    for place, near in _by_place(cube, regions).items():
+        if len(near) > 1 and size(joint := union(near)) < sum(map(size, near)):
+            yield place, joint, near
+        else:
+            yield from ((place, region, [region]) for region in near)
+
+
+def _by_place(cube: Cube, regions: list[Region]) -> dict[Region | None, list[Region]]:
+    """Windows that lie far apart, as under scattered geometries, are never joined."""
+    if len(regions) == 1 or not cube.is_raster or not all(map(all, regions)):
+        return {None: regions}
+    axes = [axis for axis, dimension in enumerate(cube.dimensions) if dimension.axis]
+    places: dict[Any, list[Region]] = defaultdict(list)
+    for region in regions:
+        places[tuple(region[axis] for axis in axes)].append(region)
+    return places if _spanned(places) > 4 * max(_spanned([place]) for place in places) else {None: regions}
+
+
+def _spanned(places: Iterable[Region]) -> int:
+    sides = zip(*places, strict=True)
+    return math.prod(max(along[-1] for along in side) - min(along[0] for along in side) + 1 for side in sides)
+
+
+def _depth_first(last: Step) -> list[Step]:
+    """One place is finished, and what it read let go, before the next is begun."""
+    done: dict[Step, None] = {}
+    stack = [last]
+    while stack:
+        if waiting := [source for source, _ in stack[-1].inputs if source not in done]:
+            stack += reversed(waiting)
+        else:
+            done[stack.pop()] = None
+    return list(done)
 
 
 def _step(cube: Cube, region: Region, staged: Held) -> tuple[Step, Sequence[tuple[Cube, Region]]]:

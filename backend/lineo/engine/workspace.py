@@ -13,6 +13,7 @@ from lineo.catalog.collection import Collection
 from lineo.catalog.folders import Catalog
 from lineo.catalog.selection import coverage
 from lineo.catalog.stac.fetch import fetch
+from lineo.catalog.urls import collection_at
 from lineo.engine.load import Loader, as_described
 from lineo.engine.monitor import Monitor
 from lineo.formats.format import Format
@@ -57,6 +58,12 @@ class Workspace:
         found = fetch(url, selection, self.reading, self._monitor.check)
         cube, covered = self._load(found, selection)
         return Loaded(cube and as_described(cube, found.stac.get("cube:dimensions")), covered)
+
+    def load_url(self, url: str, format: str, options: dict[str, Any]) -> Cube:
+        found = collection_at(url, format, options, self.reading, partial(self.log, "warning"))
+        cube = self._load(found, Selection()).cube
+        assert cube  # nothing was filtered out
+        return cube
 
     def _load(self, found: Collection, selection: Selection) -> Loaded:
         loader = Loader(found, self.reading, self.touched[_node()], partial(self.log, "warning"), self._dry)

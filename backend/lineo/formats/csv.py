@@ -26,7 +26,7 @@ _NEGATIVE_NUMBER = r"^-\d+(\.\d+)?([eE][+-]?\d+)?$"
 
 def _write(cube: Cube, values: np.ndarray, stem: Path, options: dict[str, Any]) -> list[Written]:
     shapes = None
-    if cube.geometries and not has_values(cube, values):
+    if cube.geometries is not None and not has_values(cube, values):
         shapes = pa.array(shapely.to_wkt(shapes_of(cube.geometries), rounding_precision=-1), pa.string())
     table = long_form(cube, values, as_text, shapes)
     labels = {name: each for name, each in table.columns.items() if isinstance(each, Labels)}
@@ -55,5 +55,11 @@ def _inert(items: pa.Array) -> pa.Array:
 
 
 CSV = Format(
-    "CSV", "Comma-separated values", "text/csv", ("table", "vector", "raster"), _write, options=FEATURE_ID
+    "CSV",
+    "Comma-separated values",
+    "text/csv",
+    ("table", "vector", "raster"),
+    _write,
+    options=FEATURE_ID,
+    holds_no_features=True,
 )

@@ -21,6 +21,8 @@ def spread(values: np.ndarray) -> Spread:
     def of(piece: np.ndarray) -> tuple[float, float, bool]:
         return np.fmin.reduce(piece, None), np.fmax.reduce(piece, None), np.isnan(piece.min())
 
+    if not values.size:
+        return Spread(np.nan, np.nan, False)
     pieces = (values[piece] for piece in runs(values.shape, _PIECE))
     lows, highs, gaps = zip(*streamed(of, pieces, share=64), strict=True)
     return Spread(float(np.fmin.reduce(lows)), float(np.fmax.reduce(highs)), any(gaps))

@@ -24,7 +24,7 @@ _EDGE = 180.000001  # of the world, which files often overstep by a rounding err
 def identified(cube: Cube, options: dict[str, Any]) -> Cube:
     """With the ids that the option `feature_id_property` asks for."""
     name, old = options.get("feature_id_property"), cube.geometries
-    if name is None or old is None:
+    if name is None or not old:
         return cube
     if name not in (known := _property_names(old)):
         reason = f"'feature_id_property' is '{name}', and the features' properties are {listing(known)}."

@@ -27,14 +27,14 @@ class Format:
     value_objection: Callable[[Any], str | None] = lambda _: "it is not a data cube. Use JSON."
     options: Schemas = field(default_factory=dict)
     aliases: tuple[str, ...] = ()
+    holds_no_features: bool = False  # it can save a vector cube that a filter has emptied
 
     def objection(self, data: Any) -> str | None:
         """Why it cannot hold the data, asked before that is computed."""
         return self.cube_objection(data) if isinstance(data, Cube) else self.value_objection(data)
 
     def check(self, data: Any, options: dict[str, Any]) -> None:
-        if isinstance(data, Cube) and not all(data.whole):
-            empty = next(dimension.name for dimension in data.dimensions if not len(dimension))
+        for empty in self._empty(data) if isinstance(data, Cube) else ():
             raise OpenEOError(
                 "DataCubeEmpty", f"There is nothing to save: a filter has left no label of '{empty}'."
             )
@@ -43,6 +43,11 @@ class Format:
         chosen = settings(self.options, options)
         if isinstance(data, Cube):  # these two refuse a property and a band that the cube lacks
             saved_bands(identified(data, chosen), chosen)
+
+    def _empty(self, cube: Cube) -> list[str]:
+        """The dimensions with no label. A table may have no features."""
+        allowed = cube.geometries if self.holds_no_features else None
+        return [each.name for each in cube.dimensions if not len(each) and each is not allowed]
 
     def write(
         self, data: Any, values: np.ndarray | None, stem: Path, options: dict[str, Any]

@@ -34,7 +34,7 @@ class _Band(NamedTuple):
 
 
 def _objection(cube: Cube) -> str | None:
-    if not cube.geometries:
+    if cube.geometries is None:
         others = "GTiff, netCDF or Parquet" if cube.is_raster else "netCDF, CSV or JSON"
         return f"it needs geometries, and this cube has {listing(cube.names)}. Use {others}."
     if not cube.geometries.crs:
@@ -47,7 +47,7 @@ def _write(cube: Cube, values: np.ndarray, stem: Path, options: dict[str, Any]) 
 
 
 def write_features(cube: Cube, values: np.ndarray, path: Path) -> Written:
-    assert cube.geometries
+    assert cube.geometries is not None
     geometries = _on_the_globe(cube.geometries)
     bands = _bands(cube, values, cube.geometries) if has_values(cube, values) else {}
     replaced = {name for band in bands.values() for name in band.names}
@@ -108,5 +108,12 @@ def _feature(feature: Feature, shape: str | None, members: list[str], replaced: 
 
 
 GEOJSON = Format(
-    "GeoJSON", "GeoJSON", "application/geo+json", ("vector",), _write, _objection, options=FEATURE_ID
+    "GeoJSON",
+    "GeoJSON",
+    "application/geo+json",
+    ("vector",),
+    _write,
+    _objection,
+    options=FEATURE_ID,
+    holds_no_features=True,
 )

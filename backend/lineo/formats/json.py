@@ -52,7 +52,7 @@ def _zonal_order(cube: Cube) -> list[Dimension] | None:
     """Dates, geometries and bands, if the cube has geometries and no other kind of dimension."""
     rest = [each for each in besides_bands(cube) if each is not cube.geometries]
     if (
-        not cube.geometries
+        cube.geometries is None
         or len(rest) > 1
         or not all(each.type == "temporal" or is_dated(each) for each in rest)
     ):
@@ -90,4 +90,5 @@ JSON = Format(
     _write,
     value_objection=_objection,
     options=FEATURE_ID,
+    holds_no_features=True,
 )

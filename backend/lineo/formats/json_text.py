@@ -45,7 +45,7 @@ def write_nested(stream: TextIO, values: np.ndarray, encoding: Encoding) -> None
         stream.write(_items(values[None], encoding))
         return
     stream.write("[")
-    if count := PIECE // values[0].size:
+    if values.size and (count := PIECE // values[0].size):
         parts = (values[start : start + count] for start in range(0, len(values), count))
         for index, text in enumerate(streamed(lambda part: _items(part, encoding), parts)):
             stream.writelines([", " * bool(index), text])

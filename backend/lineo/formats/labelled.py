@@ -21,7 +21,7 @@ class SavedBand(NamedTuple):
 
 
 def is_dated(dimension: Dimension) -> bool:
-    return all(isinstance(label, Instant) for label in dimension.labels)
+    return len(dimension) > 0 and all(isinstance(label, Instant) for label in dimension.labels)
 
 
 def free_name(name: str, taken: Container[str]) -> str:

@@ -25,7 +25,7 @@ def _write(cube: Cube, values: np.ndarray, stem: Path, options: dict[str, Any]) 
     crs = next((each.crs for each in cube.dimensions if each.axis), None)
     metadata = {"crs": crs_name(crs)} if crs else {}
     shapes = None
-    if geometries := cube.geometries:
+    if (geometries := cube.geometries) is not None:
         shapes = pa.array(
             shapely.to_wkb(shapes_of(geometries), flavor="iso", output_dimension=3), pa.binary()
         )
@@ -65,4 +65,5 @@ PARQUET = Format(
     _write,
     options=FEATURE_ID,
     aliases=("GeoParquet", "PQ"),
+    holds_no_features=True,
 )

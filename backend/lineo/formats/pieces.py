@@ -25,7 +25,7 @@ def run_sizes(shape: Sequence[int], most: int) -> list[int]:
     sizes = []
     for length in reversed(shape):
         sizes.append(max(min(length, most), 1))
-        most //= length
+        most //= max(length, 1)
     return sizes[::-1]
 
 

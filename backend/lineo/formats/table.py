@@ -39,6 +39,8 @@ class Table:
         return {name: each.encoding for name, each in self.columns.items() if isinstance(each, Values)}
 
     def pieces(self) -> Iterator[Piece]:
+        if not all(self.shape):
+            return iter([tuple(slice(0, length) for length in self.shape)])
         row = sum(
             each.items.nbytes // len(each.items) + 1 if isinstance(each, Labels) else each.values.itemsize
             for each in self.columns.values()
@@ -63,7 +65,11 @@ def long_form(
     """`dates` spells a dimension's dates, and `shapes` is the column of geometries, if there is to be one."""
     geometries = cube.geometries
     order = sorted(besides_bands(cube), key=lambda each: (not is_dated(each), each is not geometries))
-    last = {"geometry": Labels(order.index(geometries), shapes)} if geometries and shapes is not None else {}
+    last = (
+        {"geometry": Labels(order.index(geometries), shapes)}
+        if geometries is not None and shapes is not None
+        else {}
+    )
     columns: dict[str, Labels | Values] = dict(last)
 
     def add(name: str, content: Labels | Values) -> None:
@@ -72,11 +78,14 @@ def long_form(
     for axis, dimension in enumerate(order):
         if dimension is geometries:
             for name, items in (
-                {"feature_index": pa.array(range(len(dimension)))} | id_column(dimension)
+                {"feature_index": pa.array(np.arange(len(dimension)))} | id_column(dimension)
             ).items():
                 add(name, Labels(axis, items))
         elif is_dated(dimension):
-            add("date" if geometries and not axis else dimension.name, Labels(axis, dates(dimension)))
+            add(
+                "date" if geometries is not None and not axis else dimension.name,
+                Labels(axis, dates(dimension)),
+            )
         else:
             add(dimension.name, Labels(axis, column(dimension.plain_labels())))
     if has_values(cube, values):

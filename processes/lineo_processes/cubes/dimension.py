@@ -11,8 +11,12 @@ from pyproj import CRS
 
 from lineo_processes.cubes.centres import Centres
 from lineo_processes.cubes.instant import STANDARD_CALENDAR, Instant
+from lineo_processes.errors import OpenEOError
 
 PIXEL_TOLERANCE = 1e-3  # as a share of a pixel
+# The type of an inner dimension whose labels number the batches that its positions are computed in. A batch
+# is never split or joined to another, and the first is taken for the costliest.
+BATCHED = "\0batched"
 
 
 class Band(str):
@@ -48,6 +52,13 @@ class Dimension:
     # The files decode `chunk` labels at a time, and the first label is `chunk_offset` into a chunk.
     chunk: int = 1
     chunk_offset: int = 0
+
+    def __post_init__(self) -> None:
+        if self.type == "geometry" and not all(hasattr(label, "geometry") for label in self.labels):
+            message = (
+                f"The dimension '{self.name}' is of the type geometry, and would have labels that are none."
+            )
+            raise OpenEOError("ProcessParameterInvalid", message)
 
     def __len__(self) -> int:
         return len(self.labels)

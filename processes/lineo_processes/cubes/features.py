@@ -1,13 +1,18 @@
 """The labels of a vector cube's `geometry` dimension."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import shapely
 from pyproj import CRS
 
+from lineo_processes.cubes.cube import Cube, Recipe
 from lineo_processes.cubes.dimension import Dimension
+from lineo_processes.cubes.realise import origins
+from lineo_processes.cubes.region import Region, shape
 
 
 class Feature(str):
@@ -28,6 +33,24 @@ class Feature(str):
         feature.geometry, feature.id, feature.properties = geometry, id, properties or {}
         return feature
 
+    __hash__ = str.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        """Unrelated collections have the same labels, so between features the text is not enough."""
+        if isinstance(other, Feature) and (self.id != other.id or not _same(self.geometry, other.geometry)):
+            return False
+        return str.__eq__(self, other) is True
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def renamed(self, id: str | int | float) -> "Feature":
+        return Feature(str(id), self.geometry, id, self.properties)
+
+
+def _same(a: shapely.Geometry | None, b: shapely.Geometry | None) -> bool:
+    return a is b or a == b
+
 
 def geometry_dimension(
     shapes: Sequence[shapely.Geometry | None],
@@ -43,3 +66,48 @@ def geometry_dimension(
 
 def shapes_of(geometries: Dimension) -> np.ndarray:
     return np.array([feature.geometry for feature in geometries.labels], object)
+
+
+def reshaped(geometries: Dimension, shapes: Sequence[shapely.Geometry | None] | np.ndarray) -> Dimension:
+    """The same features with other geometries."""
+    pairs = zip(geometries.labels, shapes, strict=True)
+    return geometries.relabel([Feature(each, shape, each.id, each.properties) for each, shape in pairs])
+
+
+def bare(geometries: Dimension) -> Cube:
+    """Features alone, with no values."""
+    return Cube((geometries,), np.dtype(np.float32), _no_values)
+
+
+def is_bare(cube: Cube) -> bool:
+    return len(cube.dimensions) == 1 and all(origin.recipe is _no_values for origin in origins(cube))
+
+
+def _no_values(region: Region) -> Recipe:
+    return Recipe((), lambda: np.full(shape(region), np.nan, np.float32))
+
+
+def paired(a: Dimension, b: Dimension) -> tuple[Dimension, Dimension]:
+    """Both, with equal labels just where the geometry and the id are equal. Those join their properties."""
+    places = {key: place for place, key in enumerate(_keys(a))}
+    picks = [places.setdefault(key, len(places)) for key in _keys(b)]
+    joint = list(a.labels)
+    for place, feature in zip(picks, b.labels, strict=True):
+        if place < len(a):
+            own = joint[place]
+            joint[place] = Feature(own, own.geometry, own.id, {**feature.properties, **own.properties})
+        else:
+            joint.append(feature)
+    if len(joint) > len(a):
+        ids, properties = [each.id for each in joint], [each.properties for each in joint]
+        joint = list(geometry_dimension([each.geometry for each in joint], a.crs, ids, properties).labels)
+    return a.relabel(joint[: len(a)]), replace(a, labels=tuple(joint[place] for place in picks))
+
+
+def _keys(geometries: Dimension) -> Iterator[tuple[Any, int]]:
+    """Features that are given twice pair in their order."""
+    seen: Counter[Any] = Counter()
+    ids = (None if feature.id is None else str(feature.id) for feature in geometries.labels)
+    for key in zip(shapely.to_wkb(shapely.normalize(shapes_of(geometries))), ids, strict=True):
+        seen[key] += 1
+        yield key, seen[key]

@@ -37,7 +37,7 @@ def _slice(cube: Cube, name: str, kept: range) -> Cube:
         return cube
 
     def recipe(region: Region) -> Recipe:
-        return Recipe([(cube, replaced(region, axis, _shift(region[axis], kept.start)))], unchanged)
+        return Recipe([(cube, replaced(region, axis, shifted(region[axis], kept.start)))], unchanged)
 
     encodings = cube.encodings
     if cube[name] is cube.bands and len(encodings) > 1:
@@ -45,7 +45,7 @@ def _slice(cube: Cube, name: str, kept: range) -> Cube:
     return Cube(_swap(cube, name, cube[name].select(kept)), cube.dtype, recipe, encodings)
 
 
-def _shift(along: Positions, by: int) -> Positions:
+def shifted(along: Positions, by: int) -> Positions:
     if isinstance(along, range):
         return range(along.start + by, along.stop + by)
     return tuple(position + by for position in along)

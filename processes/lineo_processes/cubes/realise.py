@@ -18,12 +18,14 @@ def placeholder(like: Cube, dimensions: tuple[Dimension, ...]) -> Cube:
     return Cube(dimensions, like.dtype, recipe, (like.encoding(),))
 
 
-def realise(cube: Cube, given: Mapping[Cube, np.ndarray] | None = None) -> np.ndarray:
-    """All of a cube's values, with no blocks or threads. `given` has all those of some cubes behind it."""
-    given = given or {}
+def realise(
+    cube: Cube, given: Mapping[Cube, np.ndarray] | None = None, part: Region | None = None
+) -> np.ndarray:
+    """A cube's values, or a `part`, with no blocks or threads. `given` has those of some cubes behind it."""
+    given, part = given or {}, part or cube.whole
     values: dict[tuple[Cube, Region], np.ndarray] = {}
     recipes: dict[tuple[Cube, Region], Recipe] = {}
-    stack = [(cube, cube.whole)]
+    stack = [(cube, part)]
     while stack:  # not recursive, since a callback may be a long chain
         each, region = key = stack[-1]
         if key in values:
@@ -37,4 +39,17 @@ def realise(cube: Cube, given: Mapping[Cube, np.ndarray] | None = None) -> np.nd
         else:
             recipes[key] = each.recipe(region)
             stack += recipes[key].needs
-    return values[cube, cube.whole]
+    return values[cube, part]
+
+
+def origins(cube: Cube, since: Cube | None = None) -> list[Cube]:
+    """The cubes that its values come from: those that need no other, or that are no newer than `since`."""
+    found, seen, stack = [], {cube}, [cube]
+    while stack:
+        each = stack.pop()
+        ends = (since and each.serial <= since.serial) or not all(each.whole)
+        needs = [] if ends else [need for need, _ in each.recipe(each.whole).needs]
+        found += [] if needs else [each]
+        stack += [need for need in dict.fromkeys(needs) if need not in seen]
+        seen.update(needs)
+    return found

@@ -5,6 +5,7 @@ from lineo_processes.families import (  # noqa: F401
     arrays,
     callbacks,
     comparison,
+    conversion,
     dimensions,
     filters,
     focal,
@@ -12,8 +13,12 @@ from lineo_processes.families import (  # noqa: F401
     logic,
     masks,
     merge,
+    polygons,
     reducers,
+    sampling,
     storage,
+    vectors,
+    zonal,
 )
 from lineo_processes.registry import PROCESSES
 

@@ -52,8 +52,9 @@ def rename_labels(data: Cube, dimension: str, target: list[Any], source: list[An
     labels = list(old.labels)
     places = [_place(old, label) for label in source] or range(len(target))
     for place, new in zip(places, target, strict=True):
-        labels[place] = old.label(new)  # with no common name: a band is often renamed because it has changed
-    if len(set(labels)) < len(labels):
+        # A band loses its common name: it is often renamed because it has changed.
+        labels[place] = labels[place].renamed(new) if old.type == "geometry" else old.label(new)
+    if len(set(map(str, labels) if old.type == "geometry" else labels)) < len(labels):
         raise OpenEOError("LabelExists", f"'{dimension}' would have one label twice: {listing(labels)}.")
     if old.axis and any(isinstance(label, str) for label in labels):
         raise invalid("target", "the labels of a spatial dimension are numbers.")

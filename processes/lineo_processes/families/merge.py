@@ -8,6 +8,7 @@ import numpy as np
 
 from lineo_processes.cubes.cube import Cube
 from lineo_processes.cubes.dimension import Dimension, same_crs
+from lineo_processes.cubes.features import paired
 from lineo_processes.cubes.grid import covering, nearest, on_one_lattice, resample
 from lineo_processes.cubes.instant import Instant
 from lineo_processes.cubes.layout import NOWHERE, broadcast, gather, joint_dimensions, take, with_dimension
@@ -27,6 +28,8 @@ def merge_cubes(cube1: Cube, cube2: Cube, overlap_resolver: Callback | None, con
 
     if cube1.is_raster and cube2.is_raster:
         cube2 = _aligned(cube2, *cube1.grid)
+    if cube1.geometries is not None or cube2.geometries is not None:
+        cube1, cube2 = _with_paired_features(cube1, cube2)
     united = {
         each.name: _unite(each, cube2[each.name]) for each in cube1.dimensions if each.name in cube2.names
     }
@@ -34,6 +37,22 @@ def merge_cubes(cube1: Cube, cube2: Cube, overlap_resolver: Callback | None, con
         [united.get(each.name, each) for each in (*cube1.dimensions, *cube2.dimensions)]
     )
     return _merge(cube1, cube2, dimensions, resolve)
+
+
+def _with_paired_features(cube1: Cube, cube2: Cube) -> tuple[Cube, Cube]:
+    a, b = cube1.geometries, cube2.geometries
+    if cube1.is_raster != cube2.is_raster:
+        message = (
+            "One cube is a raster and one has geometries. Use aggregate_spatial or vector_to_raster first."
+        )
+        raise OpenEOError("IncompatibleDataCubes", message)
+    if a is None or b is None:
+        return cube1, cube2
+    if not same_crs(a.crs, b.crs):
+        message = "The geometries differ in their coordinate reference system. Use vector_reproject first."
+        raise OpenEOError("IncompatibleDataCubes", message)
+    first, second = paired(a, b)
+    return with_dimension(cube1, a.name, first), with_dimension(cube2, b.name, second)
 
 
 def _aligned(cube: Cube, y: Dimension, x: Dimension) -> Cube:

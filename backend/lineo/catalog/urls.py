@@ -1,0 +1,72 @@
+"""One file at a URL, as a collection."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from lineo.catalog.collection import Collection, assemble, of_table
+from lineo.catalog.part import Findings, Part
+from lineo.catalog.selection import Warn
+from lineo.catalog.stac.fetch import open_layers
+from lineo.sources import tables
+from lineo.sources.describe import blaming
+from lineo.sources.files import File, sha256, unreadable
+from lineo.sources.reading import Reading
+from lineo.sources.remote import Remote
+from lineo_processes.cubes.dimension import Band
+from lineo_processes.errors import OpenEOError, invalid, listing
+
+_LAYER = {"layer": {"description": "The layer to load. By default, all.", "type": ["string", "null"]}}
+INPUT_FORMATS: dict[str, dict[str, Any]] = {
+    "GeoJSON": {"title": "GeoJSON", "gis_data_types": ["vector"], "parameters": {}},
+    "Parquet": {"title": "GeoParquet", "gis_data_types": ["vector"], "parameters": {}},
+    "GPKG": {"title": "GeoPackage", "gis_data_types": ["vector"], "parameters": _LAYER},
+    "GTiff": {"title": "GeoTIFF", "gis_data_types": ["raster"], "parameters": {}},
+    "netCDF": {"title": "netCDF", "gis_data_types": ["raster"], "parameters": {}},
+}
+_SPELLINGS = {
+    spelling.casefold(): name for name, each in INPUT_FORMATS.items() for spelling in (name, each["title"])
+}
+_LARGEST_TABLE = 2**30  # bytes. Features are held in memory
+
+
+def collection_at(url: str, format: str, options: dict[str, Any], reading: Reading, warn: Warn) -> Collection:
+    if (name := _SPELLINGS.get(format.casefold())) is None:
+        raise invalid("format", f"there is no input format '{format}'. There are {listing(INPUT_FORMATS)}.")
+    known = INPUT_FORMATS[name]["parameters"]
+    if unknown := options.keys() - known.keys():
+        warn(f"{name} has no option {listing(sorted(unknown))}. That is ignored.")
+    location = reading.access.locate(url)
+    source = File.at(location) if isinstance(location, Path) else reading.remote(location)
+    try:
+        if "raster" in INPUT_FORMATS[name]["gis_data_types"]:
+            return _raster(source, location, name, reading)
+        return _vectors(source, name, options.get("layer") if known else None)
+    except OpenEOError as error:
+        if error.code != "FileContentInvalid":
+            raise
+        raise OpenEOError("FormatUnsuitable", f"It cannot be loaded as {name}. {error.message}") from None
+
+
+def _vectors(source: File | Remote, format: str, layer: Any) -> Collection:
+    file = source if isinstance(source, File) else File.at(source.download())
+    if file.size > _LARGEST_TABLE:
+        raise unreadable(source.path, f"it is larger than the limit of {_LARGEST_TABLE:,} bytes")
+    if isinstance(source, Remote):
+        source.sha256 = sha256(file.path)
+    with blaming(source):
+        layers = tables.vector_layers(file, format)
+        if layer is not None and layer not in list(layers):
+            raise invalid("options", f"there is no layer '{layer}'. The file has {listing(layers)}.")
+        table = tables.joined([file], layers if layer is None else {layer: layers[layer]})
+    recorded: Any = (source,)  # and not its passing copy
+    return of_table(str(source.path), replace(table, files=recorded), "the features' numeric properties")
+
+
+def _raster(source: File | Remote, location: Path | str, format: str, reading: Reading) -> Collection:
+    layers = open_layers(location, format, reading)
+    names = [layer.band or "" for layer in layers]
+    if not all(names) or len(set(names)) < len(names):
+        names = [f"B{number}" for number in range(1, len(layers) + 1)]
+    parts = [Part(Band(name), layer.t, layer) for name, layer in zip(names, layers, strict=True)]
+    return assemble(str(source.path), Findings("the file itself", parts))

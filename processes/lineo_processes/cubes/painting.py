@@ -1,0 +1,51 @@
+"""Geometries as a raster."""
+
+import numpy as np
+from numba import njit
+
+from lineo_processes.cubes.coverage import Runs
+from lineo_processes.cubes.layout import NOWHERE
+from lineo_processes.cubes.region import Positions, crop, hull
+
+
+class Painter:
+    """Says which zone each pixel is in: the last of them if they overlap, and otherwise NOWHERE."""
+
+    def __init__(self, runs: Runs) -> None:
+        self._runs = runs.select(np.lexsort((runs.start, runs.row)))
+
+    def __call__(self, rows: Positions, columns: Positions) -> np.ndarray:
+        down, across = window = hull(rows), hull(columns)
+        zones = np.full((len(down), len(across)), NOWHERE, np.int32)
+        _paint(zones, down.start, across.start, *self._near(down))
+        return crop(zones, window, (rows, columns))
+
+    def present(self, rows: Positions, columns: Positions) -> np.ndarray:
+        """The zones that have pixels between the first and the last of these, without painting them."""
+        runs = self._near(hull(rows))
+        return np.unique(runs.zone[(runs.start <= columns[-1]) & (runs.stop > columns[0])])
+
+    def overlap(self) -> list[int]:
+        """Two zones that share a pixel, or none."""
+        zone, row, start, stop = self._runs
+        clashes = np.flatnonzero((row[1:] == row[:-1]) & (start[1:] < stop[:-1]))
+        return sorted(zone[clashes[0] : clashes[0] + 2].tolist()) if len(clashes) else []
+
+    def _near(self, rows: range) -> Runs:
+        return self._runs.select(slice(*np.searchsorted(self._runs.row, [rows.start, rows.stop])))
+
+
+@njit(nogil=True, cache=True)
+def _paint(
+    out: np.ndarray,
+    top: int,
+    left: int,
+    zone: np.ndarray,
+    row: np.ndarray,
+    start: np.ndarray,
+    stop: np.ndarray,
+) -> None:
+    for run in range(len(zone)):
+        line = out[row[run] - top]
+        for column in range(max(start[run] - left, 0), min(stop[run] - left, len(line))):
+            line[column] = max(line[column], zone[run])

@@ -1,0 +1,117 @@
+"""From geometries to pixels and back, as the Copernicus Data Space has it."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import shapely
+
+from lineo_processes.backend import Backend
+from lineo_processes.cubes.coverage import coverage, pixel_edges
+from lineo_processes.cubes.cube import Cube, Recipe, from_array
+from lineo_processes.cubes.dimension import Band, Dimension
+from lineo_processes.cubes.features import geometry_dimension, is_bare
+from lineo_processes.cubes.layout import broadcast, joint_dimensions, pick, with_dimension
+from lineo_processes.cubes.painting import Painter
+from lineo_processes.cubes.region import Region, hull, shape
+from lineo_processes.errors import invalid
+from lineo_processes.families.vectors import from_properties, vector_cube
+from lineo_processes.geojson import Geometries
+from lineo_processes.limits import MAX_GEOMETRIES
+from lineo_processes.placing import parts_on_grid
+from lineo_processes.registry import process
+
+
+@process
+def vector_to_raster(data: Geometries, target: Cube) -> Cube:
+    (cube, along), (y, x) = vector_cube(data, "data"), target.grid
+    cube = _with_bands(cube, along)
+    if {y.name, x.name} & set(cube.names):
+        raise invalid("data", f"it already has a dimension '{y.name}' or '{x.name}'.")
+    others = joint_dimensions([each for each in cube.dimensions if each.name != along.name])
+    cube = broadcast(cube, [*others, along])
+    painter = Painter(coverage(*parts_on_grid(along, y, x, "data"), y, x))
+
+    def recipe(region: Region) -> Recipe:
+        if not len(present := painter.present(*region[-2:])):
+            return Recipe((), lambda: np.full(shape(region), np.nan, cube.dtype))
+        zones = hull(present)
+
+        def burn(block: np.ndarray) -> np.ndarray:
+            values = np.full((*block.shape[:-1], len(zones) + 1), np.nan, cube.dtype)
+            values[..., 1:] = block
+            return values.take(painter(*region[-2:]) - (zones.start - 1), axis=-1, mode="clip")
+
+        return Recipe([(cube, (*region[:-2], zones))], burn)
+
+    return Cube((*others, y, x), cube.dtype, recipe, cube.encodings)
+
+
+def _with_bands(cube: Cube, along: Dimension) -> Cube:
+    """Features with no values give their numeric properties, or else 1."""
+    if is_bare(cube):
+        pairs = [
+            pair for feature in along.labels for pair in feature.properties.items() if pair[1] is not None
+        ]
+        unfit = {name for name, value in pairs if type(value) not in (int, float)}
+        names = list(dict.fromkeys(name for name, _ in pairs if name not in unfit))
+        cube = from_properties(along, names) if names else from_array(np.ones(len(along), np.uint8), [along])
+    if "properties" in cube.names and "bands" not in cube.names and cube.bands in (None, cube["properties"]):
+        bands = Dimension("bands", "bands", tuple(Band(str(label)) for label in cube["properties"].labels))
+        cube = with_dimension(cube, "properties", bands)
+    return cube
+
+
+@process
+def raster_to_vector(data: Cube, backend: Backend) -> Cube:
+    y, x = data.grid
+    if data.bands:
+        if len(data.bands) > 1:
+            backend.log("warning", f"Only the first band, '{data.bands.labels[0]}', becomes polygons.")
+        data = pick(data, data.bands.name, 0)
+    others = [dimension for dimension in data.dimensions if dimension.axis is None]
+    planes, encoding = backend.compute(broadcast(data, [*others, y, x])), data.encoding()
+    labels = {dimension.name: dimension.plain_labels() for dimension in others}
+    shapes: list[shapely.Geometry] = []
+    properties: list[dict[str, Any]] = []
+    for index in np.ndindex(planes.shape[:-2]) if planes.size else ():
+        where = {name: labels[name][position] for name, position in zip(labels, index, strict=True)}
+        polygons, values = _patches(planes[index], y, x, MAX_GEOMETRIES - len(shapes))
+        shapes.extend(polygons)
+        properties += [where | {"value": value} for value in values.astype(encoding.dtype).tolist()]
+    values = np.array([each["value"] for each in properties], data.dtype).reshape(-1, 1)
+    bands = Dimension("bands", "bands", (Band("value"),))
+    cube = from_array(values, [geometry_dimension(shapes, x.crs, None, properties), bands])
+    return replace(cube, encodings=(encoding,))
+
+
+def _patches(plane: np.ndarray, y: Dimension, x: Dimension, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """A polygon and a value for each patch of equal pixels that share sides."""
+    import rasterio.features  # slow to import
+
+    known = np.isfinite(plane)
+    # Each patch has a pixel that differs from those above it and to its left, and few have many.
+    corners = known[1:, 1:] & (plane[1:, 1:] != plane[:-1, 1:]) & (plane[1:, 1:] != plane[1:, :-1])
+    _check(np.count_nonzero(corners) // 4, most)
+    # GDAL takes floats that are nearly equal for equal, so it gets their ranks.
+    distinct = np.unique(plane[known])
+    ranks = np.searchsorted(distinct, plane).astype(np.int32)
+    points: list[tuple[float, float]] = []
+    rings, polygons, found = [0], [0], []
+    for polygon, rank in rasterio.features.shapes(ranks, known):
+        for ring in polygon["coordinates"]:
+            points += ring
+            rings.append(len(points))
+        polygons.append(len(rings) - 1)
+        found.append(int(rank))
+        _check(len(found), most)
+    column, row = np.array(points, np.intp).reshape(-1, 2).T
+    placed = np.column_stack([pixel_edges(x)[column], pixel_edges(y)[row]])
+    offsets = np.array(rings), np.array(polygons)
+    return shapely.from_ragged_array(shapely.GeometryType.POLYGON, placed, offsets), distinct[found]
+
+
+def _check(count: int, most: int) -> None:
+    if count > most:
+        reason = f"it has too many patches: the limit is {MAX_GEOMETRIES:,}. Classify or mask it first."
+        raise invalid("data", reason)
