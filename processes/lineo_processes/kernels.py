@@ -45,10 +45,19 @@ def squared_deviations(table: np.ndarray, means: np.ndarray) -> np.ndarray:
 
 def quantiles(table: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
     """For each column, the type 7 quantiles of the values that are not NaN."""
-    if len(table) > _LONGEST_NETWORK:
-        table = np.ascontiguousarray(np.sort(table.T.copy()).T)
-        return _quantiles(table, _sorting_network(0), probabilities)
+    if len(table) > min(_LONGEST_NETWORK, 4 * table.shape[1]):  # a network needs many columns to pay
+        rows = np.sort(np.ascontiguousarray(table.T))
+        return _of_sorted(rows, len(table) - np.isnan(rows).sum(axis=1), probabilities)
     return _quantiles(table, _sorting_network(len(table)), probabilities)
+
+
+@_kernel
+def _of_sorted(rows: np.ndarray, counts: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+    result = np.empty((len(probabilities), len(rows)), rows.dtype)
+    for which in range(len(probabilities)):
+        for pixel in range(len(rows)):
+            result[which, pixel] = _interpolate(rows.T, pixel, counts[pixel], probabilities[which])
+    return result
 
 
 @cache
@@ -130,4 +139,5 @@ def load(dtype: type) -> None:
     fill_where(table[0], np.zeros(2, bool), dtype(0))
     squared_deviations(table, totals(table)[0])
     quantiles(table, np.zeros(1))
+    quantiles(np.zeros((9, 2), dtype), np.zeros(1))
     correlate(table[None], np.ones((1, 1)), 1.0)

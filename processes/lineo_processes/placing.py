@@ -61,8 +61,7 @@ def _surroundings(y: Dimension, x: Dimension) -> shapely.Geometry:
 
 def _clipped(parts: np.ndarray, area: shapely.Geometry) -> np.ndarray:
     shapely.prepare(area)
-    clipped = np.where(shapely.intersects(area, parts), parts, None)
-    crossing = shapely.is_geometry(clipped) & ~shapely.covers(area, parts)
+    clipped, crossing = parts.copy(), ~shapely.covers(area, parts)
     whole = shapely.make_valid(parts[crossing], method="structure", keep_collapsed=False)
     clipped[crossing] = shapely.intersection(whole, area)
     return clipped

@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pyproj import Transformer
 from shapely import LineString, MultiPoint, Point, box
 
+from lineo.server.local import local_server
 from lineo.sources.access import Access
 from lineo_processes.cubes.features import shapes_of
 from tests.processes.features import collection, refusal
@@ -249,8 +250,12 @@ def test_layers_rasters_and_refusals(site, tmp_path):
     assert refusal(outside).code == "PermissionsInsufficient"
 
 
-def test_the_client_takes_geometries_from_a_url(connection, site, scenes):
-    assert {"GeoJSON", "Parquet", "GPKG"} <= connection.list_input_formats().keys()
-    fields = connection.load_url(f"{site[1]}/a.parquet", "Parquet").filter_vector(box(2, 50, 4, 51))
-    series = connection.load_collection("scenes", bands=["B08"]).aggregate_spatial(fields, "max").execute()
+def test_the_client_takes_geometries_from_a_url(data, site, scenes, tmp_path):
+    with local_server([data], tmp_path, "--allow", site[1].removeprefix("http://")) as server:
+        connection = server.connect()
+        assert {"GeoJSON", "Parquet", "GPKG"} <= connection.list_input_formats().keys()
+        fields = connection.load_url(f"{site[1]}/a.parquet", "Parquet").filter_vector(box(2, 50, 4, 51))
+        series = (
+            connection.load_collection("scenes", bands=["B08"]).aggregate_spatial(fields, "max").execute()
+        )
     assert series[f"{DAYS[0]}T00:00:00Z"] == [[scenes["B08"][0, :10, :10].max()], [scenes["B08"][0, 20, 20]]]

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from lineo.engine.plan import Step
+from lineo.engine.plan import Place, Step
 from lineo.engine.trace import Work, blame
 from lineo_processes.cubes.cube import Cube
 from lineo_processes.cubes.region import Region, crop, size, union
 
-_Source = tuple[Cube, Region | None]  # with the place of its steps
+_Source = tuple[Cube, Place]
 
 
 def compute_strips(
@@ -37,11 +37,12 @@ def _read_sources(
     """Read each source once for all strips, unless the parts that they want lie far apart."""
     wanted: dict[_Source, set[Region]] = defaultdict(set)
     for step in (step for steps in plans.values() for step in steps if step.reads):
-        if step.place is None or len(plans) > 1:  # a lone strip holds one place at a time
-            wanted[step.cube, step.place].add(step.region)
+        wanted[step.cube, step.place].add(step.region)
     held = {}
     for (cube, place), regions in wanted.items():
         advance(0)
+        if place is not None and len(regions) == len(plans) == 1:
+            continue  # nothing shares it, so it can wait for its turn
         if size(region := union(regions)) <= 4 * sum(map(size, regions)):
             needs, read = cube.recipe(region)
             if not needs:

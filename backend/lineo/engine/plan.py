@@ -18,6 +18,7 @@ from lineo_processes.cubes.cube import Cube
 from lineo_processes.cubes.region import Region, crop, holds, shape, size, union
 
 Held = dict[Cube, tuple[np.ndarray, Region]]  # values that are at hand, with the region that they cover
+Place = tuple[int, ...] | None  # the chunk that a region starts in, if its cube is needed in places far apart
 
 
 @dataclass(slots=True, eq=False)
@@ -28,7 +29,7 @@ class Step:
     inputs: list[tuple["Step", Region]]  # each with the part of it that is wanted
     reads: bool = False  # it gets its values from no other step, as from a file
     uses: int = 0
-    place: Region | None = None  # its rows and columns, if the plan needs its cube in places far apart
+    place: Place = None
 
 
 def plan(cube: Cube, region: Region, pushdown: bool = True, staged: Held | None = None) -> list[Step]:
@@ -40,11 +41,11 @@ def plan(cube: Cube, region: Region, pushdown: bool = True, staged: Held | None 
     while queue:  # newest first, so that all requests for a cube are in before its turn
         cube = heappop(queue)[1]
         wanted = requests.pop(cube)
-        for place, region, served in (
-            _settle(cube, list(wanted)) if pushdown else [(None, cube.whole, list(wanted))]
+        for apart, region, served in (
+            _settle(cube, list(wanted)) if pushdown else [(False, cube.whole, list(wanted))]
         ):
             step, needs = _step(cube, region, staged or {})
-            step.place = place
+            step.place = _first_chunk(cube, region) if apart else None
             steps.append(step)
             for part in served:
                 for inputs, slot in wanted[part]:
@@ -58,13 +59,13 @@ def plan(cube: Cube, region: Region, pushdown: bool = True, staged: Held | None 
     return _depth_first(steps[0]) if any(step.place for step in steps) else steps[::-1]
 
 
-def _settle(cube: Cube, regions: list[Region]) -> Iterator[tuple[Region | None, Region, list[Region]]]:
+def _settle(cube: Cube, regions: list[Region]) -> Iterator[tuple[bool, Region, list[Region]]]:
     """Overlapping regions are computed as one. Others, such as two bands, need no copy if kept apart."""
     for place, near in _by_place(cube, regions).items():
         if len(near) > 1 and size(joint := union(near)) < sum(map(size, near)):
-            yield place, joint, near
+            yield place is not None, joint, near
         else:
-            yield from ((place, region, [region]) for region in near)
+            yield from ((place is not None, region, [region]) for region in near)
 
 
 def _by_place(cube: Cube, regions: list[Region]) -> dict[Region | None, list[Region]]:
@@ -81,6 +82,11 @@ def _by_place(cube: Cube, regions: list[Region]) -> dict[Region | None, list[Reg
 def _spanned(places: Iterable[Region]) -> int:
     sides = zip(*places, strict=True)
     return math.prod(max(along[-1] for along in side) - min(along[0] for along in side) + 1 for side in sides)
+
+
+def _first_chunk(cube: Cube, region: Region) -> tuple[int, ...]:
+    pairs = zip(cube.dimensions, region, strict=True)
+    return tuple((along[0] + each.chunk_offset) // each.chunk for each, along in pairs if each.axis)
 
 
 def _depth_first(last: Step) -> list[Step]:

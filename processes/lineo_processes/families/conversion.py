@@ -35,7 +35,7 @@ def vector_to_raster(data: Geometries, target: Cube) -> Cube:
     def recipe(region: Region) -> Recipe:
         if not len(present := painter.present(*region[-2:])):
             return Recipe((), lambda: np.full(shape(region), np.nan, cube.dtype))
-        zones = hull(present)
+        zones = hull(present.tolist())
 
         def burn(block: np.ndarray) -> np.ndarray:
             values = np.full((*block.shape[:-1], len(zones) + 1), np.nan, cube.dtype)
@@ -92,7 +92,7 @@ def _patches(plane: np.ndarray, y: Dimension, x: Dimension, most: int) -> tuple[
     known = np.isfinite(plane)
     # Each patch has a pixel that differs from those above it and to its left, and few have many.
     corners = known[1:, 1:] & (plane[1:, 1:] != plane[:-1, 1:]) & (plane[1:, 1:] != plane[1:, :-1])
-    _check(np.count_nonzero(corners) // 4, most)
+    _check(int(corners.sum()) // 4, most)
     # GDAL takes floats that are nearly equal for equal, so it gets their ranks.
     distinct = np.unique(plane[known])
     ranks = np.searchsorted(distinct, plane).astype(np.int32)

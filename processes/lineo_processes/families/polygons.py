@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -68,9 +69,8 @@ def _flags(painter: Painter, like: Cube, window: Region, test: np.ufunc, zone: i
     def flags(rows: Positions, columns: Positions) -> np.ndarray:
         return test(painter(shifted(rows, window[0][0]), shifted(columns, window[1][0])), zone)
 
-    return Cube(
-        like.grid, np.dtype(np.float32), lambda region: Recipe((), lambda: flags(*region)), (BOOLEAN,)
-    )
+    grid = tuple(replace(axis, chunk=1, chunk_offset=0) for axis in like.grid)  # it decodes no tiles
+    return Cube(grid, np.dtype(np.float32), lambda region: Recipe((), lambda: flags(*region)), (BOOLEAN,))
 
 
 def _on_grid(result: Any, y: Dimension, x: Dimension) -> Cube:

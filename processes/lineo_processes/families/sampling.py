@@ -128,6 +128,6 @@ def _with_points(cube: Cube, own: Dimension, samples: Sequence[np.ndarray], grou
         return with_dimension(cube, own.name, reshaped(own, shapes))
     singles = [shapely.points(points) if len(points) else [each.geometry] for each, points in pairs]
     picks = np.repeat(np.arange(len(own)), list(map(len, singles)) or 0)
-    properties = [own.labels[pick].properties for pick in picks]
+    properties = [own.labels[pick].properties for pick in picks.tolist()]
     along = geometry_dimension([point for some in singles for point in some], own.crs, None, properties)
     return gather([cube], replace(along, name=own.name), picks)

@@ -46,13 +46,13 @@ def from_properties(geometries: Dimension, names: Sequence[str]) -> Cube:
     if len(names) == 1 and any(isinstance(value, list) for [value] in rows):
         rows = [value if isinstance(value, list) else [value] for [value] in rows]
         labels = range(max(map(len, rows)))
-    values, kinds = np.full((len(rows), len(labels)), np.nan), set()
+    values = np.full((len(rows), len(labels)), np.nan)
     for position, row in enumerate(rows):
         for value in row:
             if not isinstance(value, int | float | None):
                 raise invalid("properties", f"a cube holds numbers and booleans, not {value!r:.80}.")
-        kinds.update(type(value) for value in row if value is not None)
         values[position, : len(row)] = row
+    kinds = {type(value) for row in rows for value in row if value is not None}
     cube = from_array(values, [geometries, Dimension("properties", "other", tuple(labels))])
     return replace(cube, encodings=(Encoding(np.result_type(*kinds or [float])),))
 
