@@ -259,3 +259,9 @@ def test_the_client_gets_every_format(connection, scenes, tmp_path):
         fields, lambda data: array_create([data.mean(), data.count()])
     ).execute()
     assert_allclose(several[f"{DAYS[0]}T00:00:00Z"][0][2:], [wanted[0, 0, 1], 27 * 17], 1e-6)
+
+
+def test_a_count_is_exact_past_float32(monkeypatch):
+    monkeypatch.setattr(zones, "CELL", 2048)
+    call = zonal(np.ones((4097, 4097), "uint8"), [box(0, 0, 5000, 5000)], reducer("count"))
+    assert evaluate(call, tuning=Tuning()).item() == 4097**2

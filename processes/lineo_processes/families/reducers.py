@@ -177,7 +177,12 @@ def count(data: Array, condition: Callback | bool | None, context: Any) -> Opera
     if isinstance(passed, list) and _is_plain(passed):
         return passed.count(True)
     whole = Encoding(np.min_scalar_type(len(data)))
-    return collapse(as_series(passed), lambda table: truth(table).sum(0, table.dtype), encodings=(whole,))
+    series = as_series(passed)
+    if len(series) > 2**24:  # which float32 could not count
+        series = replace(
+            series, cube=pixelwise(unchanged, [series.cube], promote=False, dtype=np.dtype(float))
+        )
+    return collapse(series, lambda table: truth(table).sum(0, table.dtype), encodings=(whole,))
 
 
 @process
