@@ -38,6 +38,8 @@ class Backend(Protocol):
     def results_url(self, job: str) -> str:
         """What `load_stac` takes for the results of one of the user's jobs."""
 
+    def load_url(self, url: str, format: str, options: dict[str, Any]) -> Cube: ...
+
     def compute(self, cube: Cube) -> np.ndarray:
         """Its values, now: for a result whose labels depend on them. Raises Unknown in a validation."""
 

@@ -11,6 +11,7 @@ MAX_GRID_SIDE = 5_000_000  # pixels: the equator at 10 m
 MAX_WINDOW_VALUES = 1_000_000_000
 MAX_OVERLAP_FACTOR = 100_000
 MAX_SMALL_WINDOWS = 100_000
+MAX_GEOMETRIES = 1_000_000  # that one process makes
 
 
 def check_array_length(length: float, parameter: str) -> None:

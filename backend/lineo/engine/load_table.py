@@ -10,6 +10,7 @@ from lineo.sources.reading import Reading
 from lineo.sources.tables import Column, Table
 from lineo_processes.cubes.cube import Cube, Encoding, Recipe
 from lineo_processes.cubes.dimension import Dimension
+from lineo_processes.cubes.features import bare
 from lineo_processes.cubes.layout import broadcast, concatenate, take
 from lineo_processes.cubes.region import Region, crop, hull, shape
 
@@ -17,7 +18,7 @@ from lineo_processes.cubes.region import Region, crop, hull, shape
 def vector_cube(table: Table, bands: Dimension, reading: Reading, touched: Touched) -> Cube:
     touched.companions.update(table.files)
     if not bands:
-        return nothing((table.geometries,), Encoding(np.dtype(np.float32)))
+        return bare(table.geometries)
     dimensions = (table.geometries, *([table.t] if table.t else []))
     parts = [
         broadcast(_column(table, table.columns[band], reading, touched), [*dimensions, bands.select([at])])

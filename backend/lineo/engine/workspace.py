@@ -14,6 +14,7 @@ from lineo.catalog.collection import Collection
 from lineo.catalog.folders import Catalog
 from lineo.catalog.selection import coverage
 from lineo.catalog.stac.fetch import fetch, fetch_linked
+from lineo.catalog.urls import collection_at
 from lineo.engine.described import as_described, dimensions_in, folding, unfolded
 from lineo.engine.load import Loader
 from lineo.engine.monitor import Monitor
@@ -73,6 +74,12 @@ class Workspace:
         if self.reading.access.locate(url) == url:
             raise OpenEOError("JobNotFound", f"There is no job '{job}'.")
         return url
+
+    def load_url(self, url: str, format: str, options: dict[str, Any]) -> Cube:
+        found = collection_at(url, format, options, self.reading, partial(self.log, "warning"))
+        cube = self._load(found, Selection()).cube
+        assert cube  # nothing was filtered out
+        return cube
 
     def _load(self, found: Collection, selection: Selection) -> Loaded:
         loader = Loader(found, self.reading, self.touched[_node()], partial(self.log, "warning"), self._dry)

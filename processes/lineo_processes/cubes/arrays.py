@@ -8,7 +8,14 @@ import numpy as np
 
 from lineo_processes.cubes.cube import BOOLEAN, Cube, Encoding, Recipe, from_array
 from lineo_processes.cubes.dimension import Dimension
-from lineo_processes.cubes.layout import broadcast, concatenate, joint_dimensions, take, with_dimension
+from lineo_processes.cubes.layout import (
+    broadcast,
+    concatenate,
+    joint_dimensions,
+    take,
+    unchanged,
+    with_dimension,
+)
 from lineo_processes.cubes.pixelwise import overwrite, pixelwise, truth
 from lineo_processes.cubes.region import Region
 from lineo_processes.cubes.series import Array, Labeled, Series, as_series, collapse, unlabeled
@@ -98,6 +105,8 @@ def with_lengths(cube: Cube, series: Series) -> Series:
 
 def counted(flags: Series) -> Cube:
     whole = Encoding(np.min_scalar_type(len(flags)))
+    if len(flags) > 2**24:  # which float32 could not count
+        flags = replace(flags, cube=pixelwise(unchanged, [flags.cube], promote=False, dtype=np.dtype(float)))
     return collapse(flags, lambda table: truth(table).sum(0, table.dtype), encodings=(whole,))
 
 

@@ -5,7 +5,6 @@ is missing or differs more, a JSON file in this folder has ours.
 """
 
 import json
-from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -56,21 +55,41 @@ _MORE_PARAMETERS = {
     ]
 }
 
+# Where Lineo does less than the spec allows, or otherwise. Each is added to its process's description.
+LIMITS = {
+    "aggregate_spatial": "The reducer may not be a UDF; use `apply_polygon` for that.",
+    "apply_neighborhood": "Data cubes under 32 x 32 pixels are refused if there would be over 100,000.",
+    "filter_bands": "An unknown band is an error.",
+    "fit_curve": "The model may not use the pixel's other values.",
+    "flatten_dimensions": "Up to 1,000,000 labels.",
+    "inspect": "Of a cube it logs the dimensions, not the values.",
+    "load_stac": "Rasters only, and up to 100,000 items.",
+    "rename_labels": "Without `source`, any labels are renamed by position.",
+    "resample_spatial": "Up to 5,000,000 pixels along a side.",
+    "run_udf": "Python only, for accounts that are allowed it.",
+    "sar_backscatter": "Calibrates nothing: the collection must already be the coefficient.",
+    "save_result": "Gives `true`, not STAC.",
+}
+
 
 def definition(process_id: str) -> dict[str, Any]:
+    found = _amended(process_id)
+    if process_id in LIMITS:
+        found["description"] += f"\n\n**In Lineo:** {LIMITS[process_id]}"
+    return found
+
+
+def _amended(process_id: str) -> dict[str, Any]:
     if (own := Path(__file__).with_name(f"{process_id}.json")).exists():
         return json.loads(own.read_bytes())
-    amended = dict(upstream.definition(process_id))
+    amended = upstream.definition(process_id)
     if process_id in _KEYWORDS:
-        amended = deepcopy(amended)
         places = {parameter["name"]: parameter for parameter in amended["parameters"]}
         for place, keywords in _KEYWORDS[process_id].items():
             places.get(place, amended["returns"])["schema"].update(keywords)
     if process_id == "load_stac":  # its extent takes geometries too, as that of load_collection does
-        amended = deepcopy(amended)
         amended["parameters"][1]["schema"][1:1] = _GEOMETRIES
     if process_id == "array_append":  # a label may be a number
-        amended = deepcopy(amended)
         amended["parameters"][2]["schema"] = [{"type": kind} for kind in ("number", "string", "null")]
     amended["parameters"] = [*amended["parameters"], *_MORE_PARAMETERS.get(process_id, [])]
     return amended
