@@ -55,7 +55,7 @@ def _vectors(source: File | Remote, format: str, layer: Any) -> Collection:
     if isinstance(source, Remote):
         source.sha256 = sha256(file.path)
     with blaming(source):
-        layers = vectors.layers(file, format)
+        layers = vectors.vector_layers(file, format)
         if layer is not None and layer not in list(layers):
             raise invalid("options", f"there is no layer '{layer}'. The file has {listing(layers)}.")
         table = tables.joined([file], layers if layer is None else {layer: layers[layer]})
