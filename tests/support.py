@@ -103,7 +103,7 @@ def load(collection, **arguments):
 
 def access(data):
     """As `lineo run` has it."""
-    return Access((data,) if data else (), own_machine=True)
+    return Access((data,) if data else (), own_machine=True, allow_udf=True)
 
 
 def lazy(call, data=None, tuning=TINY, reading=None):

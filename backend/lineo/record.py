@@ -94,3 +94,5 @@ class Run:
     outputs: list[Output] = field(default_factory=list)
     period: tuple[datetime, datetime] | None = None  # of the observations that were read
     stored_processes: dict[str, dict[str, Any]] = field(default_factory=dict)  # by namespace and id
+    data: tuple[Path, ...] = ()  # the data folders
+    default_format: str | None = None

@@ -1,9 +1,19 @@
 """The one way to run a process. Batch jobs, synchronous requests and `lineo run` all come here."""
 
+import getpass
+import uuid
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+from lineo.catalog.folders import Catalog
 from lineo.engine.execute import Order, execute
 from lineo.engine.monitor import Monitor
 from lineo.provenance.files import write_document
 from lineo.record import Run
+from lineo.sources.access import Access
 from lineo.stac.results import write_stac
 
 
@@ -14,3 +24,20 @@ def run(order: Order, monitor: Monitor) -> Run:
     if record.status == "finished":
         write_stac(record, order.folder)
     return record
+
+
+def local_order(
+    process: Any, data: Sequence[Path], out: Path, parameters: dict[str, Any] | None = None
+) -> Order:
+    """For the person at this machine, with no server."""
+    cache = platformdirs.user_cache_path("lineo")
+    catalog, access = Catalog(data, cache / "index"), Access(own_machine=True, allow_udf=True)
+    run_id, sums = f"r-{uuid.uuid4().hex}", cache / "checksums.db"
+    return Order(run_id, _user(), process, catalog, out, sums, parameters or {}, access=access)
+
+
+def _user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return "unknown"

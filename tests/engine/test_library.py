@@ -50,7 +50,7 @@ def calling(request, site, folder, tmp_path):
         if request.param == "url":
             namespace, access = f"http://{site.host}/{name}", Access(allowed=(site.host,))
         else:
-            namespace, access = name, Access((folder,), own_machine=True)
+            namespace, access = name, Access((folder,), own_machine=True, allow_udf=True)
         return run_into(tmp_path / "out", in_namespace(namespace, Call("u", p=1)), access=access)
 
     return run
@@ -99,5 +99,7 @@ def test_the_gate_holds(site, folder, tmp_path):
     site.asked.clear()
     assert "not a public address" in message(f"http://{site.host}/one.json", Access())
     assert site.asked == []
-    assert "outside the data folders" in message(str(folder / "one.json"), Access(own_machine=True))
+    assert "outside the data folders" in message(
+        str(folder / "one.json"), Access(own_machine=True, allow_udf=True)
+    )
     assert "There is no process" in message(str(folder / "one.json"), Access((folder,)))

@@ -225,7 +225,7 @@ def test_a_url_is_loaded_and_recorded(site, tmp_path, name, format):
     folder, root = site
     call = Call("load_url", url=f"{root}/{name}", format=format)
     assert_array_equal(evaluate(call).sel(properties="size"), [3, 4])
-    record = run_into(tmp_path, save(call, "GeoJSON"), access=Access(own_machine=True))
+    record = run_into(tmp_path, save(call, "GeoJSON"), access=Access(own_machine=True, allow_udf=True))
     digest = hashlib.sha256((folder / name).read_bytes()).hexdigest()
     assert [(each.path, each.sha256) for each in record.inputs] == [(f"{root}/{name}", digest)]
     saved = json.loads((tmp_path / "openEO.geojson").read_text())["features"]

@@ -39,7 +39,7 @@ def permits(access, address, url="http://host/"):
 @pytest.mark.parametrize("address", PUBLIC + PRIVATE + LINK_LOCAL)
 def test_a_server_reads_public_addresses_and_a_local_run_private_ones_too(address):
     assert permits(Access(), address) == (address in PUBLIC)
-    assert permits(Access(own_machine=True), address) == (address not in LINK_LOCAL)
+    assert permits(Access(own_machine=True, allow_udf=True), address) == (address not in LINK_LOCAL)
 
 
 @pytest.mark.parametrize(

@@ -228,7 +228,7 @@ def test_provenance_has_each_document_and_file_once_and_no_token(web, loading, t
 
     web.routes["/search"] = answer
     call = save(stac(f"{web.url}/search?token=secret", spatial_extent=BOX))
-    assert run_into(tmp_path / "out", call, access=Access(own_machine=True)).error is None
+    assert run_into(tmp_path / "out", call, access=Access(own_machine=True, allow_udf=True)).error is None
     text = (tmp_path / "out/provenance.json").read_text()
     inputs = [each for key, each in json.loads(text)["entity"].items() if key.startswith("input:")]
     assert "secret" not in text

@@ -1,14 +1,11 @@
 """`lineo run`."""
 
-import getpass
 import json
 import signal
-import uuid
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import click
-import platformdirs
 
 from lineo.cli.folders import DATA, FOLDER, check_apart, replacing_earlier_run
 
@@ -56,25 +53,11 @@ def run(graph: BinaryIO, data: tuple[Path, ...], out: Path, parameters: dict[str
     from rich.progress import Progress
 
     from lineo import run as runner
-    from lineo.catalog.folders import Catalog
-    from lineo.engine.execute import Order
     from lineo.engine.monitor import Monitor
     from lineo.provenance.files import picture
-    from lineo.sources.access import Access
     from lineo.udf.log import FROM_UDF
 
-    cache = platformdirs.user_cache_path("lineo")
-    catalog, access = Catalog(data, cache / "index"), Access(own_machine=True)
-    order = Order(
-        f"r-{uuid.uuid4().hex}",
-        _user(),
-        process,
-        catalog,
-        out,
-        cache / "checksums.db",
-        parameters,
-        access=access,
-    )
+    order = runner.local_order(process, data, out, parameters)
     console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
     bar = Progress(console=console, transient=True, disable=not console.is_terminal)
     task = bar.add_task("Computing", total=1)
@@ -108,10 +91,3 @@ def _read_process(file: BinaryIO) -> Any:
         return content
     is_request = isinstance(content.get("process"), dict) and "process_graph" in content["process"]
     return content["process"] if is_request else {"process_graph": content}
-
-
-def _user() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # a container's user may have no name
-        return "unknown"

@@ -108,6 +108,8 @@ class _Execution:
             outputs,
             (min(times).gregorian(), max(times).gregorian()) if times else None,
             self.library.found,
+            self.order.catalog.data,
+            self.order.default_format,
         )
 
     def _evaluate(self) -> None:

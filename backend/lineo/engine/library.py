@@ -33,6 +33,8 @@ class Library:
         return self.found.get(namespace, {}).get(process_id)
 
     def _fetch(self, namespace: str, process_id: str) -> dict[str, Any] | None:
+        if self._access.recorded_processes is not None:
+            return self._access.recorded_processes.get(namespace, {}).get(process_id)
         if namespace == USER:
             return self._access.stored_process(process_id) if self._access.stored_process else None
         is_path = self._access.own_machine and ("/" in namespace or namespace.lower().endswith(".json"))

@@ -1,5 +1,6 @@
 """W3C PROV. The PROV-JSON document is the stored record, and every other form is rendered from it."""
 
+FORMAT_VERSION = 1
 DOCUMENT = "provenance.json"
 PICTURE = "provenance.svg"
 MEDIA_TYPES = {DOCUMENT: "application/json", PICTURE: "image/svg+xml"}

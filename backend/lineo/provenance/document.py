@@ -13,10 +13,10 @@ from prov.constants import PROV
 from prov.identifier import Namespace, QualifiedName
 from prov.model import ProvDocument
 
+from lineo.provenance import FORMAT_VERSION
 from lineo.record import Run, Step, Value, without_secrets
 from lineo_processes.cubes.dimension import crs_name
 
-FORMAT_VERSION = 1
 LINEO = Namespace("lineo", "urn:lineo:terms:")
 PROVONE = Namespace("provone", "https://purl.dataone.org/provone/2015/01/15/ontology#")
 
@@ -97,6 +97,8 @@ class _Builder:
             run.id,
             format_version=FORMAT_VERSION,
             run_id=run.id,
+            data=json.dumps(list(map(str, run.data))),
+            default_format=run.default_format,
             status=run.status,
             error=str(run.error) if run.error else None,
             error_code=run.error.code if run.error else None,

@@ -2,9 +2,10 @@
 
 import ipaddress
 import os
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from lineo.record import without_secrets
@@ -31,10 +32,9 @@ class Access:
     result_file: Callable[[str], Path | None] | None = None
     stored_process: Callable[[str], dict | None] | None = None  # the user's own, by id
     allow_udf: bool = False
-
-    @property
-    def may_run_udfs(self) -> bool:
-        return self.allow_udf or self.own_machine
+    # When a record runs again: its stored processes by namespace and id, and its UDFs by their address.
+    recorded_processes: Mapping[str, Mapping[str, Any]] | None = None
+    recorded_udfs: Mapping[str, str] = field(default_factory=dict)
 
     def locate(self, href: str) -> Path | str:
         """A file that may be read, or a URL, whose address is checked when it is requested."""

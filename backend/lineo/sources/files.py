@@ -64,10 +64,11 @@ def sha256(path: Path) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
-def checksums(files: Sequence[File], cache: Path) -> dict[File, str]:
+def checksums(files: Sequence[File], cache: Path | None) -> dict[File, str]:
     """The SHA-256 of each file that is still as it was. `cache` is a database that is safe to delete."""
-    cache.parent.mkdir(parents=True, exist_ok=True)
-    with closing(sqlite3.connect(cache, timeout=30)) as database, database:
+    if cache:
+        cache.parent.mkdir(parents=True, exist_ok=True)
+    with closing(sqlite3.connect(cache or ":memory:", timeout=30)) as database, database:
         database.execute(
             "CREATE TABLE IF NOT EXISTS checksums (path BLOB PRIMARY KEY, state TEXT, sha256 TEXT)"
         )

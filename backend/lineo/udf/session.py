@@ -67,13 +67,15 @@ class Session:
         return self._opened[key]
 
     def _check_permission(self) -> None:
-        if not self._reading.access.may_run_udfs:
+        if not self._reading.access.allow_udf:
             message = "This account may not run UDFs. Only admin may, and accounts added with --allow-udf."
             raise OpenEOError("PermissionsInsufficient", message)
 
     def _code(self, node: str, udf: str) -> str:
         if "\n" in udf or "\r" in udf or not (is_url(udf) or udf.endswith(".py")):
             return udf
+        if (recorded := self._reading.access.recorded_udfs.get(udf)) is not None:
+            return recorded
         if isinstance(place := self._reading.access.locate(udf), str):
             remote = self._reading.remote(place)
             content = self._reading.kept(("udf", place), partial(remote.whole, MOST_BYTES))

@@ -1,0 +1,62 @@
+"""The order that runs a record again."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from lineo.engine.execute import Order
+from lineo.provenance.recorded import Recorded
+from lineo.stac.results import COLLECTION
+
+_RESULTS = re.compile(r"/(?:results/(?P<job>[\w-]+)/(?P<name>[^/]+)|jobs/(?P<own>[\w-]+)/results/?)$")
+
+
+def moved(recorded: Recorded, path: Path, data: Sequence[Path]) -> Path:
+    """Where an input is, if `data` now holds what the record's data folders did."""
+    for root in (root for root in recorded.data if data and path.is_relative_to(root)):
+        inside = path.relative_to(root)
+        # The new folder may stand for the old one, hold it, or be one of its collections.
+        options = [
+            each
+            for new in data
+            for each in (new / inside, new / root.name / inside, new.parent / inside)
+            if each.is_relative_to(new)
+        ]
+        return next((each for each in options if each.is_file()), options[0])
+    return path
+
+
+def again(recorded: Recorded, base: Order) -> Order:
+    """`base` says who runs it, on what data and into where. Stored processes and UDFs come from the record."""
+    results = {path.parts[-3]: path.parent for path in job_files(recorded)}
+    access = replace(
+        base.access.including(*results.values()),
+        result_file=partial(_result_file, results),
+        recorded_processes=recorded.stored_processes,
+        recorded_udfs={
+            each["prov:location"]: each["source"] for each in recorded.udfs if "prov:location" in each
+        },
+    )
+    return replace(
+        base,
+        process=recorded.process,
+        parameters=recorded.parameters,
+        default_format=recorded.run.get("default_format"),
+        access=access,
+    )
+
+
+def job_files(recorded: Recorded) -> list[Path]:
+    """The inputs that lie among the results of a job: in HOME/results/JOB/ATTEMPT."""
+    paths = (Path(file.location) for file in recorded.inputs if not file.is_remote)
+    return [path for path in paths if path.parts[-4:-3] == ("results",) and path.parent.name.isdecimal()]
+
+
+def _result_file(results: dict[str, Path], url: str) -> Path | None:
+    """The record has no signatures, but it says where those results lay."""
+    match = _RESULTS.search(urlsplit(url).path)
+    folder = match and results.get(match["job"] or match["own"])
+    return folder / Path(unquote(match["name"] or COLLECTION)).name if match and folder else None
