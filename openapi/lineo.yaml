@@ -75,6 +75,24 @@ paths:
           description: A JSON Schema
           content: {application/schema+json: {schema: {type: object}}}
         default: {$ref: "#/components/responses/error"}
+  /impact:
+    get:
+      summary: The caller's batch jobs that are derived from a file, directly or through other jobs
+      parameters:
+        - {name: file, in: query, description: Its path or URL as provenance spells it, schema: {type: string}}
+        - {name: sha256, in: query, description: Or its checksum, schema: {type: string}}
+      responses:
+        "200":
+          description: Their ids, oldest first
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [jobs, links]
+                properties:
+                  jobs: {type: array, items: {type: string}}
+                  links: {$ref: "#/components/schemas/links"}
+        default: {$ref: "#/components/responses/error"}
   /processes:
     get:
       summary: The definitions of the processes

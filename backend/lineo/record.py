@@ -23,6 +23,12 @@ def without_secrets(text: str) -> str:
     return _TOKEN.sub(r"\1REDACTED", _PASSWORD.sub("REDACTED", text))
 
 
+def job_of(path: Path | str) -> str | None:
+    """The job among whose results a file lies: in HOME/results/JOB/ATTEMPT."""
+    found = isinstance(path, Path) and re.search(r"/results/([a-z]-[0-9a-f]{32})/\d+/[^/]+$", str(path))
+    return found[1] if found else None
+
+
 @dataclass(frozen=True)
 class Value:
     """What a node gave."""
@@ -50,6 +56,7 @@ class Step:
     fused_into: str | None = None
     value: Value | None = None
     namespace: str | None = None  # of the stored process that it calls
+    narrowed_to: dict[str, Any] | None = None  # the part of its source that it really read
 
 
 @dataclass(frozen=True)
@@ -59,6 +66,7 @@ class Input:
     sha256: str | None  # None if the file changed during the run, or only parts of it were fetched
     nodes: tuple[str, ...]  # that read it
     etag: str | None = None  # as its server states it
+    stated_checksum: str | None = None  # as its STAC does
 
 
 @dataclass(frozen=True)
@@ -77,6 +85,33 @@ class Output:
     size: int
     sha256: str
     node: str  # that saved it
+    fingerprint: str | None = None  # of the values and labels of the cube that it is from
+
+
+@dataclass(frozen=True)
+class Source:
+    """A collection, STAC or file that pixels were read from."""
+
+    location: Path | str
+    collection: str | None = None  # its id, if it is served
+
+
+@dataclass(frozen=True)
+class Code:
+    """A UDF."""
+
+    node: str
+    source: str
+    location: str | None  # as the graph names it, if it is not in the graph
+
+
+@dataclass(frozen=True)
+class Usage:
+    cpu_seconds: float
+    peak_memory: int  # bytes, as are the others
+    bytes_read: int | None
+    bytes_fetched: int
+    bytes_written: int
 
 
 @dataclass(frozen=True)
@@ -96,3 +131,6 @@ class Run:
     stored_processes: dict[str, dict[str, Any]] = field(default_factory=dict)  # by namespace and id
     data: tuple[Path, ...] = ()  # the data folders
     default_format: str | None = None
+    sources: list[Source] = field(default_factory=list)
+    udfs: list[Code] = field(default_factory=list)
+    usage: Usage | None = None  # None if its worker was killed

@@ -2,7 +2,17 @@
 
 from flask import Flask, Response, request
 
-from lineo.api import accounts, collections, discovery, errors, jobs, process_graphs, processing, results
+from lineo.api import (
+    accounts,
+    collections,
+    discovery,
+    errors,
+    jobs,
+    lineage,
+    process_graphs,
+    processing,
+    results,
+)
 from lineo.api.context import Services, authenticate
 from lineo.auth.accounts import Accounts
 from lineo.catalog.folders import Catalog
@@ -25,7 +35,17 @@ def create_app(
     app.extensions["lineo"] = Services(
         home, catalog, Accounts(home.database), Desk(home, bells), links, allowed
     )
-    for resource in discovery, accounts, collections, process_graphs, processing, jobs, results, errors:
+    for resource in (
+        discovery,
+        accounts,
+        collections,
+        process_graphs,
+        processing,
+        jobs,
+        lineage,
+        results,
+        errors,
+    ):
         app.register_blueprint(resource.blueprint)
     app.before_request(authenticate)
     app.after_request(_allow_browsers)

@@ -21,7 +21,7 @@ _CONFORMANCE = [
     "https://api.openeo.org/extensions/remote-process-definition/0.1.0",
 ]
 # The root and the version list are not endpoints by the API's rule, and signed links are not part of it.
-_UNLISTED = ("discovery.capabilities", "discovery.versions", "results.download")
+_UNLISTED = ("discovery.capabilities", "discovery.versions", "results.download", "lineage.impact")
 
 
 @blueprint.get("/.well-known/openeo")

@@ -88,7 +88,9 @@ def logs(job_id: str) -> dict[str, Any]:
 
 
 def _summary(job: Job | Row) -> dict[str, Any]:
-    texts = {name: getattr(job, name) for name in ("id", "title", "description", "status", "progress")}
+    texts = {
+        name: getattr(job, name) for name in ("id", "title", "description", "status", "progress", "usage")
+    }
     times = {name: getattr(job, name) for name in ("created", "updated", "queued", "started")}
     fields = texts | {name: timestamp(seconds) for name, seconds in times.items() if seconds}
     return {name: value for name, value in fields.items() if value is not None}

@@ -104,5 +104,19 @@ def _signed_document(job: Job, name: str, expires: int) -> dict[str, Any]:
         if job.options.get("provenance_assets") is True:
             document["assets"] |= {key: asset.to_dict() for key, asset in provenance_assets().items()}
     for target in (*document["assets"].values(), *document["links"]):
-        target["href"] = _signed(job, target["href"].removeprefix("./"), expires)
+        is_source = target.get("rel") == "derived_from"
+        target["href"] = (
+            _source_url(target) if is_source else _signed(job, target["href"].removeprefix("./"), expires)
+        )
     return document
+
+
+def _source_url(link: dict[str, str]) -> str:
+    """Another job's results are not signed: whoever has this job's link has no right to those."""
+    if "lineo:collection" in link:
+        return url_for(
+            "collections.describe_collection", collection_id=link["lineo:collection"], _external=True
+        )
+    if "lineo:job" in link:
+        return url_for("results.list_results", job_id=link["lineo:job"], _external=True)
+    return link["href"]

@@ -35,6 +35,7 @@ class Collection:
     damage: Sequence[Damage] = ()
     notes: Sequence[Note] = ()
     stac: dict[str, Any] = field(default_factory=dict)  # its title and so on
+    checksums: dict[str, str] = field(default_factory=dict)  # that its STAC states, by URL
     link: Any = None  # the STAC document whose items are fetched for each job, if they are not at hand
 
     @cached_property
@@ -116,6 +117,7 @@ def assemble(
         damage=found.damage,
         notes=notes,
         stac=found.stac,
+        checksums=found.checksums,
     )
 
 

@@ -53,6 +53,9 @@ class Catalog:
             except OpenEOError as error:
                 yield collection_id, entry.path, error
 
+    def path(self, collection_id: str) -> Path:
+        return self._contents()[0][collection_id].path
+
     def strays(self) -> list[Path]:
         """The files directly in a data folder that are of no format that Lineo reads."""
         return self._contents()[1]

@@ -119,4 +119,5 @@ class Findings:
     order: list[str] = field(default_factory=list)  # of the bands, as far as it is stated
     unlisted: set[str] = field(default_factory=set)  # bands that load only when asked for by name
     scenes: bool = False  # files of one grid and time may differ
+    checksums: dict[str, str] = field(default_factory=dict)  # that STAC states, by URL
     stac: dict[str, Any] = field(default_factory=dict)  # the fields of the STAC collection, if there is one

@@ -3,11 +3,16 @@
 import json
 import signal
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
 from lineo.cli.folders import DATA, FOLDER, check_apart, replacing_earlier_run
+from lineo.cli.serve import organisation_option
+
+if TYPE_CHECKING:
+    from lineo.engine.execute import Order
+    from lineo.record import Run
 
 
 def _parameters(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, Any]:
@@ -41,6 +46,7 @@ def _parameters(context: click.Context, option: click.Parameter, given: tuple[st
     callback=_parameters,
     help="A value for one of the process's parameters. May be repeated.",
 )
+@organisation_option
 def run(graph: BinaryIO, data: tuple[Path, ...], out: Path, parameters: dict[str, Any]) -> None:
     """Run the process graph in the file GRAPH, with no server.
 
@@ -49,6 +55,14 @@ def run(graph: BinaryIO, data: tuple[Path, ...], out: Path, parameters: dict[str
     check_apart("--out", out, data)
     process = _read_process(graph)
 
+    from lineo.run import local_order
+
+    for output in run_here(local_order(process, data, out, parameters)).outputs:
+        click.echo(output.file.path)
+
+
+def run_here(order: "Order") -> "Run":
+    """With a progress bar, warnings and Ctrl-C. Raises if the run does not finish."""
     from rich.console import Console
     from rich.progress import Progress
 
@@ -57,7 +71,6 @@ def run(graph: BinaryIO, data: tuple[Path, ...], out: Path, parameters: dict[str
     from lineo.provenance.files import picture
     from lineo.udf.log import FROM_UDF
 
-    order = runner.local_order(process, data, out, parameters)
     console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
     bar = Progress(console=console, transient=True, disable=not console.is_terminal)
     task = bar.add_task("Computing", total=1)
@@ -72,13 +85,12 @@ def run(graph: BinaryIO, data: tuple[Path, ...], out: Path, parameters: dict[str
     )
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, lambda *_: monitor.stop.set())
-    with replacing_earlier_run(out), bar:
+    with replacing_earlier_run(order.folder), bar:
         record = runner.run(order, monitor)
-        picture(out)
+        picture(order.folder)
         if record.status != "finished":
             raise record.error or click.Abort
-    for output in record.outputs:
-        click.echo(output.file.path)
+    return record
 
 
 def _read_process(file: BinaryIO) -> Any:

@@ -20,6 +20,17 @@ home_option = click.option(
 )
 
 
+# Set as the variable, which every process that records a run inherits.
+organisation_option = click.option(
+    "--organisation",
+    envvar="LINEO_ORGANISATION",
+    show_envvar=True,
+    expose_value=False,
+    callback=lambda _, __, name: name and os.environ.update(LINEO_ORGANISATION=name),
+    help="On whose behalf runs are made, for their provenance.",
+)
+
+
 def _setting(name: str, kind: click.ParamType, default: object, help: str) -> Callable:
     variable = "LINEO_" + name.upper().replace("-", "_")
     return click.option(f"--{name}", type=kind, default=default, envvar=variable, show_envvar=True, help=help)
@@ -41,6 +52,7 @@ def _setting(name: str, kind: click.ParamType, default: object, help: str) -> Ca
     show_envvar=True,
     help="A private host that graphs may read, or a bucket to use AWS credentials for. May be repeated.",
 )
+@organisation_option
 def serve(
     data: tuple[Path, ...],
     home: Path,

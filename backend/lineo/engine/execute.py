@@ -1,10 +1,8 @@
 """One run: a process in, data files and a record out."""
 
 import tempfile
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,21 +12,23 @@ from lineo import formats
 from lineo.catalog.folders import Catalog
 from lineo.engine.compute import compute, compute_all
 from lineo.engine.evaluate import Evaluator
+from lineo.engine.fingerprint import fingerprint
+from lineo.engine.inputs import inputs
 from lineo.engine.library import Library
 from lineo.engine.monitor import Canceled, Monitor
 from lineo.engine.trace import Trace, blame
 from lineo.engine.tuning import Tuning
+from lineo.engine.usage import Meter
 from lineo.engine.workspace import Save, Workspace
 from lineo.graph.calls import USER
 from lineo.graph.check import faults
 from lineo.graph.model import Graph
 from lineo.graph.parse import own_signature, parse
 from lineo.graph.twins import twins
-from lineo.record import Input, Output, Run
+from lineo.record import Input, Output, Run, Usage
 from lineo.sources.access import Access
-from lineo.sources.files import File, checksums, sha256, unreadable
+from lineo.sources.files import sha256, unreadable
 from lineo.sources.reading import Reading
-from lineo.sources.remote import Remote
 from lineo_processes.cubes.cube import Cube
 from lineo_processes.errors import OpenEOError
 from lineo_processes.families import PROCESSES
@@ -64,26 +64,23 @@ class _Execution:
     def __init__(self, order: Order, monitor: Monitor, reading: Reading, scratch: Path) -> None:
         self.order, self.monitor, self.scratch = order, monitor, scratch
         self.trace = Trace()
-        ahead = partial(
-            compute,
-            trace=self.trace,
-            monitor=Monitor(stop=monitor.stop),
-            tuning=order.tuning,
-            scratch=scratch,
-        )
-        self.workspace = Workspace(order.catalog, reading, monitor, ahead)
+        self.meter = Meter()
+        self.workspace = Workspace(order.catalog, reading, monitor, self._compute_ahead)
         self.library = Library(reading, monitor)
         self.workspace.udfs.scratch = scratch
         self.graph = Graph((), "")
         self.twins: dict[str, str] = {}
 
     def run(self) -> Run:
-        status, error, outputs, inputs = "finished", None, [], None
+        status, error, outputs, read, usage = "finished", None, [], None, None
         try:
             self._evaluate()
             outputs = self._save_all()
-            inputs = self._inputs()
-            for each in inputs:
+            usage, read = (
+                self._usage(outputs),
+                self._inputs(),
+            )  # in that order: checksums are not the run's work
+            for each in read:
                 if each.sha256 is None and isinstance(each.path, Path):
                     raise blame(unreadable(each.path, "it changed while the job ran"), each.nodes[0])
             outputs = [self._publish(output) for output in outputs]
@@ -91,8 +88,10 @@ class _Execution:
             status, outputs = "canceled", []
         except Exception as fault:
             status, error, outputs = "error", blame(fault, None), []
-        if inputs is None:
-            inputs = self._inputs()
+        if read is None:
+            usage, read = self._usage([]), self._inputs()
+        steps = self.trace.steps(self.graph, self.twins, error, complete=status == "finished")
+        narrowed = {node: each.summary() for node, each in self.workspace.touched.items() if each.files}
         times = [time for touched in self.workspace.touched.values() for time in touched.times]
         return Run(
             self.order.id,
@@ -102,15 +101,21 @@ class _Execution:
             status,
             self.trace.started,
             self.trace.now(),
-            self.trace.steps(self.graph, self.twins, error, complete=status == "finished"),
+            [replace(step, narrowed_to=narrowed.get(step.id)) for step in steps],
             error,
-            inputs,
+            read,
             outputs,
             (min(times).gregorian(), max(times).gregorian()) if times else None,
             self.library.found,
             self.order.catalog.data,
             self.order.default_format,
+            self.workspace.sources_read(),
+            self.workspace.udfs.used(),
+            usage,
         )
+
+    def _usage(self, outputs: list[Output]) -> Usage:
+        return self.meter.usage(self.workspace.reading.web.fetched, sum(output.size for output in outputs))
 
     def _evaluate(self) -> None:
         try:
@@ -154,9 +159,12 @@ class _Execution:
         self.monitor.check()
         with self.trace.at(save.node, working=True):
             files = save.format.write(save.data, values, self.scratch / save.stem, save.options)
-            media_type = save.format.media_type
+            media_type, crc = (
+                save.format.media_type,
+                None if values is None else fingerprint(save.data, values),
+            )
             return [
-                Output(file, media_type, file.path.stat().st_size, sha256(file.path), save.node)
+                Output(file, media_type, file.path.stat().st_size, sha256(file.path), save.node, crc)
                 for file in files
             ]
 
@@ -165,17 +173,10 @@ class _Execution:
         return replace(output, file=replace(output.file, path=path))
 
     def _inputs(self) -> list[Input]:
-        readers: dict[File | Remote, dict[str, None]] = defaultdict(dict)
-        members = self.workspace.reading.members
-        for node, touched in self.workspace.touched.items():
-            for file in (
-                each for whole in touched.files | touched.companions for each in members.get(whole, [whole])
-            ):
-                readers[file][node] = None
-        files = sorted(file for file in readers if isinstance(file, File) and file.inode)
-        sums = checksums(files, self.order.checksum_cache) if files else {}
-        remotes = sorted((file for file in readers if isinstance(file, Remote)), key=lambda file: file.path)
-        return [
-            *(Input(file.path, file.size, sums.get(file), tuple(readers[file])) for file in files),
-            *(Input(file.path, file.size, file.sha256, tuple(readers[file]), file.etag) for file in remotes),
-        ]
+        return inputs(self.workspace.touched, self.workspace.reading, self.order.checksum_cache)
+
+    def _compute_ahead(self, cube: Cube) -> np.ndarray:
+        """What the node then does with the values is work on the data too."""
+        values = compute(cube, self.trace, Monitor(stop=self.monitor.stop), self.order.tuning, self.scratch)
+        self.trace.resume(unless=self.workspace.udfs.nodes)  # a UDF is timed by its session
+        return values

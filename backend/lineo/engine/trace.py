@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -40,6 +40,7 @@ class Trace:
         self._start: dict[str, float] = {}
         self._end: dict[str | None, float] = defaultdict(float)
         self._seconds: dict[str | None, float] = defaultdict(float)
+        self._resumed: dict[str, float] = {}
         self._values: dict[str, Value] = {}
         self._lazy: set[str] = set()  # nodes whose real work comes after their evaluation
 
@@ -66,7 +67,13 @@ class Trace:
         finally:
             current_node.reset(token)
             end = time.perf_counter()
-            self.add_work({node: [end - start if working else 0.0, end]})
+            since = start if working else self._resumed.pop(node, end)
+            self.add_work({node: [end - since, end]})
+
+    def resume(self, unless: Container[str]) -> None:
+        """From now until its evaluation ends, the node in hand works on values."""
+        if (node := current_node.get()) and node not in unless:
+            self._resumed[node] = time.perf_counter()
 
     def produced(self, node: str, value: Any, pending: bool) -> None:
         if node not in self._values:

@@ -19,6 +19,7 @@ from lineo.engine.described import as_described, dimensions_in, folding, unfolde
 from lineo.engine.load import Loader
 from lineo.engine.monitor import Monitor
 from lineo.formats.format import Format
+from lineo.record import Source
 from lineo.sources.mosaic import Touched
 from lineo.sources.reading import Reading
 from lineo.udf.session import Session, Udf
@@ -49,17 +50,20 @@ class Workspace:
         self._catalog, self.reading, self._monitor, self._dry = catalog, reading, monitor, not compute
         self._compute = compute
         self.touched: dict[str, Touched] = defaultdict(Touched)  # by node
+        self._sources: dict[str, Source] = {}
         self.saves: list[Save] = []
         self.udfs = Session(reading, monitor, self.touched, self._dry)
 
     def load_collection(self, collection: str, selection: Selection) -> Loaded:
         found = self._catalog.collection(collection, selection)
+        self._sources[_node()] = Source(self._catalog.path(collection), collection)
         if found.link:
             found = fetch_linked(found, selection, self.reading, self._monitor.check)
         return self._load(found, selection)
 
     def load_stac(self, url: str, selection: Selection) -> Loaded:
         found = fetch(url, selection, self.reading, self._monitor.check)
+        self._sources[_node()] = Source(self.reading.access.locate(url))
         described = dimensions_in(found.stac)
         folded = folding(described, [*found.bands.labels, *found.unlisted])
         cube, covered = self._load(found, replace(selection, bands=folded.bands) if folded else selection)
@@ -77,13 +81,19 @@ class Workspace:
 
     def load_url(self, url: str, format: str, options: dict[str, Any]) -> Cube:
         found = collection_at(url, format, options, self.reading, partial(self.log, "warning"))
+        self._sources[_node()] = Source(self.reading.access.locate(url))
         cube = self._load(found, Selection()).cube
         assert cube  # nothing was filtered out
         return cube
 
     def _load(self, found: Collection, selection: Selection) -> Loaded:
+        self.reading.stated.update(found.checksums)
         loader = Loader(found, self.reading, self.touched[_node()], partial(self.log, "warning"), self._dry)
         return Loaded(loader.cube(selection), coverage(found))
+
+    def sources_read(self) -> list[Source]:
+        used = {node for node, touched in self.touched.items() if touched.files or touched.companions}
+        return list(dict.fromkeys(source for node, source in self._sources.items() if node in used))
 
     def compute(self, cube: Cube) -> np.ndarray:
         if self._compute is None:

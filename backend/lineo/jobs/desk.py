@@ -74,7 +74,14 @@ class Desk:
         idle = update(jobs).where(
             jobs.c.id == job.id, jobs.c.attempt == job.attempt, jobs.c.status.not_in(ACTIVE)
         )
-        fresh = {"progress": 0, "error": None, "interruptions": 0, "stopping": False, "started": None}
+        fresh = {
+            "progress": 0,
+            "error": None,
+            "usage": None,
+            "interruptions": 0,
+            "stopping": False,
+            "started": None,
+        }
         with self._database.begin() as connection:
             queued = idle.values(status="queued", attempt=job.attempt + 1, queued=now, updated=now, **fresh)
             if not connection.execute(queued).rowcount:

@@ -9,11 +9,12 @@ from typing import Any
 from lineo import provenance
 from lineo.graph.model import Reference
 from lineo.graph.parse import parse
-from lineo.jobs.job import Job
+from lineo.jobs.job import BATCH, Job
 from lineo.jobs.queue import Entry, Queue
 from lineo.provenance.files import write_document
 from lineo.record import Run, Step
 from lineo.stac.results import item_name
+from lineo.store import lineage
 from lineo.store.home import Home
 from lineo_processes.errors import OpenEOError, listing
 
@@ -38,7 +39,27 @@ def conclude(job: Job, record: Run, queue: Queue) -> bool:
         items = listing(item_name(output.file.path) for output in record.outputs)
         entries.append(("info", f"Finished in {seconds:.2f} s. Results: {files}. STAC items: {items}.", {}))
     entries.append(("info", f"Provenance: {listing(provenance.MEDIA_TYPES)}.", {}))
-    return queue.end(job, record.status, entries, error)
+    if record.status == "finished" and job.lane == BATCH:
+        lineage.remember(queue.database, record, job.attempt)
+    return queue.end(job, record.status, entries, error, _usage(record))
+
+
+def _usage(record: Run) -> dict[str, Any]:
+    """In the API's terms."""
+    figures: dict[str, tuple[float | None, str]] = {
+        "duration": ((record.end - record.start).total_seconds(), "seconds")
+    }
+    if used := record.usage:
+        figures |= {
+            "cpu": (used.cpu_seconds, "cpu-seconds"),
+            "memory": (used.peak_memory, "b"),
+            "disk": (used.bytes_read and used.bytes_read + used.bytes_written, "b"),
+            "network": (used.bytes_fetched, "b"),
+            "storage": (used.bytes_written, "b"),
+        }
+    return {
+        name: {"value": value, "unit": unit} for name, (value, unit) in figures.items() if value is not None
+    }
 
 
 def _path(record: Run) -> list[dict[str, Any]]:

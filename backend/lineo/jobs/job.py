@@ -32,3 +32,4 @@ class Job:
     updated: float
     queued: float | None
     started: float | None
+    usage: dict[str, Any] | None

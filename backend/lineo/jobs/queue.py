@@ -49,9 +49,23 @@ class Queue:
     def log(self, job: Job, level: str, message: str) -> None:
         self._change(job, {"updated": time.time()}, [(level, message, {})])
 
-    def end(self, job: Job, status: str, entries: list[Entry], error: dict[str, Any] | None = None) -> bool:
+    def end(
+        self,
+        job: Job,
+        status: str,
+        entries: list[Entry],
+        error: dict[str, Any] | None = None,
+        usage: dict[str, Any] | None = None,
+    ) -> bool:
         """False if the job is no longer this attempt's."""
-        fields = {"status": status, "error": error, "worker": None, "lease": None, "updated": time.time()}
+        fields = {
+            "status": status,
+            "error": error,
+            "usage": usage,
+            "worker": None,
+            "lease": None,
+            "updated": time.time(),
+        }
         ended = self._change(job, fields | ({"progress": 100} if status == "finished" else {}), entries)
         self.bells.ended.ring()
         return ended

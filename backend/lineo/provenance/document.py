@@ -1,40 +1,27 @@
 """A run's record as a flat PROV document, with ProvONE's types."""
 
+import hashlib
 import json
-import platform
 import re
 from collections import defaultdict
-from functools import cache
-from importlib.metadata import version
+from dataclasses import asdict
 from typing import Any
 
-import rasterio
 from prov.constants import PROV
 from prov.identifier import Namespace, QualifiedName
 from prov.model import ProvDocument
 
 from lineo.provenance import FORMAT_VERSION
-from lineo.record import Run, Step, Value, without_secrets
+from lineo.provenance.environment import machine, organisation, software
+from lineo.record import Run, Step, Value, job_of, without_secrets
 from lineo_processes.cubes.dimension import crs_name
 
 LINEO = Namespace("lineo", "urn:lineo:terms:")
 PROVONE = Namespace("provone", "https://purl.dataone.org/provone/2015/01/15/ontology#")
 
-_LIBRARIES = (
-    "dask imagecodecs netCDF4 numba numpy openeo-pg-parser-networkx openeo-processes-dask pyproj rasterio "
-    "shapely tifffile xarray"
-)
-
 
 def document(run: Run) -> ProvDocument:
     return _Builder(run).build()
-
-
-@cache
-def software() -> dict[str, str]:
-    """Lineo and what it computes with, by name, with versions."""
-    libraries = {name: version(name) for name in ["lineo", *_LIBRARIES.split()]}
-    return libraries | {"GDAL": rasterio.__gdal_version__, "Python": platform.python_version()}
 
 
 class _Builder:
@@ -76,13 +63,20 @@ class _Builder:
         }
         for node, group in self._inputs().items():
             sources[node].append(group)
+        self._udfs()
         for step in self.run.steps:
             self._step(step, sources[step.id])
             if step.value and step.id in produced:
                 self._generated(self._value(step.id, step.value), step.id, sources[step.id])
         for output in self.run.outputs:
-            file = self._file("output", output.file.path.name, output.size, output.sha256)
-            self.doc.get_record(file)[0].add_attributes({LINEO["media_type"]: output.media_type})
+            file = self._file(
+                "output",
+                output.file.path.name,
+                output.size,
+                output.sha256,
+                media_type=output.media_type,
+                values_crc32=output.fingerprint,
+            )
             # A graph with no save_result has its last node's value saved.
             last = [self.id("value", output.node)] if output.node in produced else sources[output.node]
             self._generated(file, output.node, last)
@@ -103,6 +97,8 @@ class _Builder:
             error=str(run.error) if run.error else None,
             error_code=run.error.code if run.error else None,
             compute_seconds=round(sum(measured), 6) if measured else None,
+            **(asdict(run.usage) if run.usage else {}),
+            **machine(),
         )
         self.doc.activity(self.whole, run.start, run.end, attributes)
         plan = _attributes(
@@ -124,12 +120,42 @@ class _Builder:
             )
             self.doc.wasAssociatedWith(self.whole, agent, self.plan if name == "lineo" else None)
         self.doc.actedOnBehalfOf(self.lineo, self.user, self.whole)
+        if name_of_organisation := organisation():
+            employer = self.id("org", name_of_organisation)
+            self.doc.agent(employer, _attributes(PROV["Organization"], name_of_organisation))
+            self.doc.actedOnBehalfOf(self.user, employer, self.whole)
+
+    def _udfs(self) -> None:
+        for code in self.run.udfs:
+            sha256 = hashlib.sha256(code.source.encode(errors="backslashreplace")).hexdigest()
+            attributes = _attributes(
+                PROVONE["Program"], f"UDF of {code.node}", source=code.source, sha256=sha256
+            )
+            place = {PROV["location"]: without_secrets(code.location)} if code.location else {}
+            udf = self.id("udf", f"{code.node} {sha256}", code.node)
+            if not self.doc.get_record(udf):
+                self.doc.entity(udf, attributes | place)
+                self.doc.used(self.id("node", code.node), udf)
+
+    def _made_by(self, file: QualifiedName, job: str) -> None:
+        """The earlier job has a document of its own."""
+        if ("job", job) not in self._ids:
+            self.doc.activity(
+                self.id("job", job), None, None, _attributes(PROVONE["Execution"], job, job_id=job)
+            )
+            self.doc.wasInformedBy(self.whole, self.id("job", job))
+        self.doc.wasGeneratedBy(file, self.id("job", job))
 
     def _inputs(self) -> dict[str, QualifiedName]:
         """Declare the input files, and for each node that read some, their group."""
         groups: dict[str, QualifiedName] = {}
         for each in self.run.inputs:
-            file = self._file("input", str(each.path), each.size, each.sha256, etag=each.etag)
+            stated = {"etag": each.etag, "stated_checksum": each.stated_checksum}
+            if isinstance(each.path, str) and each.sha256 is None:
+                stated["unverified"] = "Only parts were fetched. Size and ETag are as its server states them."
+            file = self._file("input", str(each.path), each.size, each.sha256, **stated)
+            if job := job_of(each.path):
+                self._made_by(file, job)
             for node in each.nodes:
                 if node not in groups:
                     groups[node] = self.id("files", node)
@@ -161,6 +187,7 @@ class _Builder:
             error=step.error,
             compute_seconds=None if step.seconds is None else round(step.seconds, 6),
             fused_into=step.fused_into,
+            narrowed_to=step.narrowed_to and json.dumps(step.narrowed_to),
         )
         attributes[PROVONE["wasPartOf"]] = self.id("node", step.parent) if step.parent else self.whole
         self.doc.activity(activity, step.start, step.end, attributes)

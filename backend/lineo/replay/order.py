@@ -9,6 +9,7 @@ from urllib.parse import unquote, urlsplit
 
 from lineo.engine.execute import Order
 from lineo.provenance.recorded import Recorded
+from lineo.record import job_of
 from lineo.stac.results import COLLECTION
 
 _RESULTS = re.compile(r"/(?:results/(?P<job>[\w-]+)/(?P<name>[^/]+)|jobs/(?P<own>[\w-]+)/results/?)$")
@@ -30,8 +31,9 @@ def moved(recorded: Recorded, path: Path, data: Sequence[Path]) -> Path:
 
 
 def again(recorded: Recorded, base: Order) -> Order:
-    """`base` says who runs it, on what data and into where. Stored processes and UDFs come from the record."""
-    results = {path.parts[-3]: path.parent for path in job_files(recorded)}
+    """`base` says who runs it, on what and into where. Stored processes and UDFs are the record's."""
+    paths = (Path(file.location) for file in recorded.inputs if not file.is_remote)
+    results = {job: path.parent for path in paths if (job := job_of(path))}
     access = replace(
         base.access.including(*results.values()),
         result_file=partial(_result_file, results),
@@ -47,12 +49,6 @@ def again(recorded: Recorded, base: Order) -> Order:
         default_format=recorded.run.get("default_format"),
         access=access,
     )
-
-
-def job_files(recorded: Recorded) -> list[Path]:
-    """The inputs that lie among the results of a job: in HOME/results/JOB/ATTEMPT."""
-    paths = (Path(file.location) for file in recorded.inputs if not file.is_remote)
-    return [path for path in paths if path.parts[-4:-3] == ("results",) and path.parent.name.isdecimal()]
 
 
 def _result_file(results: dict[str, Path], url: str) -> Path | None:

@@ -3,9 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from lineo import parallel
 from lineo.provenance.recorded import Recorded, RecordedFile
 from lineo.replay.order import moved
-from lineo.sources.files import File, checksums
+from lineo.sources.access import Access
+from lineo.sources.files import File, checksums, sha256
+from lineo.sources.reading import Reading
+from lineo.sources.web import CONNECTIONS
 from lineo_processes.errors import OpenEOError
 
 
@@ -16,8 +20,40 @@ def changed_inputs(recorded: Recorded, cache: Path | None = None, data: Sequence
 
 
 def changed_outputs(recorded: Recorded) -> list[str]:
-    files = {recorded.path.parent / Path(file.location).name: file for file in recorded.outputs}
-    return _changes("output", files, None)
+    """A download may have another name, so one that is missing is looked for by its content."""
+    folder = recorded.path.parent
+    files = {folder / Path(file.location).name: file for file in recorded.outputs}
+    sizes = {file.size for path, file in files.items() if not path.exists()}
+    others = {
+        sha256(path) for path in folder.iterdir() if sizes and path.is_file() and path.stat().st_size in sizes
+    }
+    return _changes(
+        "output",
+        {path: file for path, file in files.items() if path.exists() or file.sha256 not in others},
+        None,
+    )
+
+
+def changed_remotes(recorded: Recorded) -> tuple[list[str], list[str]]:
+    """By what their servers state, or by their checksums. Then the URLs that were searches or had tokens."""
+    remotes = [file for file in recorded.inputs if file.is_remote]
+    unchecked = [
+        file for file in remotes if "REDACTED" in file.location or (file.sha256 and "?" in file.location)
+    ]
+    with Reading(access=Access(own_machine=True)) as reading:
+
+        def change(file: RecordedFile) -> str | None:
+            remote = reading.remote(file.location)
+            try:
+                remote.whole(2 * file.size + 2**20) if file.sha256 else remote.stream()
+            except OpenEOError as error:
+                return error.message
+            now = remote.sha256 or (remote.size, remote.etag)
+            same = now == (file.sha256 or (file.size, file.attributes.get("etag")))
+            return None if same else f"The input '{file.location}' has changed."
+
+        changes = parallel.each(change, [file for file in remotes if file not in unchecked], CONNECTIONS)
+    return list(filter(None, changes)), [file.location for file in unchecked]
 
 
 def _changes(kind: str, expected: dict[Path, RecordedFile], cache: Path | None) -> list[str]:

@@ -20,7 +20,7 @@ from lineo.jobs.endings import recover
 from lineo.jobs.job import BATCH, SYNC
 from lineo.jobs.queue import Queue
 from lineo.jobs.worker import work
-from lineo.provenance.document import software
+from lineo.provenance.environment import software
 from lineo.server.children import Children, kill
 from lineo.server.http import serve_http
 from lineo.server.settings import Settings

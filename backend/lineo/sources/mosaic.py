@@ -32,6 +32,15 @@ class Touched:
     companions: set[File | Remote] = field(default_factory=set)  # that describe them
     bands: set[str] = field(default_factory=set)
     times: set[Instant] = field(default_factory=set)
+    values: int = 0  # read from them
+
+    def summary(self) -> dict[str, object]:
+        dates = (
+            {"dates": len(self.times), "from": str(min(self.times)), "to": str(max(self.times))}
+            if self.times
+            else {}
+        )
+        return {"bands": sorted(self.bands), **dates, "files": len(self.files), "values": self.values}
 
     def __str__(self) -> str:
         dates = f" on {len(self.times)} dates" if len(self.times) > 1 else ""
@@ -189,6 +198,7 @@ class Mosaic:
         layer, touched = piece.layer, self._touched
         touched.files.add(layer.file)
         touched.companions.update(layer.companions)
+        touched.values += out.size
         touched.bands.add(str(layer.band))
         touched.times.update(layer.t.labels[step] for step in piece.steps if layer.t)
         with blaming(layer.file):

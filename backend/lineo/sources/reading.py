@@ -27,6 +27,7 @@ class Reading(ExitStack):
         self.members: dict[Hashable, set[File | Remote]] = defaultdict(
             set
         )  # what was read of each Zarr store
+        self.stated: dict[str, str] = {}  # the checksums that STAC gives, by URL
         self._kept: dict[Hashable, Any] = {}
         self._remotes: dict[str, Remote] = {}
         self.handles: dict[Hashable, Any] = {}

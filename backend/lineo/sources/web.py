@@ -36,6 +36,7 @@ def unreachable(url: str, reason: object, code: str = "DataUnavailable") -> Open
 class Web:
     def __init__(self, access: Access) -> None:
         self._access, self._buckets = access, s3.Buckets()
+        self.fetched = 0  # bytes
         self._gated, self._open = _Gated(access), HTTPAdapter(pool_maxsize=CONNECTIONS)
         self._session = requests.Session()
         self._session.trust_env = access.own_machine  # or users would get the passwords in .netrc
@@ -52,7 +53,9 @@ class Web:
             try:
                 with self._follow(url, **request) as response:
                     if response.status_code < 300:
-                        return read(response)
+                        result = read(response)
+                        self.fetched += response.raw.tell()
+                        return result
                     reason = f"the server answered {response.status_code} {response.reason}"
                     if response.status_code not in _PASSING:
                         raise unreachable(url, reason, _CODES.get(response.status_code, "DataUnavailable"))

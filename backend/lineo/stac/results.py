@@ -11,7 +11,7 @@ from lineo import provenance
 from lineo.formats.images import transform
 from lineo.formats.labelled import is_dated
 from lineo.record import Output, Run, Written
-from lineo.stac import cubes
+from lineo.stac import cubes, origin
 from lineo_processes.cubes.dimension import Band, Dimension, crs_name
 from lineo_processes.cubes.instant import STANDARD_CALENDAR, Instant
 from lineo_processes.extents import Bounds
@@ -53,6 +53,7 @@ def _item(run: Run, output: Output) -> pystac.Item:
     start, end = (min(dates), max(dates)) if dates else run.period or (run.end, run.end)
     box = cubes.bounds(dimensions)
     properties = {"cube:dimensions": cubes.cube_dimensions(dimensions)} if dimensions else {}
+    properties |= origin.processing(run)
     asset = _asset(output)
     item = pystac.Item(
         output.file.path.name,  # the client saves an item as ID.json, which must not be the result's name
@@ -71,6 +72,7 @@ def _item(run: Run, output: Output) -> pystac.Item:
     item.add_links(
         [pystac.Link(rel, f"./{COLLECTION}", "application/json") for rel in ("collection", "parent", "root")]
     )
+    item.add_links(origin.derived_from(run))
     return item
 
 
@@ -155,11 +157,19 @@ def _collection(run: Run, items: list[pystac.Item]) -> pystac.Collection:
         f"The results of run {run.id}.",
         pystac.Extent(pystac.SpatialExtent([box]), pystac.TemporalExtent([[min(dates), max(dates)]])),
         stac_extensions=sorted(
-            {*cubes.extensions(fields, *bands.values(), *(each.extra_fields for each in assets.values()))}
+            {
+                *cubes.extensions(
+                    fields,
+                    origin.processing(run),
+                    *bands.values(),
+                    *(each.extra_fields for each in assets.values()),
+                )
+            }
         ),
         extra_fields=fields,
         summaries=pystac.Summaries({"bands": list(bands.values())} if bands else {}, maxcount=len(bands) + 1),
         assets=assets,
+        providers=[origin.processor(run)],
     )
     collection.add_links(
         [
@@ -170,6 +180,7 @@ def _collection(run: Run, items: list[pystac.Item]) -> pystac.Collection:
     collection.add_links(
         [pystac.Link(provenance.RELATION, f"./{name}", kind) for name, kind in provenance.MEDIA_TYPES.items()]
     )
+    collection.add_links(origin.derived_from(run))
     return collection
 
 

@@ -55,6 +55,7 @@ jobs = Table(
     Column("updated", Float, nullable=False),
     Column("queued", Float),
     Column("started", Float),
+    Column("usage", JSON(none_as_null=True)),
     Index("jobs_in_line", "status", "lane", "queued"),
     Index("jobs_by_owner", "owner", "lane", "created"),
 )
@@ -69,4 +70,15 @@ logs = Table(
     Column("message", Text, nullable=False),
     Column("details", JSON, nullable=False),  # further fields of an openEO log entry
     sqlite_autoincrement=True,  # ids are offsets, so they must not come again
+)
+
+# The files that a finished job goes back to, and those that it wrote.
+lineage = Table(
+    "lineage",
+    metadata,
+    Column("job", ForeignKey("jobs.id", ondelete="CASCADE"), nullable=False, index=True),
+    Column("attempt", Integer, nullable=False),
+    Column("path", Text, nullable=False, index=True),
+    Column("sha256", String, index=True),
+    Column("is_output", Boolean, nullable=False),
 )

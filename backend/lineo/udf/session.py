@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from lineo.graph.model import Graph, Parameter
+from lineo.record import Code, without_secrets
 from lineo.sources.access import is_url
 from lineo.sources.files import File, unreadable
 from lineo.sources.mosaic import Touched
@@ -27,6 +28,10 @@ class _Monitor(Protocol):
     def log(self, level: str, message: str, /) -> None: ...
 
     def check(self) -> None: ...
+
+
+def _is_address(udf: str) -> bool:
+    return not ("\n" in udf or "\r" in udf) and (is_url(udf) or udf.endswith(".py"))
 
 
 class Session:
@@ -56,6 +61,16 @@ class Session:
             except OpenEOError as error:
                 yield OpenEOError(error.code, error.message, node.id)
 
+    @property
+    def nodes(self) -> set[str]:
+        return {udf.node for udf in list(self._opened.values())}
+
+    def used(self) -> list[Code]:
+        return [
+            Code(node, udf.code, given if _is_address(given) else None)
+            for (node, given, *_), udf in self._opened.items()
+        ]
+
     def open(self, node: str, udf: str, runtime: str, version: str | None) -> "Udf":
         self._check_permission()
         if (key := (node, udf, runtime, version)) not in self._opened:
@@ -72,9 +87,9 @@ class Session:
             raise OpenEOError("PermissionsInsufficient", message)
 
     def _code(self, node: str, udf: str) -> str:
-        if "\n" in udf or "\r" in udf or not (is_url(udf) or udf.endswith(".py")):
+        if not _is_address(udf):
             return udf
-        if (recorded := self._reading.access.recorded_udfs.get(udf)) is not None:
+        if (recorded := self._reading.access.recorded_udfs.get(without_secrets(udf))) is not None:
             return recorded
         if isinstance(place := self._reading.access.locate(udf), str):
             remote = self._reading.remote(place)

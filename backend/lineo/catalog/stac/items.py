@@ -122,6 +122,8 @@ class Sorter:
         location = None
         try:
             location = self._access.locate(self._hrefs[item, asset.key])
+            if isinstance(location, str) and (checksum := asset.fields.get("file:checksum")):
+                self._found.checksums[location] = str(checksum)
             is_cheap = isinstance(location, Path) and not asset.bands
             return location, self._probe(location, asset.format, needed or is_cheap) or []
         except OpenEOError as error:

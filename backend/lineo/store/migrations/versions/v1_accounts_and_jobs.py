@@ -1,4 +1,4 @@
-"""Accounts, tokens, stored processes, jobs and their logs."""
+"""Accounts, tokens, stored processes, jobs, their logs and their lineage."""
 
 from alembic import op
 from sqlalchemy import JSON, Boolean, Column, Float, ForeignKey, Integer, String, Text
@@ -48,6 +48,7 @@ def upgrade() -> None:
         Column("updated", Float, nullable=False),
         Column("queued", Float),
         Column("started", Float),
+        Column("usage", JSON),
     )
     op.create_index("jobs_in_line", "jobs", ["status", "lane", "queued"])
     op.create_index("jobs_by_owner", "jobs", ["owner", "lane", "created"])
@@ -60,4 +61,12 @@ def upgrade() -> None:
         Column("message", Text, nullable=False),
         Column("details", JSON, nullable=False),
         sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "lineage",
+        Column("job", String, ForeignKey("jobs.id", ondelete="CASCADE"), nullable=False, index=True),
+        Column("attempt", Integer, nullable=False),
+        Column("path", Text, nullable=False, index=True),
+        Column("sha256", String, index=True),
+        Column("is_output", Boolean, nullable=False),
     )

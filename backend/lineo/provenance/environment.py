@@ -1,0 +1,39 @@
+"""The software and the machine that a run is on."""
+
+import os
+import platform
+from functools import cache
+from importlib.metadata import version
+
+import pyproj
+import rasterio
+
+from lineo.parallel import THREADS
+
+_LIBRARIES = (
+    "dask imagecodecs netCDF4 numba numpy openeo-pg-parser-networkx openeo-processes-dask pyproj rasterio "
+    "scipy shapely tifffile xarray zarr"
+)
+
+
+@cache
+def software() -> dict[str, str]:
+    """Lineo and what it computes with, by name, with versions."""
+    libraries = {name: version(name) for name in ["lineo", *_LIBRARIES.split()]}
+    native = {"GDAL": rasterio.__gdal_version__, "PROJ": pyproj.proj_version_str}
+    return libraries | native | {"Python": platform.python_version()}
+
+
+def machine() -> dict[str, str | int | None]:
+    return {
+        "host": platform.node(),
+        "os": f"{platform.system()} {platform.release()}",
+        "cpu": platform.machine(),
+        "cores": os.cpu_count(),
+        "threads": THREADS,
+        "memory": os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"),
+    }
+
+
+def organisation() -> str | None:
+    return os.environ.get("LINEO_ORGANISATION") or None

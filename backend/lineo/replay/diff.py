@@ -1,0 +1,133 @@
+"""What differs between two records, apart from when, where and by whom they were run."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from lineo.graph.model import Graph, Parameter, Reference
+from lineo.graph.parse import parse
+from lineo.provenance.recorded import Recorded
+from lineo_processes.errors import OpenEOError
+
+_ABSENT = object()
+
+
+def differences(a: Recorded, b: Recorded) -> list[str]:
+    """A line for each."""
+    return [
+        *_compare("status", {"": a.run["status"]}, {"": b.run["status"]}),
+        *([] if (shape := _shape(a)) and shape == _shape(b) else _nodes(a, b)),
+        *_compare("parameter", a.parameters, b.parameters),
+        *_compare("UDF", _udfs(a), _udfs(b)),
+        *input_differences(a, b),
+        *version_differences(a, b),
+        *output_differences(a, b),
+    ]
+
+
+def input_differences(a: Recorded, b: Recorded) -> Iterator[str]:
+    return _compare("input", _inputs(a), _inputs(b))
+
+
+def version_differences(a: Recorded, b: Recorded) -> Iterator[str]:
+    return _compare("version of", a.software, b.software)
+
+
+def output_differences(a: Recorded, b: Recorded) -> Iterator[str]:
+    """Files with other bytes are the same result if their values are."""
+    first, second = ({file.location: file for file in each.outputs} for each in (a, b))
+    for name in first | second:
+        if name not in first or name not in second:
+            yield f"output '{name}' is only in the {'first' if name in first else 'second'}"
+        elif first[name].sha256 != second[name].sha256:
+            old, new = (each[name].attributes.get("values_crc32") for each in (first, second))
+            if old is None or old != new:
+                yield f"output '{name}' has other values"
+
+
+def _compare(what: str, a: Mapping[str, Any], b: Mapping[str, Any]) -> Iterator[str]:
+    for key in {**a, **b}:
+        subject = f"{what} '{key}'" if key else what
+        if key not in a or key not in b:
+            yield f"{subject} is only in the {'first' if key in a else 'second'}"
+        elif _spelled(a[key]) != _spelled(b[key]):
+            yield f"{subject}: {_spelled(a[key]):.100} -> {_spelled(b[key]):.100}"
+
+
+def _spelled(value: Any) -> str:
+    """So that true is not 1, but 1.0 is."""
+    plain = json.loads(
+        json.dumps(value), parse_float=lambda text: int(n) if (n := float(text)).is_integer() else n
+    )
+    return json.dumps(plain, sort_keys=True, ensure_ascii=False)
+
+
+def _nodes(a: Recorded, b: Recorded) -> Iterator[str]:
+    processes = [{node: each["process_id"] for node, each in recorded.nodes.items()} for recorded in (a, b)]
+    yield from _compare("node", *processes)
+    for node in (node for node in a.nodes if node in b.nodes):
+        arguments = (_own(json.loads(each.nodes[node]["arguments"])) for each in (a, b))
+        yield from _compare(f"node '{node}', argument", *arguments)
+    results = [
+        {"": [key for key, node in recorded.process["process_graph"].items() if node.get("result")]}
+        for recorded in (a, b)
+        if recorded.nodes
+    ]
+    yield from _compare("result node", *results) if len(results) == 2 else ()
+
+
+def _own(value: Any) -> Any:
+    """Of a callback, only which node is its result: the nodes are compared by themselves."""
+    if isinstance(value, dict) and isinstance(nodes := value.get("process_graph"), dict):
+        return {"callback": [key for key, node in nodes.items() if node.get("result")]}
+    return {key: _own(item) for key, item in value.items()} if isinstance(value, dict) else value
+
+
+def _shape(recorded: Recorded) -> str | None:
+    """The same for two graphs that differ only in the ids of their nodes."""
+    try:
+        graph = parse(
+            recorded.process, lambda namespace, id: recorded.stored_processes.get(namespace, {}).get(id)
+        )
+    except OpenEOError:
+        return None
+    return _digest(graph)
+
+
+def _digest(graph: Graph) -> str:
+    digests: dict[str, str] = {}
+
+    def spelled(value: Reference | Parameter | Graph) -> list[str]:
+        if isinstance(value, Parameter):
+            return ["\0parameter", value.name]
+        return ["\0", digests[value.node] if isinstance(value, Reference) else _digest(value)]
+
+    for node in graph.nodes:
+        called = node.call and [node.call.body, node.call.signature.defaults]
+        text = json.dumps([node.process_id, node.arguments, called], sort_keys=True, default=spelled)
+        digests[node.id] = hashlib.sha256(text.encode()).hexdigest()
+    return hashlib.sha256(str([digests[graph.result], *sorted(digests.values())]).encode()).hexdigest()
+
+
+def _udfs(recorded: Recorded) -> dict[str, str]:
+    """Those from files. The others are arguments."""
+    return {each["prov:location"]: each["sha256"][:12] for each in recorded.udfs if "prov:location" in each}
+
+
+def _inputs(recorded: Recorded) -> dict[str, str]:
+    """By their place in the data folders, which may have moved."""
+
+    def name(location: str) -> str:
+        inside = [
+            Path(location).relative_to(root) for root in recorded.data if Path(location).is_relative_to(root)
+        ]
+        return str(inside[0]) if inside and inside[0].name else Path(location).name if inside else location
+
+    udfs = {each["sha256"] for each in recorded.udfs}
+    return {
+        name(file.location): (file.sha256 or "")[:12] or f"{file.size} bytes, {file.attributes.get('etag')}"
+        for file in recorded.inputs
+        if not (file.sha256 in udfs or file.location.endswith(".py"))
+    }

@@ -1,0 +1,102 @@
+"""What recording a run costs, and whether its times add up."""
+
+import statistics
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import click
+import numpy as np
+
+import lineo.engine.execute
+import lineo.run
+from benchmarks.scenes import COLLECTION, Stack
+from benchmarks.workloads import WORKLOADS
+from lineo.engine.monitor import Monitor
+from lineo.engine.trace import Trace
+from lineo.server.local import local_server
+from lineo.store import lineage
+from lineo.store.home import Home
+
+# All that a run does only for its record, apart from reading the clock at each step.
+RECORDING = [
+    *((lineo.engine.execute, name) for name in ("inputs", "sha256", "fingerprint")),
+    *((Trace, name) for name in ("steps", "add_work", "produced")),
+    (lineo.run, "write_document"),
+    (lineage, "remember"),
+]
+
+
+def recording_share(order: lineo.engine.execute.Order, home: Home) -> float:
+    spent: Counter[str] = Counter()
+
+    def timed(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*arguments: Any) -> Any:
+            start = time.perf_counter()
+            result = function(*arguments)
+            spent[name] += time.perf_counter() - start
+            return result
+
+        return call
+
+    with ExitStack() as stack:
+        for owner, name in RECORDING:
+            stack.enter_context(patch.object(owner, name, timed(name, getattr(owner, name))))
+        start = time.perf_counter()
+        lineage.remember(home.database, lineo.run.run(order, Monitor()), 1)
+        return sum(spent.values()) / (time.perf_counter() - start)
+
+
+def accounted(order: lineo.engine.execute.Order) -> tuple[float, str, float]:
+    """On one thread: the nodes' share of the run's time, and the slowest with its share of theirs."""
+    start = time.perf_counter()
+    record = lineo.run.run(replace(order, tuning=replace(order.tuning, threads=1)), Monitor())
+    seconds = time.perf_counter() - start
+    own = Counter({step.id: step.seconds or 0 for step in record.steps if not step.parent})
+    [(slowest, most)] = own.most_common(1)
+    return own.total() / seconds, slowest, most / own.total()
+
+
+@click.command()
+@click.option("--repeats", default=5, help="Timed runs; their median counts.", show_default=True)
+@click.option("--keep", type=click.Path(path_type=Path), help="A folder that keeps the scenes for next time.")
+def main(repeats: int, keep: Path | None) -> None:
+    with tempfile.TemporaryDirectory() as temporary:
+        work = Path(temporary)
+        stack = Stack((keep or work).resolve() / "2048x24", 2048, 24)
+        stack.write()
+        with local_server([stack.folder], work / "home", "--workers", "0") as server:
+            connection = server.connect()
+            cubes = {name: workload(connection) for name, workload in WORKLOADS.items()}
+            slow = (
+                connection.load_collection(COLLECTION)
+                .ndvi()
+                .max_time()
+                .apply_kernel(np.ones((61, 61)).tolist())
+            )
+            jobs = {
+                name: cube.create_job(out_format="GTiff")
+                for name, cube in (cubes | {"slow kernel": slow}).items()
+            }
+            graphs = {name: (job.job_id, job.describe()["process"]) for name, job in jobs.items()}
+        click.echo(
+            "| Workload | Recording | The first time | Nodes' times | Slowest node |\n" + "|---" * 5 + "|"
+        )
+        for name, (job_id, graph) in graphs.items():
+            order = lineo.run.local_order(graph, [stack.folder], work / name)
+            order = replace(order, id=job_id, checksum_cache=work / f"{name}.db")
+            lineo.run.run(replace(order, checksum_cache=work / "warm.db"), Monitor())
+            first, *later = (recording_share(order, Home(work / "home")) for _ in range(repeats + 1))
+            total, slowest, share = accounted(order)
+            figures = f"{statistics.median(later):.1%} | {first:.1%} | {total:.0%} | `{slowest}`, {share:.0%}"
+            click.echo(f"| `{name}` | {figures} |")
+
+
+if __name__ == "__main__":
+    main()
