@@ -37,9 +37,9 @@ def recording_share(order: lineo.engine.execute.Order, home: Home) -> float:
     spent: Counter[str] = Counter()
 
     def timed(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
-        def call(*arguments: Any) -> Any:
+        def call(*arguments: Any, **keywords: Any) -> Any:
             start = time.perf_counter()
-            result = function(*arguments)
+            result = function(*arguments, **keywords)
             spent[name] += time.perf_counter() - start
             return result
 
