@@ -1,5 +1,27 @@
 """Lineo: the openEO back-end that you run on your own data."""
 
+from collections.abc import Iterable
 from importlib.metadata import version
+from os import PathLike
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from lineo.local.connection import Connection
 
 __version__ = version("lineo")
+
+_Path = str | PathLike[str]
+
+
+def connect(
+    *data: _Path | Iterable[_Path], home: _Path | None = None, auto_validate: bool = True
+) -> "Connection":
+    """An `openeo.Connection` to the files and folders `data`, with no server.
+
+    Jobs and stored processes are kept in the folder `home`. Without one, they go with the connection.
+    `auto_validate` is as in `openeo.connect`.
+    """
+    from lineo.local.connection import Connection  # takes seconds, which `lineo --help` must not
+
+    paths = [path for each in data for path in ([each] if isinstance(each, str | PathLike) else each)]
+    return Connection(paths, home, auto_validate)

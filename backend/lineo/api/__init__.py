@@ -1,5 +1,8 @@
 """The openEO API: one blueprint for each resource. They translate HTTP, and leave the work to others."""
 
+from collections.abc import Callable
+from functools import partial
+
 from flask import Flask, Response, request
 
 from lineo.api import accounts, collections, discovery, errors, jobs, process_graphs, processing, results
@@ -8,6 +11,7 @@ from lineo.auth.accounts import Accounts
 from lineo.catalog.folders import Catalog
 from lineo.jobs.bells import Bells
 from lineo.jobs.desk import Desk
+from lineo.jobs.links import access_for
 from lineo.store.home import Home
 from lineo.store.signing import Links
 
@@ -17,17 +21,21 @@ MAX_BODY_BYTES = 32 * 2**20
 def create_app(
     home: Home, catalog: Catalog, bells: Bells, link_lifetime: int, allowed: tuple[str, ...] = ()
 ) -> Flask:
+    links, access = Links(home.signing_key(), link_lifetime), partial(access_for, home=home, allowed=allowed)
+    services = Services(home, catalog, Accounts(home.database), Desk(home, bells), links, access)
+    return assemble(services, authenticate)
+
+
+def assemble(services: Services, identify: Callable[[], None]) -> Flask:
+    """`identify` sets `g.user` before each request, or refuses it."""
     app = Flask(__name__, static_folder=None)
     app.config["MAX_CONTENT_LENGTH"] = MAX_BODY_BYTES
     app.json.sort_keys = False  # type: ignore[attr-defined]
     app.url_map.strict_slashes = False  # clients do not follow redirects
-    links = Links(home.signing_key(), link_lifetime)
-    app.extensions["lineo"] = Services(
-        home, catalog, Accounts(home.database), Desk(home, bells), links, allowed
-    )
+    app.extensions["lineo"] = services
     for resource in discovery, accounts, collections, process_graphs, processing, jobs, results, errors:
         app.register_blueprint(resource.blueprint)
-    app.before_request(authenticate)
+    app.before_request(identify)
     app.after_request(_allow_browsers)
     return app
 

@@ -15,6 +15,7 @@ from lineo.catalog.folders import Catalog
 from lineo.graph.parse import parse
 from lineo.jobs.desk import Desk
 from lineo.jobs.job import Job
+from lineo.sources.access import Access
 from lineo.store.home import Home
 from lineo.store.signing import Links
 from lineo_processes.errors import OpenEOError
@@ -30,7 +31,7 @@ class Services:
     accounts: Accounts
     desk: Desk
     links: Links
-    allowed: tuple[str, ...]
+    access: Callable[[str], Access]  # what the graphs of this user may do
     just_started: set[str] = field(default_factory=set)  # jobs whose status nobody has asked for yet
 
 

@@ -16,7 +16,6 @@ from lineo.api.errors import STATUS, described
 from lineo.api.results import provenance_links, stored_document
 from lineo.engine.validate import validate
 from lineo.jobs.job import ACTIVE, SYNC, Job
-from lineo.jobs.links import access_for
 from lineo.stac.results import COLLECTION
 from lineo_processes.errors import OpenEOError
 
@@ -27,7 +26,7 @@ _PATIENCE_SECONDS = 30 * 60  # as long as the Python client waits
 
 @blueprint.post("/validation")
 def validation() -> dict[str, Any]:
-    access = access_for(g.user, services().home, services().allowed)
+    access = services().access(g.user)
     return {"errors": [described(error) for error in validate(body(), services().catalog, access)]}
 
 
@@ -54,8 +53,10 @@ def result() -> Response:
 
 def _caller_has_left() -> bool:
     """As when a notebook's cell is interrupted. Nobody could stop the work after that."""
+    if (caller := request.environ.get("gunicorn.socket")) is None:  # it is in this process
+        return False
     try:
-        return not request.environ["gunicorn.socket"].recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT)
+        return not caller.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT)
     except OSError as error:
         return not isinstance(error, BlockingIOError)
 

@@ -4,6 +4,7 @@ import hashlib
 import re
 import secrets
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 
 from sqlalchemy import Engine, delete, insert, select, update
@@ -14,6 +15,7 @@ from lineo.store.tables import ADMIN, tokens, users
 from lineo_processes.errors import OpenEOError
 
 _TOKEN_SECONDS = 30 * 86400  # clients cannot renew a Basic token, so it must outlive a long job
+_LOCKED = "!"  # the hash of no password
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,11 @@ class Accounts:
                 )
         except IntegrityError:
             raise OpenEOError("CredentialsInvalid", f"There is already a user '{name}'.") from None
+
+    def ensure_owner(self, name: str) -> None:
+        """Let this name own jobs and processes. If it is new, no password logs in as it."""
+        with suppress(IntegrityError), self.database.begin() as connection:
+            connection.execute(insert(users).values(name=name, password_hash=_LOCKED))
 
     def ensure_admin(self, password: str | None) -> str | None:
         """Give `admin` this password. With none, and no `admin` yet, make one up and return it."""

@@ -8,16 +8,15 @@ from pathlib import Path
 
 import click
 
+from lineo.apart import among_data
+
 DATA = click.Path(exists=True, resolve_path=True, path_type=Path)
 FOLDER = click.Path(file_okay=False, resolve_path=True, path_type=Path)
 
 
 def check_apart(option: str, folder: Path, data: Sequence[Path]) -> None:
-    for path in data:
-        if folder.is_relative_to(path) or (path.is_file() and folder == path.parent):
-            raise click.ClickException(
-                f"{option} must lie apart from '{path}': Lineo never writes among the data."
-            )
+    if objection := among_data(folder, data):
+        raise click.ClickException(f"{option} {objection}")
 
 
 @contextmanager

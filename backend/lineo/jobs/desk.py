@@ -25,6 +25,9 @@ class Desk:
         self._home, self._database, self._bells = home, home.database, bells
         self._ending = threading.Condition()
         self._endings = 0
+        self._take_over()
+
+    def _take_over(self) -> None:
         threading.Thread(target=self._relay_endings, daemon=True).start()
         self._stop(jobs.c.lane == SYNC)  # whoever waited for these was talking to an earlier process
 
@@ -123,6 +126,9 @@ class Desk:
     def _relay_endings(self) -> None:
         while True:
             self._bells.ended.wait(60)
-            with self._ending:
-                self._endings += 1
-                self._ending.notify_all()
+            self._wake_waiters()
+
+    def _wake_waiters(self) -> None:
+        with self._ending:
+            self._endings += 1
+            self._ending.notify_all()

@@ -21,9 +21,11 @@ class Queue:
     database: Engine
     bells: Bells
 
-    def claim(self, lane: str, worker: str) -> Job | None:
-        """Take the job that has waited longest."""
+    def claim(self, lane: str, worker: str, only: str | None = None) -> Job | None:
+        """Take the job that has waited longest, or `only` the one with this id."""
         waiting = jobs.c.status == "queued"
+        if only:
+            waiting &= jobs.c.id == only
         oldest = select(jobs.c.id).where(waiting, jobs.c.lane == lane).order_by(jobs.c.queued).limit(1)
         now = time.time()
         running = {

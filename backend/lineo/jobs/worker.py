@@ -28,12 +28,12 @@ def work(
 ) -> NoReturn:
     while True:
         if job := queue.claim(lane, name):
-            _attempt(job, home, catalog, access_for(job.owner, home, allowed), queue)
+            attempt(job, home, catalog, access_for(job.owner, home, allowed), queue)
         else:
             queue.bells.queued[lane].wait(_IDLE_SECONDS)
 
 
-def _attempt(job: Job, home: Home, catalog: Catalog, access: Access, queue: Queue) -> None:
+def attempt(job: Job, home: Home, catalog: Catalog, access: Access, queue: Queue) -> None:
     folder = home.results(job.id, job.attempt)
     # The client's `execute()` sends no save_result, and reads the reply as JSON.
     default_format = "JSON" if job.lane == SYNC else None
