@@ -109,6 +109,12 @@ def test_it_is_a_connection_that_needs_no_login(local):
     assert [error["code"] for error in wrong.validate()] == ["CollectionNotFound"]
 
 
+def test_what_lineo_lacks_is_an_openeo_error(local):
+    for attempt in local.list_services, lambda: local.upload_file(__file__):
+        with pytest.raises(OpenEoApiError, match="NotFound"):
+            attempt()
+
+
 def test_a_request_leaves_its_provenance_however_it_ends(data):
     with lineo.connect(data) as local:
         assert local.provenance is None

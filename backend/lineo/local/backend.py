@@ -58,7 +58,6 @@ class Backend:
         links = Links(self.home.signing_key(), _LINK_SECONDS)
         services = Services(self.home, order.catalog, accounts, self.desk, links, lambda _: self.access)
         self._app = assemble(services, lambda: setattr(g, "user", self.person))
-        self._app.config["MAX_CONTENT_LENGTH"] = None  # the body is in this process's memory already
         _open.add(self)
 
     def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:

@@ -24,7 +24,7 @@ class Job(BatchJob):
             raise OpenEoClientException(f"The job '{self.job_id}' is {self.status()}, and has no provenance.")
         return record
 
-    def start_and_wait(  # type: ignore[override]
+    def start_and_wait(
         self, *, print: Callable[[str], None] = print, max_poll_interval: float = 60, **options: Any
     ) -> "Job":
         """As the client's, but it returns as soon as the job ends. Ctrl-C stops the job."""

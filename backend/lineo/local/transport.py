@@ -27,8 +27,8 @@ class Transport(HTTPAdapter):
             f"{url.scheme}://{url.netloc}",
             url.query,
             method,
-            headers=list(request.headers.items()),
-            data=request.body,
+            headers=list(request.headers.items()),  # type: ignore[arg-type]
+            data=request.body,  # type: ignore[arg-type]
             environ_overrides={"wsgi.file_wrapper": _in_pieces},
         ).get_environ()
         pieces, status, headers = run_wsgi_app(self._application, environ)
