@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -41,7 +42,12 @@ class Node:
 
     def holds(self, kind: type) -> list[Any]:
         """The References, Parameters or Graphs among the arguments."""
-        return [value for value in leaves(self.arguments) if isinstance(value, kind)]
+        return [value for value in self._links if isinstance(value, kind)]
+
+    @cached_property
+    def _links(self) -> list[Any]:
+        """Kept, since an argument may be thousands of polygons."""
+        return [value for value in leaves(self.arguments) if isinstance(value, Reference | Parameter | Graph)]
 
     @property
     def graphs(self) -> list["Graph"]:
@@ -66,7 +72,7 @@ class Graph:
         """Those that it and its callbacks refer to."""
         names: set[str] = set()
         for node in self.nodes:
-            for each in leaves(node.arguments):
+            for each in node._links:
                 if isinstance(each, Parameter | Graph):
                     names |= each.parameter_names() if isinstance(each, Graph) else {each.name}
         return frozenset(names)
