@@ -79,8 +79,10 @@ class Graph:
 
 
 def leaves(value: Any) -> Iterator[Any]:
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from leaves(item)
-    else:
-        yield value
+    """In order. Not recursive, since each level would hand on every coordinate of a geometry."""
+    stack = [value]
+    while stack:
+        if isinstance(value := stack.pop(), (dict, list)):
+            stack += reversed(value.values() if isinstance(value, dict) else value)
+        else:
+            yield value

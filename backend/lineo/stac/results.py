@@ -43,7 +43,7 @@ def _write(path: Path, stac: pystac.STACObject) -> None:
     described = stac.to_dict(include_self_link=False, transform_hrefs=False)
     # pystac gives a collection a root link to itself, with no address.
     described["links"] = [link for link in described["links"] if link["href"]]
-    path.write_text(json.dumps(described, indent=1))
+    path.write_text(json.dumps(described))  # with indents it is slow, and it holds the whole graph
 
 
 def _item(run: Run, output: Output) -> pystac.Item:
