@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
+from lineo_processes.cubes.arrays import renamed, with_lengths
 from lineo_processes.cubes.cube import BOOLEAN, Cube
 from lineo_processes.cubes.pixelwise import Operand, number, pixelwise
 from lineo_processes.cubes.series import Series
+from lineo_processes.errors import OpenEOError
 
 Value = Operand | Series
 Formula = Callable[..., Any]
@@ -37,11 +40,21 @@ def decide(formula: Formula, *values: Value) -> Value:
 
 
 def on_pixels(formula: Formula, values: Sequence[Value], **options: Any) -> Cube | Series:
-    """`pixelwise`, where an array gives an array."""
-    operands = [value.cube if isinstance(value, Series) else value for value in values]
-    cube = pixelwise(formula, operands, **options)
-    series = next((value for value in values if isinstance(value, Series)), None)
-    return cube if series is None else replace(series, cube=cube)
+    """`pixelwise`, where an array gives an array. Several arrays pair by position."""
+    if not (arrays := [value for value in values if isinstance(value, Series)]):
+        return pixelwise(formula, values, **options)  # type: ignore[arg-type]
+    first = arrays[0]
+    if any(len(each) != len(first) for each in arrays):
+        raise OpenEOError("ProcessParameterInvalid", "The arrays differ in their length.")
+    operands = [
+        (each.cube if each.dimension is first.dimension else renamed(each, first.dimension))
+        if isinstance(each, Series)
+        else each
+        for each in values
+    ]
+    if lengths := [each.lengths for each in arrays if each.lengths is not None]:
+        first = replace(first, lengths=reduce(lambda a, b: pixelwise(np.minimum, [a, b]), lengths))
+    return with_lengths(pixelwise(formula, operands, **options), first)
 
 
 def plain_number(value: Any) -> float:

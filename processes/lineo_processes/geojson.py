@@ -1,5 +1,6 @@
 """Geometries as process graphs and files spell them."""
 
+import json
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,7 @@ def features(geometries: Any, parameter: str) -> Dimension:
         ]
         shapes = [shapely.geometry.shape(each["geometry"]) if each["geometry"] else None for each in members]
         properties = [dict(each.get("properties") or {}) for each in members]
+        json.dumps([properties, [each.get("id") for each in members]])  # a graph could put a cube there
         # The 2008 form of GeoJSON names its CRS, and GIS programs still write that.
         named = geometries["crs"]["properties"]["name"] if geometries.get("crs") else LON_LAT
     except (LookupError, TypeError, ValueError, AttributeError, ShapelyError) as error:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from lineo_processes.errors import OpenEOError, invalid
+from lineo_processes.loops import check_looped
 
 MAX_ARRAY_LENGTH = 1_000_000
 MAX_TEXT_LENGTH = 10_000_000
@@ -32,7 +33,7 @@ def check_size(value: Any) -> None:
         if elements > MAX_ARRAY_LENGTH:
             break
         if not (level := [item for container in containers for item in container]):
-            return
+            return check_looped(elements)
     message = f"Its result has more than {MAX_ARRAY_LENGTH:,} elements or {MAX_NESTING} levels, the limits."
     raise OpenEOError("ProcessGraphComplexity", message)
 

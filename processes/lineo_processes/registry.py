@@ -5,6 +5,7 @@ import typing
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from types import NoneType, UnionType
 from typing import Any, Protocol, TypeVar
 
 from jsonschema import Draft7Validator
@@ -95,8 +96,8 @@ class Process:
     def check_value(self, name: str, value: Any) -> None:
         name = self._current(name)
         # A delegated function has no annotations, and takes pixels everywhere.
-        hint = self._signature[name].annotation if name in self._signature else Cube | Series
-        accepted = set(typing.get_args(hint) or [hint])
+        hint = self._signature[name].annotation if name in self._signature else Cube | Series | None
+        accepted = set(typing.get_args(hint) if isinstance(hint, UnionType) else [hint])
         kind = Callback if callable(value) else type(value)
         if Any in accepted and kind is not Callback:
             return
@@ -108,12 +109,18 @@ class Process:
         needed = Cube if hint is Cube else Callback
         if needed in accepted and kind not in accepted:
             raise invalid(name, f"'{self.id}' needs {_KINDS[needed]} here, not {value!r:.80}.")
-        if value is None and {Cube, Series} <= accepted:  # what takes pixels takes no-data
+        if value is None and {Cube, Series, NoneType} <= accepted:  # what takes pixels takes no-data
             return
         if name in self._older:
             if not isinstance(value, hint):
                 raise invalid(name, f"'{self.id}' cannot take {value!r:.80} here.")
             return
+        if (
+            isinstance(value, list)
+            and Series not in accepted
+            and any(isinstance(each, Cube) for each in value)
+        ):
+            raise invalid(name, f"'{self.id}' cannot take {_KINDS[Series]} here.")
         if fault := best_match(self._validators[name].iter_errors(_checkable(value, Series in accepted))):
             raise invalid(name, f"{fault.message:.200}.")
 
@@ -156,6 +163,9 @@ def _lenient(schema: Any) -> dict[str, Any]:
     # A labelled array may always have gaps, and clients give a window's size as "month".
     if schema.get("subtype") == "labeled-array" or schema.get("items", {}).get("subtype") == "chunk-size":
         return {"type": "array"}
+    # Options that are meant for another back-end do no harm.
+    if schema.get("additionalProperties") is False:
+        return {"type": schema["type"]}
     # Outside its domain a function gives NaN, as it does on pixels, and an index has an error of its own.
     if schema.get("type") == ["number", "null"] or schema == {"type": "integer", "minimum": 0}:
         return {"type": schema["type"]}

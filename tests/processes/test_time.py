@@ -130,7 +130,9 @@ def test_anomalies_equal_xarrays(period, key):
     array = xr.DataArray(np.random.default_rng(0).random((len(times), 1, 2)), {"t": times}, ["t", "y", "x"])
     data = as_cube(array)
     normals = Call("climatological_normal", data=data, period=period, climatology_period=[2019, 2020])
-    expected = array.groupby(key) - array.sel(t=slice("2019", "2020")).groupby(key).mean()
+    # The first winter lacks its December, and the last its January.
+    years = slice("2019-03", "2020-11") if period == "season" else slice("2019", "2020")
+    expected = array.groupby(key) - array.sel(t=years).groupby(key).mean()
     assert_allclose(
         evaluate(Call("anomaly", data=data, normals=normals, period=period), tuning=Tuning()),
         expected,

@@ -17,6 +17,7 @@ from lineo_processes.cubes.series import Series
 from lineo_processes.errors import OpenEOError
 from lineo_processes.families import PROCESSES
 from lineo_processes.limits import MAX_NESTING, check_size
+from lineo_processes.loops import check_looped
 
 UNKNOWN = object()  # in a validation, a value that is not to be had
 
@@ -58,6 +59,7 @@ class Evaluator:
                 process = PROCESSES[node.process_id]
                 arguments = self._resolve(live_arguments(node, values, parameters), values, parameters)
                 self._count_lent(node, arguments)
+                check_looped(sum(len(each) for each in arguments.values() if isinstance(each, list)))
                 value = arguments["data"] if node.passes_on else process(arguments, self.backend)
                 pure = process.pure
                 check_size(value)

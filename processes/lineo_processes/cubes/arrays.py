@@ -9,8 +9,10 @@ import numpy as np
 from lineo_processes.cubes.cube import BOOLEAN, Cube, Encoding, Recipe, from_array
 from lineo_processes.cubes.dimension import Dimension
 from lineo_processes.cubes.layout import (
+    NOWHERE,
     broadcast,
     concatenate,
+    gather,
     joint_dimensions,
     take,
     unchanged,
@@ -19,7 +21,7 @@ from lineo_processes.cubes.layout import (
 from lineo_processes.cubes.pixelwise import overwrite, pixelwise, truth
 from lineo_processes.cubes.region import Region
 from lineo_processes.cubes.series import Array, Labeled, Series, as_series, collapse, unlabeled
-from lineo_processes.errors import OpenEOError
+from lineo_processes.errors import OpenEOError, invalid
 from lineo_processes.limits import check_array_length
 
 
@@ -85,6 +87,15 @@ def renamed(series: Series, dimension: Dimension) -> Cube:
     return with_dimension(series.cube, series.name, dimension)
 
 
+def padded(series: Series, along: Dimension) -> Cube:
+    """Its elements by position along another dimension, which may be longer."""
+    if len(series) == len(along):
+        return renamed(series, along)
+    places = np.arange(len(along))
+    own = renamed(series, unlabeled(len(series), along.name))
+    return gather([own], along, np.where(places < len(series), places, NOWHERE))
+
+
 def present(series: Series) -> Cube:
     """Which of its elements each pixel's array really has."""
     index = from_array(np.arange(len(series), dtype=np.float32), [series.dimension])
@@ -123,6 +134,8 @@ def kept(series: Series, flags: Cube) -> Series:
 
 def at(series: Series, index: Cube) -> Cube:
     """Each pixel's element at its own index, or no-data if there is none."""
+    if series.name in index.names:
+        raise invalid("index", "it must be one value for each pixel, not a whole data cube.")
     others = joint_dimensions(series.others, index.dimensions)
     dtype = np.result_type(series.cube.dtype, index.dtype)
     # The arrays are not repeated along a dimension that only the index has.

@@ -40,6 +40,14 @@ class Instant(NamedTuple):
         except (ValueError, OverflowError) as error:
             raise ValueError(f"'{text}' is not a date: {error}") from None
 
+    @classmethod
+    def parse_in_any_calendar(cls, text: str) -> "Instant":
+        """The real one first, where a time zone takes 29 February into March."""
+        try:
+            return cls.parse(text)
+        except ValueError:
+            return cls.parse(text, "360_day")
+
     def __str__(self) -> str:
         fraction = f".{self.microsecond:06d}".rstrip("0") if self.microsecond else ""
         return "{:04d}-{:02d}-{:02d}T{:02d}:{:02d}:{:02d}".format(*self) + f"{fraction}Z"

@@ -13,7 +13,7 @@ import numpy as np
 
 from lineo_processes.cubes.cube import Cube, Encoding, Recipe, common_encoding, from_array
 from lineo_processes.cubes.dimension import Dimension
-from lineo_processes.cubes.layout import broadcast, concatenate, joint_dimensions, pick
+from lineo_processes.cubes.layout import broadcast, gather, joint_dimensions, pick
 from lineo_processes.cubes.pixelwise import Operand, as_cubes, number
 from lineo_processes.cubes.region import Region, shape
 
@@ -63,10 +63,13 @@ def as_series(array: Array) -> Series:
     along = unlabeled(len(array))
     if isinstance(array, Labeled):
         along = Dimension(along.name, "other", array.dimension.labels, calendar=array.dimension.calendar)
-    elements = as_cubes(array or [None])
+    distinct = {id(value): value for value in array or [None]}  # a long array is mostly repeats
+    elements = as_cubes(list(distinct.values()))
     if any(isinstance(value, Cube) for value in array):
         dimensions = joint_dimensions([unlabeled(1, along.name)], *(each.dimensions for each in elements))
-        cube = concatenate([broadcast(element, dimensions) for element in elements], along)
+        places = {key: place for place, key in enumerate(distinct)}
+        picks = np.array([places[id(value)] for value in array])
+        cube = gather([broadcast(element, dimensions) for element in elements], along, picks)
     else:
         numbers = np.array(
             [number(value) for value in array], np.result_type(*{each.dtype for each in elements})

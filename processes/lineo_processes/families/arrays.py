@@ -3,9 +3,11 @@
 from dataclasses import replace
 from typing import Any
 
-from lineo_processes.cubes.arrays import at, joined, labels_of, part
+import numpy as np
+
+from lineo_processes.cubes.arrays import at, joined, labels_of, part, renamed
 from lineo_processes.cubes.cube import Cube
-from lineo_processes.cubes.layout import pick
+from lineo_processes.cubes.layout import gather, pick
 from lineo_processes.cubes.series import Array, Labeled, Series, as_series, elements, unlabeled
 from lineo_processes.errors import OpenEOError, invalid, listing
 from lineo_processes.limits import check_array_length
@@ -44,11 +46,17 @@ def array_create(data: Array, repeat: int) -> Array:
     check_array_length(len(data) * repeat, "repeat")
     if isinstance(data, Series) and data.lengths is not None:
         return joined([data] * int(repeat), "repeat")
-    return list(elements(data)) * int(repeat) if len(data) else []
+    if isinstance(data, list) or not len(data):
+        return list(elements(data)) * int(repeat) if len(data) else []
+    along = unlabeled(len(data) * int(repeat))
+    once = renamed(data, unlabeled(len(data), along.name))
+    return Series(gather([once], along, np.arange(len(along)) % len(data)), along.name, labeled=False)
 
 
 @process
 def array_create_labeled(data: Array, labels: list[Any]) -> Array:
+    if not isinstance(data, list | Series):  # its schema allows anything
+        raise invalid("data", "it must be an array.")
     if len(data) != len(labels):
         raise OpenEOError("ArrayLengthMismatch", f"There are {len(labels)} labels for {len(data)} values.")
     return Labeled(elements(data), unlabeled(0).relabel(labels))
@@ -56,6 +64,8 @@ def array_create_labeled(data: Array, labels: list[Any]) -> Array:
 
 @process
 def array_labels(data: Array) -> list[Any]:
+    if isinstance(data, Series) and data.lengths is not None:
+        raise invalid("data", "its labels differ from pixel to pixel, as after array_filter or sort.")
     labels = labels_of(data)
     return list(range(len(data))) if labels is None else labels.graph_labels()
 

@@ -61,6 +61,8 @@ def apply_dimension(
         raise invalid("process", "the child process must give at least one value.")
     target = dimension if target_dimension is None else target_dimension
     others = series.others if reshaped else joint_dimensions(source.others, series.others)
+    if not reshaped and len(others) > len(source.others):
+        raise invalid("process", "the child process must give an array of pixel values, not of data cubes.")
     if existing := [each for each in others if each.name == target]:
         return _into_existing(series, others, existing[0])
     if reshaped and series.labeled and target == dimension:

@@ -10,7 +10,7 @@ from lineo_processes.backend import Backend
 from lineo_processes.cubes.cube import Cube
 from lineo_processes.cubes.grid import resample
 from lineo_processes.cubes.layout import gather, with_dimension
-from lineo_processes.cubes.periods import SEASONS, name_of
+from lineo_processes.cubes.periods import SEASONS, name_of, start_of
 from lineo_processes.cubes.pixelwise import pixelwise
 from lineo_processes.errors import invalid, listing
 from lineo_processes.families.groups import reduce_groups
@@ -26,10 +26,14 @@ _WHOLE = ("climatology-period", "single-period")
 def climatological_normal(data: Cube, period: str, climatology_period: list[int], backend: Backend) -> Cube:
     times, (start, end) = time_of(data), climatology_period
     members, years = defaultdict(list), set()
+    earliest = min(times.labels, default=())
     for position, label in enumerate(times.labels):
-        if start <= label.year <= end:
+        begun = start_of(label, period, times.calendar) if period in SEASONS else label
+        # A winter belongs to the year in which it ends. The first counts only if the data has its beginning.
+        year = begun.year + (period in SEASONS and begun.month > 10)
+        if start <= year <= end and (begun.year >= start or begun[:2] >= earliest[:2]):
             members[period if period in _WHOLE else name_of(label, period, times.calendar)].append(position)
-            years.add(label.year)
+            years.add(year)
     if not years:
         span = f"from {min(times.labels).year} to {max(times.labels).year}" if times else "nowhere"
         raise invalid("climatology_period", f"no date lies in the years {start} to {end}. They run {span}.")

@@ -2,6 +2,7 @@
 
 import calendar
 import re
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 
 from lineo_processes.cubes.instant import Instant, PeriodName
@@ -19,9 +20,9 @@ def _text(date: str) -> str:
     )
 
 
-def _instant(date: str, parameter: str, calendar: str = "proleptic_gregorian") -> Instant:
+def _instant(date: str, parameter: str, parse: Callable[[str], Instant] = Instant.parse) -> Instant:
     try:
-        return Instant.parse(_text(date), calendar)
+        return parse(_text(date))
     except ValueError as error:
         raise invalid(parameter, f"{error}.") from None
 
@@ -98,7 +99,7 @@ def date_between(x: str, min: str, max: str, exclude_max: bool) -> bool:
     if len({text[2:3] == ":" for text in texts.values()}) > 1:
         raise invalid("x", "a time of day can be compared only with times of day.")
     at, start, end = (
-        _instant(f"2000-01-02T{text}" if text[2:3] == ":" else text, name, "360_day")
+        _instant(f"2000-01-02T{text}" if text[2:3] == ":" else text, name, Instant.parse_in_any_calendar)
         for name, text in texts.items()
     )
     return start <= at and (at < end if exclude_max else at <= end)

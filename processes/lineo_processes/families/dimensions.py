@@ -18,6 +18,8 @@ def _check_free(data: Cube, name: str) -> None:
 @process
 def add_dimension(data: Cube, name: str, label: float | str, type: str) -> Cube:
     _check_free(data, name)
+    if type == "spatial" and sum(each.type == type for each in data.dimensions) >= 3:
+        raise OpenEOError("DimensionExists", "The cube already has three spatial dimensions.")
     new = Dimension(name, type, ())
     return broadcast(data, joint_dimensions(data.dimensions, [new.relabel([new.label(label)])]))
 

@@ -26,6 +26,7 @@ from lineo_processes.extents import (
 )
 from lineo_processes.families.masks import mask_geometries
 from lineo_processes.geojson import Geometries, features, geometries_on_grid, parts_of
+from lineo_processes.loops import loop
 from lineo_processes.registry import Callback, process
 
 
@@ -73,7 +74,8 @@ def filter_temporal(data: Cube, extent: list[Any], dimension: str | None, backen
 
 @process
 def filter_labels(data: Cube, condition: Callback, dimension: str, context: Any) -> Cube:
-    answers = [condition(value=label, context=context) for label in data[dimension].graph_labels()]
+    with loop(len(data[dimension]), len(condition.process_ids)):
+        answers = [condition(value=label, context=context) for label in data[dimension].graph_labels()]
     if is_lazy(*answers):
         raise invalid("condition", "it may look at the label, but not at pixels.")
     return take(data, dimension, [position for position, answer in enumerate(answers) if answer is True])

@@ -7,7 +7,7 @@ from lineo_processes.backend import Backend
 from lineo_processes.cubes.cube import Cube
 from lineo_processes.cubes.series import Series
 from lineo_processes.errors import listing
-from lineo_processes.registry import Process, register
+from lineo_processes.registry import Callback, Process, register
 
 _LONGEST = 2000  # characters
 
@@ -20,8 +20,10 @@ def inspect(data: Any, message: str, code: str, level: str, backend: Backend) ->
     return data
 
 
-def _summary(data: Cube | Series) -> dict[str, str]:
+def _summary(data: Cube | Series | Callback) -> dict[str, str] | str:
     """Its dimensions. The values do not exist yet."""
+    if callable(data):
+        return repr(data)
     cube = data if isinstance(data, Cube) else data.cube
     return {
         each.name if each.name.isprintable() else "array": f"{len(each)}: {listing(each.graph_labels(), 5)}"

@@ -22,6 +22,7 @@ from lineo_processes.elementwise import decide
 from lineo_processes.errors import invalid
 from lineo_processes.families.comparison import eq, is_valid
 from lineo_processes.families.reducers import any_
+from lineo_processes.loops import loop
 from lineo_processes.registry import Callback, process
 
 
@@ -34,8 +35,9 @@ def _each(data: Array, callback: Callback, context: Any, parameter: str) -> Arra
     if isinstance(data, Series) and not callback.parameters & {"index", "label"}:
         # Under a name of its own, or a loop in the callback over the same array would pair their elements.
         own = unlabeled(len(data))
-        result = callback(x=renamed(data, own), context=context)
-        if isinstance(result, list | Series):
+        with loop(len(data), len(callback.process_ids), at_once=True):
+            result = callback(x=renamed(data, own), context=context)
+        if isinstance(result, list | Series) or (isinstance(result, Cube) and data.name in result.names):
             raise invalid(parameter, "the child process must give one value for each pixel, not an array.")
         if isinstance(result, Cube):
             cube = broadcast(result, joint_dimensions([own], result.dimensions))
@@ -45,7 +47,8 @@ def _each(data: Array, callback: Callback, context: Any, parameter: str) -> Arra
         labels = labels_of(data)
         names = [None] * len(data) if labels is None else labels.graph_labels()
         pairs = enumerate(zip(elements(data), names, strict=True))
-        values = [callback(x=x, index=index, label=label, context=context) for index, (x, label) in pairs]
+        with loop(len(data), len(callback.process_ids)):
+            values = [callback(x=x, index=index, label=label, context=context) for index, (x, label) in pairs]
     if isinstance(data, Series) and data.lengths is not None:
         return with_lengths(renamed(as_series(values), data.dimension), data)
     return like(data, values)

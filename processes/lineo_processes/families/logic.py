@@ -1,14 +1,15 @@
 """Three-valued logic: an answer is no-data only where the no-data operand would have decided it."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from lineo_processes.cubes.cube import common_encoding
+from lineo_processes.cubes.arrays import padded
+from lineo_processes.cubes.cube import Cube, common_encoding
 from lineo_processes.cubes.pixelwise import as_cubes, gaps, overwrite, truth
-from lineo_processes.cubes.series import Series, elements
+from lineo_processes.cubes.series import Series, as_series, unlabeled
 from lineo_processes.elementwise import Value, decide, is_lazy, on_pixels
-from lineo_processes.errors import invalid
 from lineo_processes.registry import process
 
 
@@ -48,8 +49,9 @@ def not_(x: Value) -> Value:
 def if_(value: Value, accept: Any, reject: Any) -> Any:
     if not is_lazy(value):
         return accept if value else reject
-    if isinstance(accept, list) or isinstance(reject, list):
+    if isinstance(value, Cube) and any(isinstance(each, list | Series) for each in (accept, reject)):
         return _choose_arrays(value, accept, reject)
+    accept, reject = (as_series(each) if isinstance(each, list) else each for each in (accept, reject))
     branches = [each.cube if isinstance(each, Series) else each for each in (accept, reject)]
     cubes = as_cubes(branches)
     encodings = (common_encoding([cube.encoding() for cube in cubes]),)
@@ -62,11 +64,15 @@ def if_(value: Value, accept: Any, reject: Any) -> Any:
     )
 
 
-def _choose_arrays(value: Value, accept: Any, reject: Any) -> list[Any]:
-    arrays = [elements(each) if isinstance(each, list | Series) else None for each in (accept, reject)]
-    lengths = {len(array) for array in arrays if array is not None}
-    if len(lengths) > 1 or isinstance(value, Series):
-        raise invalid("reject", "a choice for each pixel needs arrays of one length.")
-    length = lengths.pop()
-    pairs = zip(arrays[0] or [accept] * length, arrays[1] or [reject] * length, strict=True)
-    return [if_(value, a, b) for a, b in pairs]
+def _choose_arrays(value: Cube, accept: Any, reject: Any) -> Series:
+    """Each pixel gets one of two arrays, with its length. A single value stands for an array of it."""
+    length = max(len(each) for each in (accept, reject) if isinstance(each, list | Series))
+    a, b = (
+        as_series(each if isinstance(each, list | Series) else [each] * length) for each in (accept, reject)
+    )
+    labeled = a.labeled and b.labeled and a.dimension.matches(b.dimension)
+    along = a.dimension if labeled else unlabeled(length)
+    chosen = Series(if_(value, padded(a, along), padded(b, along)), along.name, labeled)
+    if len(a) == len(b) and a.lengths is b.lengths:
+        return replace(chosen, lengths=a.lengths)
+    return replace(chosen, lengths=if_(value, a.lengths or len(a), b.lengths or len(b)))

@@ -44,7 +44,7 @@ def _key(value: Any, asc: bool) -> Any:
     if not isinstance(value, str):
         return math.isnan(value) == asc, value if value == value else 0  # NaN comes last
     try:
-        return Instant.parse(value, "360_day")
+        return Instant.parse_in_any_calendar(value)
     except ValueError as error:
         raise invalid("data", f"{error}.") from None
 

@@ -33,7 +33,7 @@ def time_of(data: Cube, name: str | None = None, parameter: str = "data") -> Dim
     if len(found) > 1:
         names = listing(each.name for each in found)
         raise OpenEOError("TooManyDimensions", f"The cube has the temporal dimensions {names}. Name one.")
-    if not all(isinstance(label, Instant) for label in found[0].labels):
+    if found[0].type != "temporal" or not all(isinstance(label, Instant) for label in found[0].labels):
         raise invalid(
             parameter, f"the labels of '{found[0].name}' are not dates, but {listing(found[0].labels, 3)}."
         )
@@ -116,6 +116,8 @@ def resample_cube_temporal(
     if not names:
         raise OpenEOError("DimensionMismatch", "The two cubes have no temporal dimension of the same name.")
     for name in names:
+        if {data[name].type, target[name].type} != {"temporal"}:
+            raise OpenEOError("DimensionMismatch", f"The dimension '{name}' is not temporal in both cubes.")
         data = _nearest_in_time(data, time_of(data, name), time_of(target, name, "target"), valid_within)
     return data
 

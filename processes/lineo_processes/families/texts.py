@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from lineo_processes.elementwise import is_lazy, plain_number
+from lineo_processes.elementwise import plain_number
 from lineo_processes.errors import invalid
 from lineo_processes.limits import MAX_TEXT_LENGTH
 from lineo_processes.registry import process
@@ -40,8 +40,6 @@ def text_find(data: str | None, pattern: str, case_sensitive: bool) -> int | Non
 
 @process
 def text_concat(data: list[Any], separator: str | float | bool | None) -> str:
-    if is_lazy(*data):
-        raise invalid("data", "pixels cannot become text.")
     between, texts = _spelled(separator), list(map(_spelled, data))
     if sum(map(len, texts)) + len(between) * len(texts) > MAX_TEXT_LENGTH:
         raise invalid("data", f"the text would have more than {MAX_TEXT_LENGTH:,} characters, the limit.")

@@ -90,8 +90,8 @@ def _valid(shapes: np.ndarray) -> np.ndarray:
 def vector_buffer(geometries: Geometries, distance: float) -> Cube:
     cube, own = vector_cube(geometries, "geometries")
     require_metres(own)
-    if not np.isfinite(distance):
-        raise invalid("distance", "it must be a finite number.")
+    if not abs(distance) < 1e9:
+        raise invalid("distance", "it must be a finite number of metres, below 1e9.")
     shapes = shapes_of(own)
     buffered = shapely.buffer(_valid(shapes), distance, quad_segs=16)
     return with_dimension(cube, own.name, reshaped(own, np.where(shapely.is_empty(shapes), shapes, buffered)))
