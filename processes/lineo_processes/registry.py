@@ -89,16 +89,20 @@ class Process:
             message = f"'{self.id}' has no parameter '{name}'. It has {listing(self.parameters)}."
             raise OpenEOError("ProcessParameterUnsupported", message)
         for name, parameter in self.parameters.items():
-            if name not in arguments and not parameter.get("optional"):
+            if name not in arguments and not parameter.get("optional") and (self.id, name) not in _OMITTED:
                 raise OpenEOError("ProcessParameterRequired", f"'{self.id}' needs the parameter '{name}'.")
 
     def check_value(self, name: str, value: Any) -> None:
         name = self._current(name)
+        if value is None and self.parameters.get(name, {}).get("default", ...) is None:
+            return  # some defaults are outside their own schema
         # A delegated function has no annotations, and takes pixels everywhere.
         hint = self._signature[name].annotation if name in self._signature else Cube | Series
         accepted = set(typing.get_args(hint) or [hint])
         kind = Callback if callable(value) else type(value)
-        if Any in accepted and kind is not Callback:
+        # `list[Any]` takes any list, but nothing else.
+        container = origin if (origin := typing.get_origin(hint)) in (list, dict) else object
+        if Any in accepted and kind is not Callback and isinstance(value, container):
             return
         if kind in _KINDS:
             if kind not in accepted:
@@ -121,8 +125,11 @@ class Process:
 # Parameters as clients still send them.
 _FORMER_NAMES = {
     ("apply_polygon", "polygons"): "geometries",
+    ("vector_buffer", "geometry"): "geometries",
     ("vector_to_raster", "target_data_cube"): "target",
 }
+# Required by the spec, though they may be null. Published graphs leave them out.
+_OMITTED = {("load_collection", "spatial_extent"), ("load_collection", "temporal_extent")}
 
 _KINDS: dict[Any, str] = {
     Cube: "a data cube or pixel values",
@@ -156,6 +163,8 @@ def _lenient(schema: Any) -> dict[str, Any]:
     # A labelled array may always have gaps, and clients give a window's size as "month".
     if schema.get("subtype") == "labeled-array" or schema.get("items", {}).get("subtype") == "chunk-size":
         return {"type": "array"}
+    if schema.get("subtype") == "kernel":  # a schema takes seconds to check the weights of a large one
+        return {"type": "array", "items": {"type": "array"}}
     # Outside its domain a function gives NaN, as it does on pixels, and an index has an error of its own.
     if schema.get("type") == ["number", "null"] or schema == {"type": "integer", "minimum": 0}:
         return {"type": schema["type"]}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -41,7 +42,12 @@ class Node:
 
     def holds(self, kind: type) -> list[Any]:
         """The References, Parameters or Graphs among the arguments."""
-        return [value for value in leaves(self.arguments) if isinstance(value, kind)]
+        return [value for value in self._held if isinstance(value, kind)]
+
+    @cached_property
+    def _held(self) -> list[Any]:
+        """Found once, since a kernel or GeoJSON may have a million numbers."""
+        return [value for value in leaves(self.arguments) if not isinstance(value, float | int | str | None)]
 
     @property
     def graphs(self) -> list["Graph"]:
@@ -75,6 +81,9 @@ class Graph:
 def leaves(value: Any) -> Iterator[Any]:
     if isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
-            yield from leaves(item)
+            if type(item) in (float, int):  # most are, and need no generator of their own
+                yield item
+            else:
+                yield from leaves(item)
     else:
         yield value

@@ -28,9 +28,12 @@ def apply_kernel(
 ) -> Cube:
     if len({len(row) for row in kernel}) > 1:
         raise invalid("kernel", "its rows differ in length.")
+    if not {type(weight) for row in kernel for weight in row} <= {int, float}:
+        raise invalid("kernel", "its weights must be numbers.")
     if len(kernel) % 2 == 0 or len(kernel[0]) % 2 == 0:
         raise OpenEOError("KernelDimensionsUneven", "A kernel needs an odd number of rows and of columns.")
     weights = np.array(kernel, np.float64)[::-1, ::-1].copy()  # a convolution mirrors its kernel
+    lines = _separated(weights)
     y, x = data.grid
     dimensions = (*(each for each in data.dimensions if each.axis is None), y, x)
     dtype = working_dtype([data, replace_invalid])
@@ -48,13 +51,27 @@ def apply_kernel(
         halo = range(rows.start, rows.stop + height - 1), range(columns.start, columns.stop + width - 1)
 
         def convolve(block: np.ndarray) -> np.ndarray:
-            planes = np.ascontiguousarray(block, dtype).reshape(-1, *block.shape[-2:])
-            result = kernels.correlate(planes, weights, float(factor))
+            planes = np.ascontiguousarray(block, np.float64 if lines else dtype).reshape(
+                -1, *block.shape[-2:]
+            )
+            if lines:
+                planes = kernels.correlate(planes, lines[0], 1.0)
+            result = kernels.correlate(planes, lines[1] if lines else weights, float(factor))
+            result = result.astype(dtype, copy=False)
             return crop(result.reshape(shape(window)), window, region)
 
         return Recipe([(padded, (*region[:-2], *halo))], convolve)
 
     return Cube(dimensions, dtype, recipe)
+
+
+def _separated(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """A column and a row whose product is a large kernel, as a box or a Gaussian has. Two passes then do."""
+    down, across = np.unravel_index(np.abs(weights).argmax(), weights.shape)
+    if weights.size < 4 * sum(weights.shape) or not 0 < abs(weights[down, across]) < np.inf:
+        return None
+    column, row = weights[:, [across]], weights[[down]] / weights[down, across]
+    return (column.copy(), row) if np.allclose(column * row, weights, rtol=1e-14, atol=0) else None
 
 
 def _pad(cube: Cube, dimension: Dimension, width: int, border: str | float) -> Cube:
