@@ -95,11 +95,8 @@ def test_buffers_are_in_metres():
     assert_allclose(shapely.area(grown), [180 + 4 * np.pi, 4 * np.pi, np.nan], 2e-3)
     shrunk = shapes(Call("vector_buffer", geometries=data, distance=-2))
     assert shrunk[0].equals(box(2, 2, 8, 8)) and shrunk[1].is_empty
-    for crs in None, 2263:  # degrees and feet
-        assert (
-            refusal(Call("vector_buffer", geometries=vectors([A], crs=crs), distance=1)).code
-            == "UnitMismatch"
-        )
+    feet = vectors([A], crs=2263)
+    assert refusal(Call("vector_buffer", geometries=feet, distance=1)).code == "UnitMismatch"
     assert (
         refusal(Call("vector_to_regular_points", data=vectors([A], crs=None), distance=1)).code
         == "UnitMismatch"
@@ -189,14 +186,15 @@ def test_no_features_make_an_empty_table(data, tmp_path, values):
     for format in "GeoJSON", "CSV", "Parquet", "JSON":
         assert run_into(tmp_path, save(nothing, format), data).error is None
     assert json.loads((tmp_path / "openEO.geojson").read_text())["features"] == []
+    stem = "timeseries" if values else "openEO"
     for table in (
-        pandas.read_csv(tmp_path / "openEO.csv"),
+        pandas.read_csv(tmp_path / f"{stem}.csv"),
         geopandas.read_parquet(tmp_path / "openEO.parquet"),
     ):
         assert table.empty and ("B04" in table) == values
     dated = {f"{day}T00:00:00Z": [] for day in DAYS}
     bare = {"type": "FeatureCollection", "features": []}
-    assert json.loads((tmp_path / "openEO.json").read_text()) == (dated if values else bare)
+    assert json.loads((tmp_path / f"{stem}.json").read_text()) == (dated if values else bare)
     assert run_into(tmp_path, save(nothing, "netCDF"), data).error.code == "DataCubeEmpty"
 
 

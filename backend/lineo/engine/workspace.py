@@ -101,7 +101,9 @@ class Workspace:
         chosen.check(data, options)
         if unknown := options.keys() - formats.OPTIONS.keys() - chosen.options.keys() - {"format"}:
             self.log("warning", f"{chosen.name} has no option {listing(sorted(unknown))}. That is ignored.")
-        stem = formats.free_stem(options, taken=[save.stem for save in self.saves])
+        stem = formats.free_stem(
+            options, formats.usual_stem(data, chosen), [save.stem for save in self.saves]
+        )
         self.saves.append(Save(_node(), data, chosen, stem, options))
 
     def log(self, level: str, message: str) -> None:

@@ -14,6 +14,7 @@ from lineo.formats.netcdf import NETCDF
 from lineo.formats.parquet import PARQUET
 from lineo.formats.png import PNG
 from lineo.formats.zarr import ZARR
+from lineo_processes.cubes.cube import Cube
 from lineo_processes.errors import invalid, listing
 
 FORMATS = (GEOTIFF, GEOJSON, NETCDF, JSON, ZARR, PNG, CSV, PARQUET)  # the first that suits is the default
@@ -43,10 +44,16 @@ def suitable(data: Any) -> Format:
     return next((each for each in FORMATS if not each.objection(data)), JSON)
 
 
-def free_stem(options: dict[str, Any], taken: Sequence[str]) -> str:
+def usual_stem(data: Any, format: Format) -> str:
+    """The Copernicus Data Space's, since notebooks open the files that they download by name."""
+    kinds = {each.type for each in data.dimensions} if isinstance(data, Cube) else set()
+    return "timeseries" if {"geometry", "temporal"} <= kinds and format in (JSON, CSV, NETCDF) else "openEO"
+
+
+def free_stem(options: dict[str, Any], usual: str, taken: Sequence[str]) -> str:
     """A start for file names that no other file of the run has."""
     if (prefix := options.get("filename_prefix")) is None:
-        prefix = OPTIONS["filename_prefix"]["default"]
+        prefix = usual
     if not isinstance(prefix, str) or not re.fullmatch(_PREFIX, prefix) or len(prefix.encode()) > 150:
         reason = "'filename_prefix' takes up to 150 bytes of letters, digits, spaces, '_', '-' and '.'."
         raise invalid("options", reason)

@@ -64,11 +64,13 @@ LIMITS = {
     "flatten_dimensions": "Up to 1,000,000 labels.",
     "inspect": "Of a cube it logs the dimensions, not the values.",
     "load_stac": "Rasters only, and up to 100,000 items.",
+    "merge_cubes": "With a resolver, equally many bands that share no name are paired by position.",
     "rename_labels": "Without `source`, any labels are renamed by position.",
     "resample_spatial": "Up to 5,000,000 pixels along a side.",
     "run_udf": "Python only, for accounts that are allowed it.",
     "sar_backscatter": "Calibrates nothing: the collection must already be the coefficient.",
     "save_result": "Gives `true`, not STAC.",
+    "vector_buffer": "Geometries in degrees are buffered in their UTM zone.",
 }
 
 

@@ -44,6 +44,8 @@ def array_create(data: Array, repeat: int) -> Array:
     check_array_length(len(data) * repeat, "repeat")
     if isinstance(data, Series) and data.lengths is not None:
         return joined([data] * int(repeat), "repeat")
+    if isinstance(data, list):  # published graphs wrap elements as child processes
+        data = [each() if callable(each) else each for each in data]
     return list(elements(data)) * int(repeat) if len(data) else []
 
 

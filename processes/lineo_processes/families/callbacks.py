@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from lineo_processes.cubes.arrays import joined
 from lineo_processes.cubes.cube import Cube
 from lineo_processes.cubes.dimension import Dimension
 from lineo_processes.cubes.layout import broadcast, concatenate, joint_dimensions, pick, with_dimension
 from lineo_processes.cubes.pixelwise import as_cubes
-from lineo_processes.cubes.series import Series, as_series, unlabeled
+from lineo_processes.cubes.series import Series, as_series, elements, unlabeled
 from lineo_processes.errors import invalid, listing
 from lineo_processes.registry import Callback, process
 from lineo_processes.udfs.scope import has_moved_into, single, udf_scope
@@ -55,6 +56,11 @@ def apply_dimension(
     reshaped = scope.is_reshaped(result)
     if reshaped and has_moved_into(result, target_dimension):
         return single(result)
+    if isinstance(result, list) and any(isinstance(each, Series) for each in result):
+        # The Copernicus Data Space flattens, as in `array_create([data == 1, data == 2])` on one band.
+        result = joined(
+            [elements(each) if isinstance(each, Series) else [each] for each in result], "process"
+        )
     # Clients send reducers here too, which the spec's "array" does not cover.
     series = as_series(result if isinstance(result, list | Series) else [result])
     if not len(series):
@@ -78,7 +84,7 @@ def _into_existing(series: Series, others: Sequence[Dimension], target: Dimensio
     """All the values for the target's first label, then all for its second, and so on."""
     cube = broadcast(series.cube, [series.dimension, *others])
     parts = [pick(cube, target.name, position) for position in range(len(target))]
-    joined = concatenate(parts or [cube], unlabeled(len(series) * len(target), series.name))
+    whole = concatenate(parts or [cube], unlabeled(len(series) * len(target), series.name))
     along = replace(unlabeled(len(series) * len(target), target.name), type=target.type)
     rest = [dimension for dimension in others if dimension.name != target.name]
-    return spread(with_dimension(joined, series.name, along), [along, *rest], "process")
+    return spread(with_dimension(whole, series.name, along), [along, *rest], "process")

@@ -12,6 +12,7 @@ from lineo_processes.cubes.pixelwise import pixelwise
 from lineo_processes.cubes.region import Region, crop, hull, shape
 from lineo_processes.cubes.windows import planar
 from lineo_processes.errors import invalid, listing
+from lineo_processes.families.masks import mask
 from lineo_processes.registry import process
 
 _LANE = 512  # pixels handled together, few enough that a kernel's rows stay in the cache
@@ -25,14 +26,31 @@ def to_scl_dilation_mask(
     mask2_values: list[float],
     kernel1_size: int,
     kernel2_size: int,
+    scl_band_name: str | None,
 ) -> Cube:
     erosion = _size(erosion_kernel_size, "erosion_kernel_size", most=101)
     small, large = _size(kernel1_size, "kernel1_size", 2001), _size(kernel2_size, "kernel2_size", 2001)
-    classes = planar(_classification(data))
+    classes = planar(_classification(data, scl_band_name))
     not_clear = pixelwise(lambda block: ~_is_among(block, mask1_values), [classes], promote=False)
     cloudy = pixelwise(lambda block: _is_among(block, mask2_values), [classes], promote=False)
     masks = [_grown(not_clear, erosion, small, 0.057), _grown(cloudy, erosion, large, 0.025)]
     return pixelwise(np.logical_or, masks, (BOOLEAN,), promote=False, dtype=np.dtype(np.float32))
+
+
+@process
+def mask_scl_dilation(
+    data: Cube,
+    erosion_kernel_size: int,
+    mask1_values: list[float],
+    mask2_values: list[float],
+    kernel1_size: int,
+    kernel2_size: int,
+    scl_band_name: str | None,
+) -> Cube:
+    clouds = to_scl_dilation_mask(
+        data, erosion_kernel_size, mask1_values, mask2_values, kernel1_size, kernel2_size, scl_band_name
+    )
+    return mask(data, clouds, None)
 
 
 def _size(size: float, parameter: str, most: int) -> int:
@@ -41,11 +59,13 @@ def _size(size: float, parameter: str, most: int) -> int:
     return int(size)
 
 
-def _classification(data: Cube) -> Cube:
+def _classification(data: Cube, name: str | None) -> Cube:
     if data.bands is None or len(data.bands) == 1:
         return data
-    if not (found := data.bands.find("SCL")):
-        raise invalid("data", f"it needs one band, or one named 'SCL'. It has {listing(data.bands.labels)}.")
+    if not (found := data.bands.find(name := name or "SCL")):
+        raise invalid(
+            "data", f"it needs one band, or one named '{name}'. It has {listing(data.bands.labels)}."
+        )
     return take(data, data.bands.name, found[:1])
 
 

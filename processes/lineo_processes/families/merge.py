@@ -1,4 +1,4 @@
-"""merge_cubes: labels are paired by value, never by position."""
+"""merge_cubes: labels are paired by value. Only bands that share no name may go by position."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -6,19 +6,22 @@ from typing import Any
 
 import numpy as np
 
+from lineo_processes.backend import Backend
 from lineo_processes.cubes.cube import Cube
 from lineo_processes.cubes.dimension import Dimension, same_crs
 from lineo_processes.cubes.features import paired
 from lineo_processes.cubes.grid import covering, nearest, on_one_lattice, resample
 from lineo_processes.cubes.instant import Instant
 from lineo_processes.cubes.layout import NOWHERE, broadcast, gather, joint_dimensions, take, with_dimension
-from lineo_processes.errors import OpenEOError
+from lineo_processes.errors import OpenEOError, listing
 from lineo_processes.families.callbacks import spread
 from lineo_processes.registry import Callback, process
 
 
 @process
-def merge_cubes(cube1: Cube, cube2: Cube, overlap_resolver: Callback | None, context: Any) -> Cube:
+def merge_cubes(
+    cube1: Cube, cube2: Cube, overlap_resolver: Callback | None, context: Any, backend: Backend
+) -> Cube:
     def resolve(x: Cube, y: Cube) -> Cube:
         if overlap_resolver is None:
             message = "The cubes overlap, so an 'overlap_resolver' must say how to combine their values."
@@ -26,6 +29,8 @@ def merge_cubes(cube1: Cube, cube2: Cube, overlap_resolver: Callback | None, con
         dimensions = joint_dimensions(x.dimensions, y.dimensions)
         return spread(overlap_resolver(x=x, y=y, context=context), dimensions, "overlap_resolver")
 
+    if overlap_resolver is not None:
+        cube2 = _with_paired_bands(cube2, cube1.bands, backend)
     if cube1.is_raster and cube2.is_raster:
         cube2 = _aligned(cube2, *cube1.grid)
     if cube1.geometries is not None or cube2.geometries is not None:
@@ -37,6 +42,18 @@ def merge_cubes(cube1: Cube, cube2: Cube, overlap_resolver: Callback | None, con
         [united.get(each.name, each) for each in (*cube1.dimensions, *cube2.dimensions)]
     )
     return _merge(cube1, cube2, dimensions, resolve)
+
+
+def _with_paired_bands(cube: Cube, bands: Dimension | None, backend: Backend) -> Cube:
+    """The client sends `nir - red` as a merge, which by names alone would stack them and subtract nothing."""
+    own = cube.bands
+    if not (own and bands) or (own.name, len(own)) != (bands.name, len(bands)):
+        return cube
+    if any(own.position(label) is not None for label in bands.labels):
+        return cube
+    pairs = f"{listing(bands.labels)} with {listing(own.labels)}"
+    backend.log("warning", f"The resolver pairs {pairs} by position. To keep all bands, give no resolver.")
+    return with_dimension(cube, own.name, bands)
 
 
 def _with_paired_features(cube1: Cube, cube2: Cube) -> tuple[Cube, Cube]:

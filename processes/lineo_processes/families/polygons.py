@@ -45,6 +45,13 @@ def apply_polygon(
     return mask(whole, _flags(painter, whole, whole.whole[-2:], np.equal, NOWHERE), mask_value)
 
 
+@process
+def chunk_polygon(
+    data: Cube, chunks: Geometries, process: Callback, mask_value: Replacement, context: Any
+) -> Cube:
+    return apply_polygon(data, chunks, process, mask_value, context)
+
+
 def _polygons(geometries: Dimension, y: Dimension, x: Dimension) -> tuple[Painter, dict[int, Window]]:
     """Those that hold a pixel, from the top down, so that neighbours share their decoded tiles."""
     kinds = shapely.get_dimensions(single_parts(shapes_of(geometries))[0])

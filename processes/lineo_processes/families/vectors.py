@@ -8,15 +8,18 @@ import numpy as np
 import shapely
 
 from lineo_processes.backend import Backend
+from lineo_processes.buffering import buffered, buffered_in_degrees
 from lineo_processes.cubes.cube import Cube, Encoding, from_array
 from lineo_processes.cubes.dimension import Dimension, same_crs
 from lineo_processes.cubes.features import bare, reshaped, shapes_of
 from lineo_processes.cubes.layout import take, with_dimension
-from lineo_processes.errors import OpenEOError, invalid
+from lineo_processes.errors import OpenEOError, invalid, listing
 from lineo_processes.extents import grid_crs, named_crs, transformer
 from lineo_processes.geojson import Geometries, features
 from lineo_processes.placing import projected, single_parts
 from lineo_processes.registry import process
+
+_METRES = {"meter": 1, "kilometer": 1000}
 
 
 def vector_cube(geometries: Geometries, parameter: str) -> tuple[Cube, Dimension]:
@@ -87,14 +90,17 @@ def _valid(shapes: np.ndarray) -> np.ndarray:
 
 
 @process
-def vector_buffer(geometries: Geometries, distance: float) -> Cube:
+def vector_buffer(geometries: Geometries, distance: float, *, unit: str = "meter") -> Cube:
     cube, own = vector_cube(geometries, "geometries")
-    require_metres(own)
+    if unit not in _METRES:
+        raise invalid("unit", f"it must be one of {listing(_METRES)}.")
     if not np.isfinite(distance):
         raise invalid("distance", "it must be a finite number.")
-    shapes = shapes_of(own)
-    buffered = shapely.buffer(_valid(shapes), distance, quad_segs=16)
-    return with_dimension(cube, own.name, reshaped(own, np.where(shapely.is_empty(shapes), shapes, buffered)))
+    shapes, metres = _valid(shapes_of(own)), distance * _METRES[unit]
+    if own.crs is not None and own.crs.is_geographic:  # as the Copernicus Data Space allows
+        return with_dimension(cube, own.name, reshaped(own, buffered_in_degrees(shapes, own.crs, metres)))
+    require_metres(own)
+    return with_dimension(cube, own.name, reshaped(own, buffered(shapes, metres)))
 
 
 @process

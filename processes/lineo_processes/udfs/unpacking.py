@@ -67,6 +67,8 @@ def _labelled(old: Dimension, labels: Sequence[Any] | None, length: int) -> tupl
         labels = None  # bands are often stacked under one name, and renamed by the next node
     if labels is None:
         return old if length == len(old) else old.relabel(range(length)), None
+    if old.type == "temporal" and all(type(each) is int and 1000 <= each <= 9999 for each in labels):
+        labels = [each if old.position(each) is not None else Instant(each, 1, 1) for each in labels]  # years
     # A label that was there before keeps what is known of it, such as a band's common name.
     own = [old.label(each) if (at := old.position(each)) is None else old.labels[at] for each in labels]
     if own == list(old.labels):

@@ -13,7 +13,7 @@ import pandas as pd
 import xarray as xr
 from openeo.udf import FeatureCollection, StructuredData, UdfData, XarrayDataCube
 
-from lineo.udf.inside import arrays, frames
+from lineo.udf.inside import arrays, by_feature, frames
 from lineo_processes.errors import OpenEOError, invalid
 from lineo_processes.udfs.parcel import Parcel, plain, unusable
 
@@ -23,6 +23,9 @@ Function = Callable[..., Any]
 def call(module: dict[str, Any], parcel: Parcel, context: Any) -> Parcel:
     forms = {"apply_datacube": _datacube, "apply_hypercube": _datacube, "apply_timeseries": _timeseries}
     forms = {"apply_vectorcube": _vectorcube, **forms} if parcel.features else forms
+    if parcel.features:
+        forms |= {"udf_apply_udf_data": by_feature.on_udf_data}
+    forms |= {"udf_apply_feature_dataframe": by_feature.on_tables}
     for name, form in (forms | {"apply_udf_data": _udf_data}).items():
         if callable(module.get(name)):
             return form(module[name], parcel, context)

@@ -17,7 +17,7 @@ def given(parcel: Parcel, array: xr.DataArray | None = None) -> Any:
     shapes, _, properties, crs = parcel.features
     columns = dict(pd.DataFrame(properties, range(len(shapes))).items())
     if array is not None and len(shapes) and (array.ndim > 1 or array.notnull().any()):
-        names = itertools.product(*(_spelled(array, name) for name in array.dims[1:]))
+        names = itertools.product(*(spelled(array, name) for name in array.dims[1:]))
         values = array.values.reshape(len(shapes), -1).T
         columns |= {"~".join(name) or "value": each for name, each in zip(names, values, strict=True)}
     return geopandas.GeoDataFrame(columns, geometry=shapes, crs=crs)
@@ -28,10 +28,10 @@ def by_date(array: xr.DataArray) -> dict[str, Any] | None:
     if array.dims[1:] not in (("t",), ("t", "bands")):
         return None
     values = array.values if array.ndim == 3 else array.values[..., None]
-    return dict(zip(_spelled(array, "t"), plain(values.swapaxes(0, 1)), strict=True))
+    return dict(zip(spelled(array, "t"), plain(values.swapaxes(0, 1)), strict=True))
 
 
-def _spelled(array: xr.DataArray, name: Any) -> list[str]:
+def spelled(array: xr.DataArray, name: Any) -> list[str]:
     return [
         f"{each.isoformat()}Z" if hasattr(each, "isoformat") else str(each) for each in array.get_index(name)
     ]
