@@ -1,0 +1,12 @@
+import pytest
+
+from lineo.server.local import local_server
+from tests.workflows import landscape
+
+
+@pytest.fixture(scope="session")
+def dataspace(tmp_path_factory):
+    """A connection to a server that has the landscape."""
+    landscape.write(folder := tmp_path_factory.mktemp("landscape"))
+    with local_server([folder], tmp_path_factory.mktemp("home")) as running:
+        yield running.connect()
