@@ -49,7 +49,7 @@ def test_a_buffer_of_degrees_is_in_metres_everywhere():
 
 
 @pytest.mark.parametrize(
-    ("line", "distance"), [([[0, 0], [40, 0]], 1), ([[0, 0], [1, 0]], 1e9), ([[0, 89.9], [1, 89.9]], 5e4)]
+    ("line", "distance"), [([[0, 0], [40, 0]], 1), ([[0, 0], [1, 0]], 1e8), ([[0, 89.9], [1, 89.9]], 5e4)]
 )
 def test_a_buffer_that_no_utm_zone_holds_is_refused(line, distance):
     with pytest.raises(OpenEOError) as refusal:
