@@ -16,6 +16,7 @@ from lineo_processes.cubes.series import Series, unlabeled
 from lineo_processes.errors import OpenEOError
 from lineo_processes.families.callbacks import reduced, spread
 from lineo_processes.registry import Callback
+from lineo_processes.udfs.parcel import unusable
 
 Reducer = Callable[[Series], Cube]
 
@@ -39,7 +40,16 @@ def aggregate(
         return reduce_groups(data, into, groups, each)
     # A UDF sees one group at a time, and never an empty one.
     parts = [_one(data, into, group, each) for group in groups if group] or [take(data, into.name, [])]
-    has_values = np.array(list(map(bool, groups)))
+    return from_udf(parts, into, np.array(list(map(bool, groups))))
+
+
+def from_udf(parts: Sequence[Cube], into: Dimension, has_values: np.ndarray) -> Cube:
+    """Joins what a UDF gave for each label of `into` that has values."""
+    first = parts[0]
+    others = [each for each in first.dimensions if each.name != into.name]
+    for part in parts:
+        if part.names != first.names or not all(part[each.name].matches(each) for each in others):
+            raise unusable(f"it must have the same dimensions and labels for every label of '{into.name}'.")
     return gather(parts, into, np.where(has_values, np.cumsum(has_values) - 1, NOWHERE))
 
 
@@ -48,7 +58,8 @@ def _one(data: Cube, into: Dimension, group: Sequence[int], reducer: Reducer) ->
     try:
         cube = reducer(series)
     except OpenEOError as error:
-        if group or error.code != "ArrayElementNotAvailable":
+        # An empty array has no element, and `array_find` gives null for an index into it.
+        if group or error.code not in ("ArrayElementNotAvailable", "ProcessParameterInvalid"):
             raise
         cube = spread(None, series.others, "reducer")
     return broadcast(cube, joint_dimensions([replace(into, labels=(0,))], cube.dimensions))

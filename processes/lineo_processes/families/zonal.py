@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lineo_processes.cubes.coverage import coverage
+from lineo_processes.cubes.coverage import Runs, coverage, expand
 from lineo_processes.cubes.cube import Cube, Encoding, common_encoding
 from lineo_processes.cubes.dimension import Band, Dimension
 from lineo_processes.cubes.layout import (
@@ -22,9 +22,13 @@ from lineo_processes.cubes.layout import (
 )
 from lineo_processes.cubes.pixelwise import as_cubes
 from lineo_processes.cubes.realise import origins, placeholder, realise
+from lineo_processes.cubes.reshape import reshape
 from lineo_processes.cubes.series import Series, as_series, unlabeled
+from lineo_processes.cubes.windows import long_array
 from lineo_processes.cubes.zones import TABLE, Zones
 from lineo_processes.errors import OpenEOError, invalid, listing
+from lineo_processes.families.callbacks import reduced, spread
+from lineo_processes.families.groups import from_udf
 from lineo_processes.geojson import Geometries, features
 from lineo_processes.placing import parts_on_grid, touching
 from lineo_processes.registry import Callback, process
@@ -54,7 +58,12 @@ def aggregate_spatial(
     if target_dimension in (*data.names, along.name):
         raise OpenEOError("TargetDimensionExists", f"There is already a dimension '{target_dimension}'.")
     parts, owners = parts_on_grid(along, y, x, "geometries")
-    zones = Zones(coverage(parts, owners, y, x), len(along), y, x)
+    runs = coverage(parts, owners, y, x)
+    if "run_udf" in reducer.process_ids:
+        if target_dimension is not None:
+            raise invalid("target_dimension", "pixels are not counted when the reducer has a UDF.")
+        return _zone_by_zone(data, runs, along, reducer, context)
+    zones = Zones(runs, len(along), y, x)
     reached = zones.sizes > 0
     unsure = ~reached[owners]
     reached[owners[unsure][touching(parts[unsure], y, x)]] = True
@@ -76,6 +85,22 @@ def aggregate_spatial(
     target = Dimension(target_dimension, "other", ("value", *_COUNTS))
     dimensions = joint_dimensions([target.select([0])], layers[0].dimensions)
     return concatenate([broadcast(layer, dimensions) for layer in layers], target)
+
+
+def _zone_by_zone(data: Cube, runs: Runs, along: Dimension, reducer: Callback, context: Any) -> Cube:
+    """A UDF sees one geometry at a time, with all dates and bands, and never one without pixels."""
+    (y, x), parts = data.grid, []
+    firsts = np.searchsorted(runs.zone, np.arange(len(along) + 1))
+    has_pixels = np.diff(firsts) > 0
+    for zone in np.flatnonzero(has_pixels).tolist():
+        own = runs.select(slice(*firsts[zone : zone + 2]))
+        which, columns = expand(own.start, own.stop)
+        array = long_array(len(columns))
+        pixels = reshape(data, {y.name: own.row[which], x.name: columns}, [array])
+        cube = reduced(Series(pixels, array.name, labeled=False), reducer, context)
+        parts.append(broadcast(cube, joint_dimensions([along.select([zone])], cube.dimensions)))
+    others = [dimension for dimension in data.dimensions if dimension.axis is None]
+    return from_udf(parts, along, has_pixels) if parts else spread(None, [along, *others], "reducer")
 
 
 def _reductions(data: Cube, reducer: Callback, context: Any, sizes: np.ndarray) -> dict[int, _Reduction]:
