@@ -24,7 +24,7 @@ from tests.stac_documents import (
     stac,
     write,
 )
-from tests.support import NORTH, UTM, WEST, Call, cube, load, run_into, save, write_tif
+from tests.support import NORTH, UTM, WEST, Call, cube, load, reducer, run_into, save, write_tif
 
 REFLECTANCE = {"nodata": 0, "scale": 0.0001, "offset": -0.1}
 
@@ -107,14 +107,28 @@ def test_a_gap_in_a_reprojected_mosaic_is_nodata_and_zeros_stay(data):
     assert (row[:8], row[8:19], row[22:]) == ([0] * 8, [None] * 11, [2] * 4)
 
 
-def test_a_grid_does_not_drift(data, tmp_path):
-    """Neither as it is loaded, nor as a cube is brought onto the grid of another."""
+def test_a_gap_in_a_resampled_mosaic_is_nodata_in_the_file_and_zeros_stay(data, tmp_path):
+    for side, west in ("west", WEST), ("east", WEST + 200):
+        write_tif(data / "c" / side / "20240101_B1.tif", np.zeros((10, 10), "uint8"), west)
+    degrees = Call("resample_spatial", data=load("c"), projection=4326)
+    [output] = run_into(tmp_path / "out", save(degrees), data).outputs
+    with rasterio.open(output.file.path) as result:
+        assert (result.crs.to_epsg(), np.dtype(result.dtypes[0]).kind) == (4326, "u")
+        assert result.read(1, masked=True)[5, :30].tolist() == [0] * 10 + [None] * 10 + [0] * 10
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        Call("resample_spatial", data=load("a"), resolution=30),
+        Call("mask", data=load("a"), mask=load("nothing")),
+    ],
+)
+def test_a_grid_does_not_drift(data, tmp_path, step):
     stored = np.arange(9, dtype="uint8").reshape(3, 3)
     write_tif(data / "a.tif", stored, WEST + 7, NORTH + 11, size=30)
     write_tif(data / "nothing.tif", np.zeros((3, 3), "uint8"), WEST, NORTH + 10, size=30)
-    [output] = run_into(
-        tmp_path / "out", save(Call("mask", data=load("a"), mask=load("nothing"))), data
-    ).outputs
+    [output] = run_into(tmp_path / "out", save(step), data).outputs
     with rasterio.open(output.file.path) as result:
         assert result.transform[:6] == (30, 0, WEST + 7, 0, -30, NORTH + 11)
         assert_array_equal(result.read(1), stored)
@@ -140,6 +154,15 @@ def test_an_interval_leaves_out_its_end(data):
     path, extent = write(data / "c/items.json", page(*items)), ["2024-01-07", "2024-01-08"]
     for call in load("c", temporal_extent=extent), stac(path, temporal_extent=extent):
         assert days(read(call, data)) == ["2024-01-07"]
+
+
+def test_named_intervals_keep_their_names():
+    data = cube([[[1]], [[3]], [[8]]], t=["2020-03-01", "2020-05-31", "2020-06-01"])
+    intervals, names = [["2020-03-01", "2020-06-01"], ["2020-06-01", "2020-09-01"]], ["spring", "summer"]
+    result = read(
+        Call("aggregate_temporal", data=data, intervals=intervals, labels=names, reducer=reducer("mean"))
+    )
+    assert (result.t.values.tolist(), result.values.ravel().tolist()) == (names, [2, 8])
 
 
 def test_a_collection_has_one_band_order_everywhere(data):
