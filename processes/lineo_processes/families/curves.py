@@ -53,8 +53,7 @@ def fit_curve(
     curve = broadcast(curve, [x.dimensions[0], pixels])
 
     def model(values: np.ndarray) -> np.ndarray:
-        padded = np.pad(values, [(0, 0), (0, len(pixels) - values.shape[1])], "edge")
-        return realise(curve, {unknowns: padded})[:, : values.shape[1]].astype(np.float64)
+        return realise(curve, {unknowns: values}, (curve.whole[0], range(values.shape[1]))).astype(np.float64)
 
     def formula(table: np.ndarray) -> np.ndarray:
         guess = np.array([number(each) for each in parameters])
