@@ -130,6 +130,17 @@ def test_a_udf_in_windows_sees_its_overlap_and_may_change_bands(scenes_cube, sce
     assert_allclose(fetched(result)["total"], expected)
 
 
+def test_a_udf_on_one_pixels_bands_keeps_its_labels(scenes_cube, scenes, fetched):
+    swapped = scenes_cube.apply_neighborhood(python("return cube.isel(bands=[1, 0])"), pixels(x=1, y=1, t=1))
+    assert_allclose(fetched(swapped).B08, scenes["B08"])
+
+
+def test_a_udf_may_not_relabel_what_is_cut_into_windows(nir):
+    later = python("return cube.assign_coords(t=cube.t + np.timedelta64(1, 'h'))")
+    with pytest.raises(OpenEoApiError, match="DataCubePropertiesImmutable"):
+        nir.apply_neighborhood(later, pixels(x=1, y=1, t=2)).download(format="netCDF")
+
+
 def test_a_udf_in_polygons_sees_each_whole(nir, scenes, fetched):
     result = nir.apply_polygon(FIELDS, python("return cube - cube.max(['y', 'x'])"))
     expected = in_fields(floats(scenes["B08"]), lambda part: part - part.max((1, 2), keepdims=True))
@@ -175,30 +186,92 @@ def test_the_value_at_a_maximum_is_no_data_in_an_empty_period(nir, scenes, fetch
 
 
 def test_a_udf_reduces_planes_and_blocks(nir, scenes, fetched):
-    largest = python("return cube.max('array')")
-    assert_allclose(fetched(nir.reduce_spatial(largest)).B08, scenes["B08"].max((1, 2)))
+    largest = python("return cube.max('array').assign_coords(bands=['top'])")
+    assert_allclose(fetched(nir.reduce_spatial(largest))["top"], scenes["B08"].max((1, 2)))
     blocks = fetched(nir.aggregate_spatial_window(largest, [5, 5]))
-    assert_allclose(blocks.B08, scenes["B08"].reshape(5, 8, 5, 10, 5).max((2, 4)))
+    assert_allclose(blocks["top"], scenes["B08"].reshape(5, 8, 5, 10, 5).max((2, 4)))
 
 
 CALLBACKS = {
-    "apply": (lambda cube, name: cube.apply(lambda x: call(name, p=x)), ["doubled", "doubled_by_udf"], lambda v: v * 2),
-    "reduce_dimension": (lambda cube, name: cube.reduce_dimension("t", on_data(name)), ["largest", "largest_by_udf"], lambda v: v.max(0)),
-    "apply_dimension": (lambda cube, name: cube.apply_dimension(dimension="t", process=on_data(name)), ["running"], lambda v: v.cumsum(0)),
-    "periods": (lambda cube, name: cube.aggregate_temporal_period("month", on_data(name)), ["largest", "largest_by_udf"], monthly),
-    "intervals": (lambda cube, name: cube.aggregate_temporal([["2024-01-01", "2024-02-01"]], on_data(name)), ["largest", "largest_by_udf"], lambda v: monthly(v)[:1]),
-    "merge": (lambda cube, name: cube.merge_cubes(cube, lambda x, y: call(name, p=x) + y), ["doubled", "doubled_by_udf"], lambda v: v * 3),
-    "windows": (lambda cube, name: cube.apply_neighborhood(on_data(name), pixels(x=16, y=16), pixels(x=1, y=1)), ["doubled_cube", "doubled_by_udf"], lambda v: v * 2),
-    "series": (lambda cube, name: cube.apply_neighborhood(on_data(name), pixels(x=1, y=1)), ["running"], lambda v: v.cumsum(0)),
-    "series_udf": (lambda cube, name: cube.apply_neighborhood(on_data(name), pixels(x=1, y=1)), ["doubled_by_udf"], lambda v: v * 2),
-    "polygons": (lambda cube, name: cube.apply_polygon(FIELDS, on_data(name)), ["doubled_cube", "doubled_by_udf"], lambda v: in_fields(v, lambda part: part * 2)),
-    "zones": (lambda cube, name: cube.aggregate_spatial(FIELDS, on_data(name)), ["largest"], lambda v: zonal(v, np.max)),
+    "apply": (
+        lambda cube, name: cube.apply(lambda x: call(name, p=x)),
+        ["doubled", "doubled_by_udf"],
+        lambda v: v * 2,
+    ),
+    "reduce_dimension": (
+        lambda cube, name: cube.reduce_dimension("t", on_data(name)),
+        ["largest", "largest_by_udf"],
+        lambda v: v.max(0),
+    ),
+    "apply_dimension": (
+        lambda cube, name: cube.apply_dimension(dimension="t", process=on_data(name)),
+        ["running"],
+        lambda v: v.cumsum(0),
+    ),
+    "periods": (
+        lambda cube, name: cube.aggregate_temporal_period("month", on_data(name)),
+        ["largest", "largest_by_udf"],
+        monthly,
+    ),
+    "intervals": (
+        lambda cube, name: cube.aggregate_temporal([["2024-01-01", "2024-02-01"]], on_data(name)),
+        ["largest", "largest_by_udf"],
+        lambda v: monthly(v)[:1],
+    ),
+    "merge": (
+        lambda cube, name: cube.merge_cubes(cube, lambda x, y: call(name, p=x) + y),
+        ["doubled", "doubled_by_udf"],
+        lambda v: v * 3,
+    ),
+    "windows": (
+        lambda cube, name: cube.apply_neighborhood(on_data(name), pixels(x=16, y=16), pixels(x=1, y=1)),
+        ["doubled_cube", "doubled_by_udf"],
+        lambda v: v * 2,
+    ),
+    "series": (
+        lambda cube, name: cube.apply_neighborhood(on_data(name), pixels(x=1, y=1)),
+        ["running"],
+        lambda v: v.cumsum(0),
+    ),
+    "series_udf": (
+        lambda cube, name: cube.apply_neighborhood(on_data(name), pixels(x=1, y=1)),
+        ["doubled_by_udf"],
+        lambda v: v * 2,
+    ),
+    "polygons": (
+        lambda cube, name: cube.apply_polygon(FIELDS, on_data(name)),
+        ["doubled_cube", "doubled_by_udf"],
+        lambda v: in_fields(v, lambda part: part * 2),
+    ),
+    "zones": (
+        lambda cube, name: cube.aggregate_spatial(FIELDS, on_data(name)),
+        ["largest"],
+        lambda v: zonal(v, np.max),
+    ),
     "planes": (lambda cube, name: cube.reduce_spatial(on_data(name)), ["largest"], lambda v: v.max((1, 2))),
-    "blocks": (lambda cube, name: cube.aggregate_spatial_window(on_data(name), [5, 5]), ["largest"], lambda v: v.reshape(5, 8, 5, 10, 5).max((2, 4))),
-    "labels": (lambda cube, name: cube.filter_labels(lambda value: call(name, p=value), "t"), ["in_march"], lambda v: v[3:]),
-    "elements": (lambda cube, name: cube.reduce_dimension("t", lambda data: data.array_apply(lambda x: call(name, p=x)).sum()), ["doubled", "doubled_by_udf"], lambda v: v.sum(0) * 2),
-    "count": (lambda cube, name: cube.reduce_dimension("t", lambda data: data.count(lambda x: call(name, p=x))), ["is_large"], lambda v: (v > 2500).sum(0)),
-}  # fmt: skip
+    "blocks": (
+        lambda cube, name: cube.aggregate_spatial_window(on_data(name), [5, 5]),
+        ["largest"],
+        lambda v: v.reshape(5, 8, 5, 10, 5).max((2, 4)),
+    ),
+    "labels": (
+        lambda cube, name: cube.filter_labels(lambda value: call(name, p=value), "t"),
+        ["in_march"],
+        lambda v: v[3:],
+    ),
+    "elements": (
+        lambda cube, name: cube.reduce_dimension(
+            "t", lambda data: data.array_apply(lambda x: call(name, p=x)).sum()
+        ),
+        ["doubled", "doubled_by_udf"],
+        lambda v: v.sum(0) * 2,
+    ),
+    "count": (
+        lambda cube, name: cube.reduce_dimension("t", lambda data: data.count(lambda x: call(name, p=x))),
+        ["is_large"],
+        lambda v: (v > 2500).sum(0),
+    ),
+}
 USES = [(kind, name) for kind, (_, names, _) in CALLBACKS.items() for name in names]
 
 

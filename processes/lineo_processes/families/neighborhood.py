@@ -31,7 +31,7 @@ def apply_neighborhood(
         return on_cubes(data, layout, function, may_change=has_udf)
     spanned = _as_time_series(data, spanned, given)
     if len(spanned) == 1 and _has_labels(data, name := spanned[0], exact[name]):
-        return arrays.along(data, name, exact[name], function)
+        return arrays.along(data, name, exact[name], function, has_udf)
     if len(spanned) > 1 and (unnamed := [name for name in spanned if name not in given]):
         advice = "To keep them apart, give each a size of 1 px."
         backend.log("warning", f"Each window mixes all labels of {listing(unnamed)}. {advice}")

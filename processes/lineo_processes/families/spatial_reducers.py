@@ -15,15 +15,11 @@ from lineo_processes.cubes.region import Region, crop
 from lineo_processes.cubes.series import Series, collapse, unlabeled
 from lineo_processes.cubes.windows import Tiling, long_array, planar, windowed
 from lineo_processes.errors import invalid
-from lineo_processes.families.callbacks import spread
+from lineo_processes.families.callbacks import reduced
 from lineo_processes.limits import MAX_ARRAY_LENGTH
 from lineo_processes.registry import Callback, process
 
 LARGE_PLANE = 2**20  # pixels
-
-
-def _reduced(series: Series, reducer: Callback, context: Any) -> Cube:
-    return spread(reducer(data=series, context=context), series.others, "reducer")
 
 
 @process
@@ -39,7 +35,7 @@ def aggregate_spatial_window(
         y.name: _tiling(y, height, boundary, from_low=align.startswith("lower")),
         x.name: _tiling(x, width, boundary, from_low=align.endswith("left")),
     }
-    return _reduced(windowed(planar(data), tilings), reducer, context)
+    return reduced(windowed(planar(data), tilings), reducer, context)
 
 
 def _tiling(axis: Dimension, size: int, boundary: str, from_low: bool) -> Tiling:
@@ -56,13 +52,13 @@ def reduce_spatial(data: Cube, reducer: Callback, context: Any) -> Cube:
     y, x = data.grid
     if 0 < len(y) * len(x) <= LARGE_PLANE:
         planes = windowed(data, {axis.name: Tiling(0, len(axis), 1) for axis in (y, x)})
-        return pick(pick(_reduced(planes, reducer, context), y.name, 0), x.name, 0)
-    result = _reduced(_flattened(data), reducer, context)
+        return pick(pick(reduced(planes, reducer, context), y.name, 0), x.name, 0)
+    result = reduced(_flattened(data), reducer, context)
     sole = reducer.process_ids[0] if len(reducer.process_ids) == 1 and len(y) * len(x) else None
     if sole in ("min", "max", "any", "all", "first", "last"):
-        return _reduced(Series(_reduced(Series(data, x.name), reducer, context), y.name), reducer, context)
+        return reduced(Series(reduced(Series(data, x.name), reducer, context), y.name), reducer, context)
     if sole == "count":
-        rows = Series(_double(_reduced(Series(data, x.name), reducer, context)), y.name)
+        rows = Series(_double(reduced(Series(data, x.name), reducer, context)), y.name)
         return collapse(rows, lambda table: table.sum(axis=0), encodings=result.encodings)
     if sole in ("sum", "mean", "variance", "sd"):
         return _from_moments(

@@ -18,13 +18,19 @@ from lineo_processes.neighborhoods.sizes import Layout
 Function = Callable[[Series], Any]
 
 
-def along(cube: Cube, name: str, tilings: list[Tiling], function: Function) -> Cube:
-    """Windows within one dimension, which keep its labels."""
+def along(cube: Cube, name: str, tilings: list[Tiling], function: Function, has_udf: bool) -> Cube:
+    """Windows within one dimension, which keep its labels. A UDF that gets all of them may change them."""
     parts = []
     for tiling in tilings:
         for window in (range(k, k + 1) for k in range(tiling.number)):
             series = Series(take(cube, name, tiling.reach(window)), name)
-            result = _as_array(function(series), series)
+            result = function(series)
+            if has_udf and _is_relabelled(result, series):
+                if tiling.size < len(cube[name]):
+                    message = f"The UDF changed the labels of '{name}', which is cut into windows."
+                    raise OpenEOError("DataCubePropertiesImmutable", message)
+                return result.cube
+            result = _as_array(result, series)
             if len(result) == len(series):
                 values = with_dimension(result.cube, result.name, series.dimension)
                 values = take(values, name, range(tiling.before, tiling.before + tiling.size))
@@ -34,6 +40,11 @@ def along(cube: Cube, name: str, tilings: list[Tiling], function: Function) -> C
             part = spread(values, [values[name], *series.others], "process")
             parts.append(broadcast(part, [part[each] for each in cube.names]))
     return concatenate(parts, cube[name])
+
+
+def _is_relabelled(result: Any, window: Series) -> bool:
+    is_array = isinstance(result, Series) and result.name == window.name and len(result) > 1
+    return is_array and result.labeled and not result.dimension.matches(window.dimension)
 
 
 def across(cube: Cube, layout: Layout, function: Function, chosen: dict[str, Tiling] | None = None) -> Cube:
