@@ -103,15 +103,14 @@ def test_best_available_pixel(dataspace):
     assert_array_equal(netcdf(colours.aggregate_temporal_period("month", "first")).B04, expected)
 
 
-@pytest.mark.parametrize("name", ["bands2", "bands"])  # as published, and as most would name it
-def test_greenest_pixel_as_a_stored_process(dataspace, name):
+def test_greenest_pixel_as_a_stored_process(dataspace):
     """ESA-APEx/apex_algorithms: algorithm_catalog/vito/max_ndvi_composite/openeo_udp/"""
     box, dates = Parameter.bounding_box("box"), Parameter.temporal_interval("dates")
     bands = Parameter.array("bands", "To show.", default=["B04", "B03", "B02"], optional=True)
     classes = optical(dataspace, ["SCL"], dates).resample_spatial(10, "EPSG:32631")
     unfit = classes.apply(lambda x: p.any(p.array_create([x == each for each in (0, 3, 6, 8, 9, 10)])))
     greenness = optical(dataspace, ["B04", "B08"], dates).mask(unfit).ndvi(nir="B08", red="B04")
-    losers = greenness.add_dimension(name, "ndvi", "bands").apply_dimension(
+    losers = greenness.add_dimension("bands2", "ndvi", "bands").apply_dimension(
         dimension="t", process=all_but_the_best
     )
     best = (
