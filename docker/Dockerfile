@@ -1,9 +1,9 @@
 # From the top of the checkout:  docker build -f docker/Dockerfile -t lineo .
 FROM python:3.12-slim
 
-# rasterio's wheel needs libexpat; Graphviz needs a font to measure the provenance picture's text.
+# rasterio's wheel needs libexpat.
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends libexpat1 fonts-liberation \
+    && apt-get install -y --no-install-recommends libexpat1 \
     && rm -rf /var/lib/apt/lists/*
 
 COPY pyproject.toml README.md LICENSE /source/

@@ -258,7 +258,9 @@ paths:
   /results/{job_id}/{name}:
     get:
       summary: A signed URL of an asset, a STAC document or the provenance
-      description: Take these URLs from a job or its results. They allow HEAD and Range.
+      description: >-
+        Take these URLs from a job or its results. They allow HEAD and Range. The `Link` header of
+        `provenance.json` has its other forms, with `rel="alternate"`.
       security: []
       parameters:
         - $ref: "#/components/parameters/job_id"

@@ -16,7 +16,7 @@ from openeo.rest import JobFailedException, OpenEoApiError
 from prov.model import ProvDocument
 from rasterio.warp import transform_bounds
 
-from lineo.provenance import RELATION
+from lineo.provenance import MEDIA_TYPES, RELATION
 from tests.support import DAYS, Call, activities, process, slow_cube, wait_until
 
 
@@ -80,8 +80,7 @@ def test_everything_downloads_without_a_token(finished):
         bodies[name] = response.content
     assert {name: asset.roles for name, asset in item.assets.items()} == {
         "openEO.tif": ["data"],
-        "provenance.json": ["metadata"],
-        "provenance.svg": ["metadata"],
+        **{name: ["metadata"] for name in MEDIA_TYPES},
     }
     with rasterio.open(io.BytesIO(bodies["openEO.tif"])) as file:
         assert_allclose(transform_bounds(file.crs, 4326, *file.bounds), item.bbox)
@@ -132,7 +131,7 @@ def test_provenance_can_come_as_assets(connection, tmp_path):
         out_format="GTiff", job_options={"provenance_assets": True, "executor-memory": "2G"}
     )
     names = {path.name for path in job.start_and_wait().get_results().download_files(tmp_path)}
-    assert names == {"openEO.tif", "provenance.json", "provenance.svg", "job-results.json"}
+    assert names == {"openEO.tif", *MEDIA_TYPES, "job-results.json"}
 
 
 def test_a_failing_job_says_where_and_why(connection):

@@ -172,4 +172,4 @@ def test_a_huge_graph_gets_a_picture_of_its_end(tmp_path):
     for _ in range(400):
         total = Call("add", x=total, y=1)
     run_into(tmp_path / "out", total)
-    assert "200 steps are not drawn" in picture(tmp_path / "out").read_text()
+    assert "300 steps are not drawn" in picture(tmp_path / "out").read_text()

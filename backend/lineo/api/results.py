@@ -12,8 +12,8 @@ from werkzeug.wsgi import FileWrapper
 from lineo import provenance
 from lineo.api.context import own_job, public, services, timestamp
 from lineo.jobs.job import ENDED, Job
-from lineo.provenance.files import picture
-from lineo.stac.results import COLLECTION, ITEM_ENDING, provenance_assets
+from lineo.provenance.files import rendered
+from lineo.stac.results import COLLECTION, ITEM_ENDING
 from lineo_processes.errors import OpenEOError
 
 blueprint = Blueprint("results", __name__)
@@ -47,13 +47,22 @@ def download(job_id: str, name: str) -> Response:
         response.mimetype = "application/json" if name == COLLECTION else "application/geo+json"
         response.make_conditional(request, accept_ranges=True, complete_length=response.content_length)
         return response
-    if name == provenance.PICTURE:
-        picture(folder)
+    if name in provenance.MEDIA_TYPES:
+        try:
+            rendered(folder, name)
+        except FileNotFoundError:
+            raise _gone(provenance.DOCUMENT) from None
     media_type = provenance.MEDIA_TYPES.get(name) or stored_document(job, COLLECTION)["assets"][name]["type"]
     if request.range:
         request.environ["wsgi.file_wrapper"] = _SeekingWrapper
     response = send_from_directory(folder, name, mimetype=media_type)
     response.headers["Content-Security-Policy"] = "default-src 'none'; sandbox"
+    if name == provenance.DOCUMENT:  # a synchronous request links only this, and has no other way to the rest
+        expires = int(request.args["expires"])
+        response.headers["Link"] = ", ".join(
+            f'<{_signed(job, each["href"], expires)}>; rel="alternate"; type="{each["type"]}"'
+            for each in _forms()[1:]
+        )
     return response
 
 
@@ -71,19 +80,23 @@ def provenance_links(job: Job) -> list[dict[str, str]]:
     ):
         return []
     expires = services().links.expiry()
-    return [
-        {"rel": provenance.RELATION, "href": _signed(job, name, expires), "type": media_type}
-        for name, media_type in provenance.MEDIA_TYPES.items()
-    ]
+    return [link | {"href": _signed(job, link["href"], expires)} for link in _forms(rel=provenance.RELATION)]
+
+
+def _forms(**fields: Any) -> list[dict[str, Any]]:
+    """A link or an asset for each form of the provenance. The STAC on disk has only those beside it."""
+    return [{**fields, "href": name, "type": kind} for name, kind in provenance.MEDIA_TYPES.items()]
 
 
 def stored_document(job: Job, name: str) -> dict[str, Any]:
     try:
         return json.loads((services().home.results(job.id, job.attempt) / name).read_bytes())
     except FileNotFoundError:
-        raise OpenEOError(
-            "FileNotFound", f"The job's '{name}' is gone from the server. Start it again."
-        ) from None
+        raise _gone(name) from None
+
+
+def _gone(name: str) -> OpenEOError:
+    return OpenEOError("FileNotFound", f"The job's '{name}' is gone from the server. Start it again.")
 
 
 def _signed(job: Job, name: str, expires: int) -> str:
@@ -101,8 +114,10 @@ def _signed_document(job: Job, name: str, expires: int) -> dict[str, Any]:
             key: text for key, text in {"title": job.title, "description": job.description}.items() if text
         }
         document |= {"openeo:status": job.status, "expires": timestamp(expires)}
-        if job.options.get("provenance_assets") is True:
-            document["assets"] |= {key: asset.to_dict() for key, asset in provenance_assets().items()}
+        others = [link for link in document["links"] if link["rel"] != provenance.RELATION]
+        document["links"] = others + _forms(rel=provenance.RELATION)
+    if name != COLLECTION or job.options.get("provenance_assets") is True:
+        document["assets"] |= {each["href"]: each for each in _forms(title="Provenance", roles=["metadata"])}
     for target in (*document["assets"].values(), *document["links"]):
         target["href"] = _signed(job, target["href"].removeprefix("./"), expires)
     return document

@@ -6,22 +6,31 @@ from pathlib import Path
 
 from prov.serializers.provjson import encode_json_document
 
-from lineo.provenance import DOCUMENT, PICTURE
+from lineo.provenance import DOCUMENT, MEDIA_TYPES, PICTURE
 from lineo.provenance.document import document
-from lineo.provenance.picture import svg
+from lineo.provenance.forms import FORMS
 from lineo.record import Run
 
 
 def write_document(run: Run, folder: Path) -> None:
-    (folder / PICTURE).unlink(missing_ok=True)  # of an earlier run into this folder
+    # What was rendered for an earlier run into this folder would pass for this run's.
+    for name in MEDIA_TYPES.keys() - {DOCUMENT} if (folder / DOCUMENT).exists() else [PICTURE]:
+        (folder / name).unlink(missing_ok=True)
     _write(folder / DOCUMENT, json.dumps(encode_json_document(document(run))).encode())
 
 
+def rendered(folder: Path, name: str) -> Path:
+    """Made when it is first asked for, so that no job waits for it."""
+    path = folder / name
+    if not path.exists():
+        content = FORMS[path.suffix]((folder / DOCUMENT).read_bytes())
+        if not path.exists():  # or another request was quicker, and may have sent a range of its own
+            _write(path, content)
+    return path
+
+
 def picture(folder: Path) -> Path:
-    """Drawn when it is first asked for, so that no job waits for it."""
-    if not (folder / PICTURE).exists():
-        _write(folder / PICTURE, svg(json.loads((folder / DOCUMENT).read_bytes())))
-    return folder / PICTURE
+    return rendered(folder, PICTURE)
 
 
 def _write(path: Path, content: bytes) -> None:

@@ -35,7 +35,7 @@ def item_name(result: Path) -> str:
 def provenance_assets() -> dict[str, pystac.Asset]:
     return {
         name: pystac.Asset(f"./{name}", "Provenance", media_type=media_type, roles=["metadata"])
-        for name, media_type in provenance.MEDIA_TYPES.items()
+        for name, media_type in provenance.ON_DISK.items()
     }
 
 
@@ -168,7 +168,7 @@ def _collection(run: Run, items: list[pystac.Item]) -> pystac.Collection:
         ]
     )
     collection.add_links(
-        [pystac.Link(provenance.RELATION, f"./{name}", kind) for name, kind in provenance.MEDIA_TYPES.items()]
+        [pystac.Link(provenance.RELATION, f"./{name}", kind) for name, kind in provenance.ON_DISK.items()]
     )
     return collection
 

@@ -1,0 +1,86 @@
+"""A callback as the formula that its author would write."""
+
+import json
+from typing import Any
+
+_MOST_NODES, _MOST_SIGNS = 60, 260
+_ATOM = 9
+# The sign of an operator, and how tightly it binds.
+_OPERATORS = {
+    "or": ("or", 1),
+    "and": ("and", 2),
+    "eq": ("=", 3),
+    "neq": ("≠", 3),
+    "lt": ("<", 3),
+    "lte": ("≤", 3),
+    "gt": (">", 3),
+    "gte": ("≥", 3),
+    "add": ("+", 4),
+    "subtract": ("\N{MINUS SIGN}", 4),
+    "multiply": ("\N{MULTIPLICATION SIGN}", 5),
+    "divide": ("/", 5),
+    "power": ("^", 6),
+}
+
+Term = tuple[str, int]  # a text, and how tightly it holds together
+
+
+def formula(nodes: dict[str, Any]) -> str | None:
+    """None if it would be too long to take in."""
+    terms: dict[str, Term] = {}
+
+    def term(value: Any) -> Term:
+        match value:
+            case {"from_node": str(node)}:
+                if node not in terms:
+                    arguments = nodes[node]["arguments"]
+                    text, hold = _call(
+                        nodes[node]["process_id"], arguments, list(map(term, arguments.values()))
+                    )
+                    terms[node] = text[: _MOST_SIGNS + 1], hold  # shared nodes could double it at each step
+                return terms[node]
+            case {"from_parameter": str(name)}:
+                return name, _ATOM
+            case list():
+                return f"[{', '.join(term(each)[0] for each in value)}]", _ATOM
+        return literal(value), _ATOM
+
+    if len(nodes) > _MOST_NODES:
+        return None
+    text, _ = term({"from_node": next(key for key, node in nodes.items() if node.get("result"))})
+    return text if len(text) <= _MOST_SIGNS else None
+
+
+def literal(value: Any, digits: int = 4) -> str:
+    if isinstance(value, float):
+        return f"{value:.{max(digits, len(f'{abs(value):.0f}'))}g}"
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _call(process: str, arguments: dict[str, Any], given: list[Term]) -> Term:
+    terms = {name: each for name, each in zip(arguments, given, strict=True) if arguments[name] is not None}
+    operands = ("base", "p") if process == "power" else ("x", "y")
+    if process in _OPERATORS and terms.keys() == set(operands):
+        sign, hold = _OPERATORS[process]
+        left, right = (terms[name] for name in operands)
+        if sign == "or":  # few readers know that `and` comes first
+            return f"{_held(left, 3 if left[1] == 2 else 1)} or {_held(right, 3)}", hold
+        chains = sign not in "^=≠<≤>≥"
+        return f"{_held(left, hold + (not chains))} {sign} {_held(right, hold + 1)}", hold
+    if process == "array_element" and terms.keys() in ({"data", "index"}, {"data", "label"}):
+        if isinstance(name := arguments.get("label"), str) and arguments["data"] == {
+            "from_parameter": "data"
+        }:
+            return name, _ATOM
+        return f"{_held(terms['data'], _ATOM)}[{(terms.get('index') or terms['label'])[0]}]", _ATOM
+    # Clients list arguments by the alphabet, so only a lone one or the subject can do without its name.
+    listed = [
+        text if len(terms) == 1 or name in ("data", "x") else f"{name}={text}"
+        for name, (text, _) in sorted(terms.items(), key=lambda each: each[0] not in ("data", "x"))
+    ]
+    return f"{process}({', '.join(listed)})", _ATOM
+
+
+def _held(term: Term, least: int) -> str:
+    text, hold = term
+    return text if hold >= least and not (least > 6 and text.startswith("-")) else f"({text})"
