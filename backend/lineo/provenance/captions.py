@@ -10,6 +10,7 @@ from lineo.provenance.dot import Markup, label, short
 from lineo.provenance.formula import literal
 from lineo.provenance.recorded import Attributes
 
+_WIDTH = 46  # of a formula, in signs
 _SIDES = ("west", "east", "south", "north")
 
 
@@ -52,7 +53,10 @@ def formula(text: str) -> Markup:
     """Lines break between terms, if they can."""
     glued = re.sub(" ([\N{MULTIPLICATION SIGN}^]) ", "\xa0\\1\xa0", text)
     glued = re.sub(" ([+\N{MINUS SIGN}/<>≤≥=≠]|and|or) ", " \\1\xa0", glued)
-    return label("", *textwrap.wrap(glued, 46, break_on_hyphens=False))
+    clauses = re.split(" (?=(?:and|or)\xa0)", glued) if len(text) > _WIDTH else [glued]
+    return label(
+        "", *(line for each in clauses for line in textwrap.wrap(each, _WIDTH, break_on_hyphens=False))
+    )
 
 
 def value(entity: Attributes) -> Markup:
