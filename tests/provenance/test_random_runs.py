@@ -173,7 +173,7 @@ def documents(data, tmp_path_factory):
     loop = {"a": {"process_id": "absolute", "arguments": {"x": {"from_node": "a"}}, "result": True}}
     keep({"process_graph": loop})
     keep(in_namespace("nowhere", Call("pi")))
-    keep(stored(Call("absolute", x=X), x={"schema": {}}), parameters={"x": -1})
+    keep(stored(Call("is_valid", x=X), x={"schema": {}}), parameters={"x": f"{web.url}/a?token={SECRET}"})
     keep({})
     return paths
 

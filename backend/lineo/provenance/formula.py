@@ -53,7 +53,7 @@ def formula(nodes: dict[str, Any]) -> str | None:
 
 def literal(value: Any, digits: int = 4) -> str:
     if isinstance(value, float):
-        return f"{value:.{max(digits, len(f'{abs(value):.0f}'))}g}"
+        return f"{value:.0f}" if 10**digits <= abs(value) < 1e9 else f"{value:.{digits}g}"
     return json.dumps(value, ensure_ascii=False)
 
 
