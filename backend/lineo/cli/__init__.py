@@ -10,6 +10,7 @@ import click
 from lineo.cli.collections import collections
 from lineo.cli.demo import demo
 from lineo.cli.records import diff, impact, reproduce, verify
+from lineo.cli.publish import convert, publish
 from lineo.cli.run import run
 from lineo.cli.serve import serve, user
 from lineo_processes.errors import OpenEOError
@@ -27,7 +28,7 @@ class _Lineo(click.Group):
 
 @click.group(
     cls=_Lineo,
-    commands=[collections, demo, diff, impact, reproduce, run, serve, user, verify],
+    commands=[collections, convert, demo, diff, impact, publish, reproduce, run, serve, user, verify],
     context_settings={"show_default": True},
 )
 @click.version_option(package_name="lineo")
