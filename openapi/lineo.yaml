@@ -255,6 +255,32 @@ paths:
                   logs: {type: array, items: {$ref: "#/components/schemas/log_entry"}}
                   links: {$ref: "#/components/schemas/links"}
         default: {$ref: "#/components/responses/error"}
+  /jobs/{job_id}/explain:
+    get:
+      summary: Why a finished job's result has its value at one place
+      parameters:
+        - $ref: "#/components/parameters/job_id"
+        - {name: at, in: query, required: true, description: "LON,LAT in degrees", schema: {type: string}}
+        - {name: band, in: query, description: Only this band, schema: {type: string}}
+        - {name: time, in: query, description: Only the dates that start with this, schema: {type: string}}
+        - {name: output, in: query, description: A file's name or a save_result's id, schema: {type: string}}
+      responses:
+        "200":
+          description: The value, the source pixels behind it, and the values after each node
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [value, inputs, steps]
+                properties:
+                  value: {description: "A number, null for no-data, or a list of those"}
+                  inputs:
+                    type: array
+                    items: {type: object, required: [file, band, time, row, col, value]}
+                  steps:
+                    type: array
+                    items: {type: object, required: [node_id, values]}
+        default: {$ref: "#/components/responses/error"}
   /results/{job_id}/{name}:
     get:
       summary: A signed URL of an asset, a STAC document or the provenance

@@ -2,7 +2,17 @@
 
 from flask import Flask, Response, request
 
-from lineo.api import accounts, collections, discovery, errors, jobs, process_graphs, processing, results
+from lineo.api import (
+    accounts,
+    collections,
+    discovery,
+    errors,
+    explain,
+    jobs,
+    process_graphs,
+    processing,
+    results,
+)
 from lineo.api.context import Services, authenticate
 from lineo.auth.accounts import Accounts
 from lineo.catalog.folders import Catalog
@@ -25,7 +35,8 @@ def create_app(
     app.extensions["lineo"] = Services(
         home, catalog, Accounts(home.database), Desk(home, bells), links, allowed
     )
-    for resource in discovery, accounts, collections, process_graphs, processing, jobs, results, errors:
+    resources = discovery, accounts, collections, process_graphs, processing, jobs, results, explain, errors
+    for resource in resources:
         app.register_blueprint(resource.blueprint)
     app.before_request(authenticate)
     app.after_request(_allow_browsers)

@@ -35,13 +35,7 @@ def validation() -> dict[str, Any]:
 def result() -> Response:
     desk = services().desk
     desk.forget_requests(before=time.time() - services().links.lifetime)
-    job = submit(SYNC)
-    desk.start(job)
-    deadline = time.monotonic() + _PATIENCE_SECONDS
-    while (job := desk.wait(job, 0.5)).status in ACTIVE:
-        if _caller_has_left() or time.monotonic() > deadline:
-            desk.delete(job)
-            raise OpenEOError("RequestTimeout", "The request took more than 30 minutes. Use a batch job.")
+    job = awaited(submit(SYNC))
     if job.error:
         response = jsonify(code=job.error["code"], message=job.error["message"])
         response.status_code = STATUS.get(job.error["code"], 400)
@@ -50,6 +44,18 @@ def result() -> Response:
     for link in provenance_links(job)[:1]:
         response.headers["Link"] = '<{href}>; rel="{rel}"; type="{type}"'.format(**link)
     return response
+
+
+def awaited(job: Job) -> Job:
+    """Starts it, and gives it back once it has ended."""
+    desk = services().desk
+    desk.start(job)
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while (job := desk.wait(job, 0.5)).status in ACTIVE:
+        if _caller_has_left() or time.monotonic() > deadline:
+            desk.delete(job)
+            raise OpenEOError("RequestTimeout", "The request took more than 30 minutes. Use a batch job.")
+    return job
 
 
 def _caller_has_left() -> bool:

@@ -9,6 +9,7 @@ import click
 
 from lineo.cli.collections import collections
 from lineo.cli.demo import demo
+from lineo.cli.explain import explain
 from lineo.cli.run import run
 from lineo.cli.serve import serve, user
 from lineo_processes.errors import OpenEOError
@@ -25,7 +26,9 @@ class _Lineo(click.Group):
 
 
 @click.group(
-    cls=_Lineo, commands=[collections, demo, run, serve, user], context_settings={"show_default": True}
+    cls=_Lineo,
+    commands=[collections, demo, explain, run, serve, user],
+    context_settings={"show_default": True},
 )
 @click.version_option(package_name="lineo")
 def main() -> None:

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -61,6 +61,8 @@ def execute(order: Order, monitor: Monitor) -> Run:
 
 
 class _Execution:
+    evaluator: Callable[..., Evaluator] = Evaluator
+
     def __init__(self, order: Order, monitor: Monitor, reading: Reading, scratch: Path) -> None:
         self.order, self.monitor, self.scratch = order, monitor, scratch
         self.trace = Trace()
@@ -131,7 +133,8 @@ class _Execution:
         parameters = signature.defaults | self.order.parameters
         for fault in self.workspace.udfs.faults(self.graph, parameters):
             raise fault
-        result = Evaluator(self.workspace, self.trace, self.monitor, self.twins).graph(self.graph, parameters)
+        evaluator = self.evaluator(self.workspace, self.trace, self.monitor, self.twins)
+        result = evaluator.graph(self.graph, parameters)
         self.trace.add_work({node: [seconds, 0] for node, seconds in self.workspace.udfs.seconds.items()})
         if not self.workspace.saves:
             with self.trace.at(self.graph.result):

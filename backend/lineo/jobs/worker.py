@@ -14,6 +14,7 @@ from lineo.engine.trace import blame
 from lineo.jobs.endings import conclude, unfinished
 from lineo.jobs.job import SYNC, Job
 from lineo.jobs.links import access_for
+from lineo.jobs.questions import answer, is_question
 from lineo.jobs.queue import Queue
 from lineo.run import run
 from lineo.sources.access import Access
@@ -41,6 +42,8 @@ def _attempt(job: Job, home: Home, catalog: Catalog, access: Access, queue: Queu
         job.id, job.owner, job.process, catalog, folder, home.checksum_cache, {}, default_format, access
     )
     with _monitored(job, queue) as monitor:
+        if is_question(job):
+            return answer(job, order, home, monitor, queue)
         monitor.log("info", "The job has started.")
         try:
             record = run(order, monitor)

@@ -1,7 +1,7 @@
 """The layers of one band, as one lazy cube on a given grid and time axis."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
 
@@ -32,6 +32,7 @@ class Touched:
     companions: set[File | Remote] = field(default_factory=set)  # that describe them
     bands: set[str] = field(default_factory=set)
     times: set[Instant] = field(default_factory=set)
+    watch: Callable[["_Piece", np.ndarray], None] | None = None  # hears of the stored values too
 
     def __str__(self) -> str:
         dates = f" on {len(self.times)} dates" if len(self.times) > 1 else ""
@@ -193,6 +194,8 @@ class Mosaic:
         touched.times.update(layer.t.labels[step] for step in piece.steps if layer.t)
         with blaming(layer.file):
             layer.read(piece.steps, piece.down.window, piece.across.window, out, self._reading)
+        if touched.watch:
+            touched.watch(piece, out)
 
 
 @lru_cache(maxsize=64)

@@ -1,6 +1,7 @@
 """Computes a small cube on the spot, for a process that runs its callback on each zone or window."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 
 import numpy as np
 
@@ -8,6 +9,9 @@ from lineo_processes.cubes.cube import Cube, Recipe
 from lineo_processes.cubes.dimension import Dimension
 from lineo_processes.cubes.region import Region, crop, shape
 from lineo_processes.errors import OpenEOError
+
+# Hears of all that is computed here, which no plan shows.
+watcher: ContextVar[Callable[[dict], None] | None] = ContextVar("watcher", default=None)
 
 
 def placeholder(like: Cube, dimensions: tuple[Dimension, ...]) -> Cube:
@@ -41,6 +45,8 @@ def realise(
         else:
             recipes[key] = each.recipe(region)
             stack += recipes[key].needs
+    if watch := watcher.get():
+        watch(values)
     return values[cube, part]
 
 

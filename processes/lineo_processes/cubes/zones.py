@@ -8,7 +8,7 @@ whatever order the zones came in.
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -104,7 +104,7 @@ class Zones:
             along, wanted, rest = region[0], region[1], region[2:]
             layout = self._layout(along)
 
-            def compute(*blocks: np.ndarray) -> np.ndarray:
+            def compute(layout: _Layout, *blocks: np.ndarray) -> np.ndarray:
                 windows = [block.reshape(size(rest), -1) for block in blocks[len(extras) :]]
                 pixels = np.concatenate([np.empty((size(rest), 0)), *windows], axis=1, dtype=data.dtype)
                 result = np.empty((len(into), size(rest), len(along)), dtype)
@@ -117,7 +117,7 @@ class Zones:
                 return np.moveaxis(result[as_array(wanted)], 2, 0).reshape(shape(region))
 
             needs = [(data, (*rest, *window)) for window in layout.windows]
-            return Recipe([*((extra, extra.whole) for extra in extras), *needs], compute)
+            return Recipe([*((extra, extra.whole) for extra in extras), *needs], partial(compute, layout))
 
         return Cube((Dimension(name, BATCHED, self._labels), into, *others), dtype, recipe)
 

@@ -1,0 +1,1 @@
+"""Why a pixel has its value: it is computed again, alone, and watched."""

@@ -1,0 +1,97 @@
+"""Holds the values that were computed again to the output files, where those lie beside the record."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import netCDF4
+import numpy as np
+import rasterio
+
+from lineo.engine.workspace import Save
+from lineo.formats import images
+from lineo.formats.format import with_ending
+from lineo.formats.labelled import besides_bands, by_band
+from lineo.provenance.recorded import Recorded
+from lineo.replay.explain.rerun import Rerun
+from lineo.sources.describe import blaming
+from lineo.sources.files import File, sha256
+from lineo.sources.netcdf import LOCK
+from lineo_processes.cubes.region import Region, as_array
+from lineo_processes.errors import OpenEOError
+
+_QUICK_SECONDS = 10  # of computing: a run that took no more may be repeated whole
+
+Verdicts = Iterator[tuple[Path, bool]]  # for each file that is at hand, whether it agrees
+
+
+def why_unchecked(rerun: Rerun, recorded: Recorded, save: Save, region: Region, values: np.ndarray) -> str:
+    """Nothing, if the files have these values. If they have others, that is an error."""
+    folder = recorded.path.parent
+    own = (Path(file.location).name for file in recorded.outputs)
+    if not any((folder / name).is_file() for name in own if name.startswith(save.stem)):
+        verdicts = []
+    elif compare := {"GTiff": _images, "netCDF": _netcdf}.get(save.format.name):
+        verdicts = list(compare(save, folder, region, values))
+    elif float(recorded.run.get("compute_seconds", 0)) <= _QUICK_SECONDS:
+        verdicts = list(_rewritten(rerun, save, folder))
+    else:
+        return f"The {save.format.name} file was not compared, since that would take the whole run."
+    for path in (path for path, agrees in verdicts if not agrees):
+        message = (
+            f"What is computed now differs from '{path.name}', so it does not explain that file. "
+            "The file, the collection or the software has changed, or a UDF does not repeat itself."
+        )
+        raise OpenEOError("ResultChanged", message)
+    return "" if verdicts else "The output file is not beside the record, so it was not compared."
+
+
+def _equal(stored: np.ma.MaskedArray, values: np.ndarray) -> bool:
+    """As far as rounding goes: vectorised loops may round one pixel and a row of them differently."""
+    found, slack = stored.astype(np.float64).filled(np.nan), 4 * np.finfo(values.dtype).eps
+    return bool(np.allclose(found, values, rtol=slack * (stored.dtype.kind == "f"), atol=0, equal_nan=True))
+
+
+def _images(save: Save, folder: Path, region: Region, values: np.ndarray) -> Verdicts:
+    """The format lays out an image of the values' serial numbers, which tells their files and bands."""
+    cube = save.data
+    pairs = list(zip(cube.dimensions, region, strict=True))
+    serials = np.full([1 if each.axis else len(each) for each in cube.dimensions], -1)
+    where = np.ix_(*([0] if each.axis else list(along) for each, along in pairs))
+    serials[where] = np.arange(values.size).reshape(values.shape)
+    centre = {each.axis: each.labels[along[0]] for each, along in pairs}
+    for image in images.images(cube, serials):
+        path, picks = folder / f"{save.stem}{image.suffix}.tif", np.ravel(image.planes)
+        if (picks >= 0).any() and path.is_file():
+            with blaming(File.at(path)), rasterio.open(path, driver="GTiff") as file:
+                [stored] = file.sample([(centre["x"], centre["y"])], masked=True)
+            wanted = cube.numbers(values).ravel()[picks[picks >= 0]]
+            yield path, len(stored) == len(picks) and _equal(stored[picks >= 0], wanted)
+
+
+def _netcdf(save: Save, folder: Path, region: Region, values: np.ndarray) -> Verdicts:
+    cube, path = save.data, with_ending(folder / save.stem, ".nc")
+    if not path.is_file():
+        return
+    wanted = dict(zip(cube.names, map(as_array, region), strict=True))
+    lengths = {each.name: len(each) for each in besides_bands(cube)}
+    with LOCK, blaming(File.at(path)), netCDF4.Dataset(path) as file:
+        variables = list(file.variables.values())[-len(cube.bands or [0]) :]  # the bands are defined last
+        agrees = len(variables) == len(cube.bands or [0]) and all(
+            dict(zip(each.dimensions, each.shape, strict=True)) == lengths for each in variables
+        )
+        if agrees:
+            names = variables[0].dimensions
+            layers = by_band(cube, cube.numbers(values), [cube[name] for name in names])
+            agrees = all(
+                _equal(np.ma.asarray(variables[band][tuple(wanted[name] for name in names) or ...]), layer)
+                for band, layer in zip(wanted[cube.bands.name] if cube.bands else [0], layers, strict=True)
+            )
+    yield path, agrees
+
+
+def _rewritten(rerun: Rerun, save: Save, folder: Path) -> Verdicts:
+    """Any format writes the same result as the same bytes."""
+    values = rerun.whole(save.data)
+    for file in save.format.write(save.data, values, rerun.scratch / save.stem, save.options):
+        if (path := folder / file.path.name).is_file():
+            yield path, sha256(path) == sha256(file.path)
