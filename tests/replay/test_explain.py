@@ -3,6 +3,7 @@
 import json
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -173,13 +174,14 @@ def test_neighborhood(data, scenes, tmp_path):
 def test_mosaic_names_the_file_that_gave_the_value(tmp_path):
     left, right = np.full((4, 4), 1, "uint16"), np.arange(10, 26, dtype="uint16").reshape(4, 4)
     left[1, 3] = 0
-    write_tif(tmp_path / "data" / "tiles" / "tile_1.tif", left, nodata=0)
-    write_tif(tmp_path / "data" / "tiles" / "tile_2.tif", right, west=WEST + 20, nodata=0)
+    write_tif(tmp_path / "data" / "tiles" / "1" / "20240107_B04.tif", left, nodata=0)
+    write_tif(tmp_path / "data" / "tiles" / "2" / "20240107_B04.tif", right, west=WEST + 20, nodata=0)
     out = ran(tmp_path / "out", save(load("tiles")), tmp_path / "data")
 
     def sources(row, col):
         return [
-            (e["file"][-5], e["row"], e["col"], e["value"]) for e in explained(out, at(row, col))["inputs"]
+            (Path(e["file"]).parent.name, e["row"], e["col"], e["value"])
+            for e in explained(out, at(row, col))["inputs"]
         ]
 
     assert sources(0, 3) == [("1", 0, 3, 1)]
@@ -259,7 +261,7 @@ def test_udf(data, scenes, tmp_path, where):
     out = ran(tmp_path / "out", save(udf(band("B08")) if where == "whole" else call, "netCDF"), data)
     assert "--allow-udf" in refusal(out, at(35, 36))
     found, series = explained(out, at(35, 36), "--allow-udf"), scenes["B08"][:, 35, 36]
-    [passed] = [each for each in found["steps"] if "udf_input" in each]
+    passed = step(found, "run_udf")
     assert passed["udf_input"]["values"] == series.tolist() == [each["value"] for each in found["inputs"]]
     assert passed["values"] == found["value"] == series.cumsum().tolist()
     assert not found["exact"] and "UDF" in found["notes"][0]

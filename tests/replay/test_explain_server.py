@@ -57,18 +57,22 @@ def test_a_job_and_one_that_loads_its_result(connection, scenes):
     first.delete()
     with pytest.raises(OpenEoApiError, match="InputChanged"):
         ask(second, at=at(17, 33))
+    second.delete()
 
 
-def test_only_the_owner_and_only_when_finished(data, tmp_path):
-    with local_server([data], tmp_path, "--workers", "1") as server:
-        CliRunner().invoke(main, ["user", "add", "eve", "--home", tmp_path], env={"LINEO_PASSWORD": "x" * 16})
-        job = server.connect().load_collection("scenes").create_job()
-        with pytest.raises(OpenEoApiError, match="JobNotFinished"):
-            ask(job, at=at(0, 0))
-        other = server.connect().authenticate_basic("eve", "x" * 16)
-        with pytest.raises(OpenEoApiError, match="JobNotFound"):
-            ask(other.job(job.job_id), at=at(0, 0))
-        assert requests.get(f"{server.url.rstrip('/')}/jobs/{job.job_id}/explain").status_code == 401
+def test_only_the_owner_and_only_when_finished(server, connection):
+    home = server.process.args[server.process.args.index("--home") + 1]
+    CliRunner().invoke(main, ["user", "add", "asker", "--home", home], env={"LINEO_PASSWORD": "x" * 16})
+    job = connection.load_collection("scenes").create_job()
+    with pytest.raises(OpenEoApiError, match="JobNotFinished"):
+        ask(job, at=at(0, 0))
+    other = server.connect().authenticate_basic("asker", "x" * 16)
+    with pytest.raises(OpenEoApiError, match="JobNotFound"):
+        ask(other.job(job.job_id), at=at(0, 0))
+    assert requests.get(f"{server.url.rstrip('/')}/jobs/{job.job_id}/explain").status_code == 401
+    with pytest.raises(OpenEoApiError, match=r"\[400\] Process"):  # a question is a job with none
+        connection.post("/result", json={"process": {}, "job_options": {"job": job.job_id}})
+    job.delete()
 
 
 @pytest.fixture(scope="module")
@@ -110,9 +114,11 @@ def agree(path, *options, count=3):
         source = found["inputs"][random.integers(len(found["inputs"]))]
         if source["file"].endswith(".nc"):
             with xr.open_dataset(source["file"], mask_and_scale=False) as file:
-                series = file[source["band"]][:, source["row"], source["col"]]
-                dates = [str(each)[:10] for each in series[series.dims[0]].values]
-                assert source["value"] == series.values[dates.index(source["time"][:10])]
+                stored = file[source["band"]][..., source["row"], source["col"]]
+                if stored.ndim:
+                    dates = [str(each)[:10] for each in stored[stored.dims[0]].values]
+                    stored = stored[dates.index(source["time"][:10])]
+                np.testing.assert_equal(numbers(source["value"]), stored.item())
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,8 @@ def explain(
     from lineo.replay.explain import answer, place, text
     from lineo.run import local_order
 
-    question, recorded = place.Question(*place.point(at), **narrowed), read(provenance)
+    lon, lat = place.point(at)
+    question, recorded = place.Question(lon, lat, **narrowed), read(provenance)
     if not allow_udf and any(node["process_id"] == "run_udf" for node in recorded.nodes.values()):
         raise click.ClickException("This record has UDFs. If you trust their code, add --allow-udf.")
     with tempfile.TemporaryDirectory(prefix="lineo-explain-") as scratch:

@@ -91,7 +91,7 @@ def _unrecorded(inputs: list[Input], recorded: Recorded, data: Sequence[Path]) -
 def _result(cube: Cube, region: Region, values: np.ndarray) -> dict[str, Any]:
     found = labelled([cube], {cube: [Part(region, values, np.broadcast_to(COUNTS, values.shape))]})
     fixed = {name for name, along in zip(cube.names, region, strict=True) if len(along) == 1}
-    first = next(iter(found["labels"]), {})
+    first: dict[str, Any] = next(iter(found["labels"]), {})
     return {
         "value": found["values"][0] if found["count"] == 1 else found["values"],
         "labels": [{name: each[name] for name in each if name not in fixed} for each in found["labels"]],
@@ -101,8 +101,16 @@ def _result(cube: Cube, region: Region, values: np.ndarray) -> dict[str, Any]:
 
 
 def _steps(rerun: Rerun, trail: Trail, save: Save) -> Iterator[dict[str, Any]]:
+    # A callback that is only a UDF, run window by window, is given and gives what its node does.
+    alone = {
+        graph.nodes[0].id: node.id
+        for node in rerun.nodes()
+        for graph in node.graphs
+        if node.id in trail.udfs and len(graph.nodes) == 1
+    }
     for node in rerun.nodes():
         doer = rerun.twins.get(node.id, node.id)
+        doer = alone.get(doer, doer)
         gave = [save.data] if node.id == save.node else rerun.seen.gave[doer]
         cubes = cubes_in(gave)
         found = labelled(cubes, trail.parts if any(each in trail.parts for each in cubes) else trail.inner)

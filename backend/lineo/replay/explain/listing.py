@@ -30,21 +30,25 @@ def labelled(cubes: Sequence[Cube], parts: Mapping[Cube, list[Part]]) -> dict[st
     values, labels, count = list[Any](), list[Any](), 0
     for cube in (each for each in dict.fromkeys(cubes) if parts.get(each)):
         lengths = tuple(map(len, cube.whole)) or (1,)
-        serials = np.concatenate([_serials(part, lengths) for part in parts[cube]])
-        marked = np.concatenate([np.asarray(part.values)[part.marks > 0] for part in parts[cube]])
-        if len(parts[cube]) > 1:
+        if len(own := parts[cube]) == 1:
+            serials, marked = _marked(own[0], lengths, MOST_LISTED)
+            count += int(np.count_nonzero(own[0].marks))
+        else:  # which may overlap
+            serials, marked = map(np.concatenate, zip(*(_marked(part, lengths) for part in own), strict=True))
             serials, firsts = np.unique(serials, return_index=True)
-            marked = marked[firsts]
-        room, count = MOST_LISTED - len(values), count + len(serials)
+            marked, count = marked[firsts], count + len(serials)
+        room = MOST_LISTED - len(values)
         values += map(number, marked[:room])
         labels += (_labels(cube, at) for at in zip(*np.unravel_index(serials[:room], lengths), strict=True))
     return {"values": values, "labels": labels, "count": count}
 
 
-def _serials(part: Part, lengths: tuple[int, ...]) -> np.ndarray:
-    found = np.nonzero(np.atleast_1d(part.marks))
+def _marked(part: Part, lengths: tuple[int, ...], most: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """The serial numbers of its marked values in the whole cube, and those values."""
+    values = np.atleast_1d(part.values)
+    found = np.unravel_index(np.flatnonzero(part.marks)[:most], values.shape)
     places = [as_array(along)[at] for along, at in zip(part.region or [range(1)], found, strict=True)]
-    return np.ravel_multi_index(places, lengths)
+    return np.ravel_multi_index(places, lengths), values[found]
 
 
 def _labels(cube: Cube, place: tuple[int, ...]) -> dict[str, Any]:

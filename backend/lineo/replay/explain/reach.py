@@ -105,7 +105,8 @@ def _weighed(step: Step, blocks: Blocks, result: np.ndarray, wanted: np.ndarray)
         return False
 
     most = min(_MOST_PROBES, _MOST_PROBED_VALUES // block.size)
-    (height, width), marks = block.shape[-2:], np.ones(block.shape[-2:], bool)
+    height, width = block.shape[-2:]
+    marks = np.ones((height, width), bool)
     if height * width > most >= height + width:
         rows = [counts(row, slice(None)) for row in range(height)]
         marks = np.outer(rows, [counts(slice(None), column) for column in range(width)])
@@ -120,7 +121,7 @@ def _zonal(step: Step, blocks: Blocks, result: np.ndarray, wanted: np.ndarray) -
     layout = step.compute.args[0]  # type: ignore[attr-defined]
     ends = np.cumsum([0, *(len(rows) * len(columns) for rows, columns in layout.windows)])
     marks = np.zeros((*wanted.shape[2:], ends[-1]), bool)
-    for zone, planes in enumerate(wanted.any(1)):
+    for zone, planes in enumerate(np.asarray(wanted.any(1))):
         runs = slice(*layout.firsts[zone : zone + 2])
         pixels = expand(layout.starts[runs], layout.starts[runs] + layout.lengths[runs])[1]
         marks[..., pixels] |= np.asarray(planes)[..., None]

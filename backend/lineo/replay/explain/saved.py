@@ -47,8 +47,10 @@ def why_unchecked(rerun: Rerun, recorded: Recorded, save: Save, region: Region, 
 
 def _equal(stored: np.ma.MaskedArray, values: np.ndarray) -> bool:
     """As far as rounding goes: vectorised loops may round one pixel and a row of them differently."""
-    found, slack = stored.astype(np.float64).filled(np.nan), 4 * np.finfo(values.dtype).eps
-    return bool(np.allclose(found, values, rtol=slack * (stored.dtype.kind == "f"), atol=0, equal_nan=True))
+    slack = 4 * float(np.finfo(stored.dtype).eps) if stored.dtype.kind == "f" else 0
+    return bool(
+        np.allclose(np.ma.filled(stored.astype(np.float64), np.nan), values, slack, 0, equal_nan=True)
+    )
 
 
 def _images(save: Save, folder: Path, region: Region, values: np.ndarray) -> Verdicts:

@@ -47,7 +47,7 @@ class Trail:
         self._held += sum(size(step.region) for step in steps)
         if self._held > MOST_VALUES:
             message = (
-                f"Over {MOST_VALUES:,} values lie behind this answer, the limit. Ask about one band and date."
+                f"Over {MOST_VALUES:,} values lie behind this answer, the limit. Try one band and one date."
             )
             raise OpenEOError("ProcessGraphComplexity", message)
         values: dict[Step, np.ndarray] = {}
@@ -130,7 +130,7 @@ def _within(held: Region, part: Region) -> tuple:
 
 def _same_place(dimension: Dimension, places: dict[str, tuple[Dimension, np.ndarray]]) -> Positions:
     """All of a dimension, unless it is one of space that the result has too."""
-    other, along = places.get(dimension.axis or dimension.type, (None, np.empty(0)))
+    other, along = places.get(dimension.axis or dimension.type, (None, np.empty(0, np.intp)))
     if other is not None and dimension.axis:
         found = nearest(dimension, other.coordinates[along])
         return positions(found[found != NOWHERE])
