@@ -10,6 +10,7 @@ from lineo.api import (
     collections,
     discovery,
     errors,
+    explain,
     jobs,
     lineage,
     process_graphs,
@@ -52,6 +53,7 @@ def assemble(services: Services, identify: Callable[[], None]) -> Flask:
         jobs,
         lineage,
         results,
+        explain,
         errors,
     ):
         app.register_blueprint(resource.blueprint)

@@ -9,8 +9,9 @@ import click
 
 from lineo.cli.collections import collections
 from lineo.cli.demo import demo
-from lineo.cli.records import diff, impact, reproduce, verify
+from lineo.cli.explain import explain
 from lineo.cli.publish import convert, publish
+from lineo.cli.records import diff, impact, reproduce, verify
 from lineo.cli.run import run
 from lineo.cli.serve import serve, user
 from lineo_processes.errors import OpenEOError
@@ -28,7 +29,20 @@ class _Lineo(click.Group):
 
 @click.group(
     cls=_Lineo,
-    commands=[collections, convert, demo, diff, impact, publish, reproduce, run, serve, user, verify],
+    commands=[
+        collections,
+        convert,
+        demo,
+        diff,
+        explain,
+        impact,
+        publish,
+        reproduce,
+        run,
+        serve,
+        user,
+        verify,
+    ],
     context_settings={"show_default": True},
 )
 @click.version_option(package_name="lineo")

@@ -22,11 +22,12 @@ def demo(out: Path) -> None:
     from lineo.demo import flood_mapper, scene
     from lineo.server.local import local_server
 
+    data = out / "demo-scene"  # stays, so that the record can be verified and explained
     with tempfile.TemporaryDirectory(prefix="lineo-demo-") as work:
         click.echo("Making a synthetic Sentinel-1 scene: a river, its flood plain and speckle.")
-        scene.write(Path(work, "data"))
+        scene.write(data)
         click.echo("Starting a server on it.")
-        with local_server([Path(work, "data")], Path(work, "home")) as server:
+        with local_server([data], Path(work, "home")) as server:
             try:
                 files = flood_mapper.run(server.connect(), scene.DATE, out)
             except OpenEoClientException as error:
