@@ -9,7 +9,7 @@ from typing import Any
 from prov.model import ProvDocument
 
 from lineo.provenance import DOCUMENT, PICTURE
-from lineo.provenance.picture import svg
+from lineo.provenance.picture import drawn
 
 
 class Provenance:
@@ -28,7 +28,7 @@ class Provenance:
 
     @cached_property
     def svg(self) -> str:
-        return svg(self.to_dict()).decode()
+        return drawn(self.to_dict(), "svg").decode()
 
     def save(self, folder: str | PathLike[str]) -> list[Path]:
         """Write the PROV-JSON and the picture, and return their paths."""
