@@ -78,7 +78,7 @@ def main(repeats: int, keep: Path | None) -> None:
                 connection.load_collection(COLLECTION)
                 .ndvi()
                 .max_time()
-                .apply_kernel(np.ones((61, 61)).tolist())
+                .apply_kernel(np.random.default_rng(0).random((61, 61)).tolist())
             )
             jobs = {
                 name: cube.create_job(out_format="GTiff")

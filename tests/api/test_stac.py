@@ -40,7 +40,7 @@ def assert_valid(document):
 
 
 def valid_item(result):
-    item = json.loads((result.parent / "openEO.stac-item.json").read_text())
+    item = json.loads(next(result.parent.glob("*.stac-item.json")).read_text())
     assert_valid(item)
     assert_valid(json.loads((result.parent / "collection.json").read_text()))
     return item

@@ -83,7 +83,7 @@ def example(shared, tmp_path_factory):
         patch.setenv("LINEO_PASSWORD", server.password)
 
         def run(name, *arguments, ending):
-            out = tmp_path_factory.mktemp(name) / f"openEO.{ending}"
+            out = tmp_path_factory.mktemp(name) / f"{'timeseries' if ending == 'csv' else 'openEO'}.{ending}"
             patch.setattr(sys, "argv", [name, server.url, *map(str, arguments), str(out)])
             runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
             record = max(home.rglob("provenance.json"), key=lambda path: path.stat().st_mtime_ns)
