@@ -7,6 +7,7 @@ from typing import Any
 
 import xarray as xr
 
+from lineo.sources import cf
 from lineo.sources.datasets import UNDECODED
 from lineo.sources.files import File
 from lineo.sources.reading import Reading
@@ -24,6 +25,11 @@ def opened(file: File | Remote, reading: Reading) -> Iterator[xr.Dataset]:
     def open_store() -> xr.Dataset:
         store: Any = Files(file, reading)
         # Consolidated metadata goes stale when a store grows, so it serves only where nothing else can.
-        return xr.open_dataset(store, engine="zarr", consolidated=not store.supports_listing, **UNDECODED)
+        dataset = xr.open_dataset(store, engine="zarr", consolidated=not store.supports_listing, **UNDECODED)
+        if isinstance(file, File):  # the catalog remembers its labels, but their chunks are inputs too
+            for name, each in cf.variables(dataset).items():
+                if each.ndim == 1 and (name in each.dims or cf.role(name, each)):
+                    each.load()
+        return dataset
 
     yield reading.kept(file, open_store)
