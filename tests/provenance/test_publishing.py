@@ -51,12 +51,12 @@ def record(tmp_path):
 @pytest.mark.parametrize("status", ["finished", "error", "canceled"])
 def test_a_job_has_every_form_however_it_ends(connection, tmp_path, status):
     graph = {"finished": Call("pi"), "error": Call("array_element", data=[1], index=5)}
-    job = connection.create_job(process(graph[status]) if status in graph else slow_cube(connection, 5))
+    job = connection.create_job(process(graph[status]) if status in graph else slow_cube(connection))
     with pytest.raises(LookupError, match="'created'"):
         provenance.download(job, tmp_path)
     job.start()
     if status == "canceled":
-        wait_until(lambda: job.describe().get("progress"))
+        wait_until(lambda: job.status() == "running")
         job.stop()
     wait_until(lambda: job.status() == status)
     links = urls(job.describe())
