@@ -134,3 +134,4 @@ class Run:
     sources: list[Source] = field(default_factory=list)
     udfs: list[Code] = field(default_factory=list)
     usage: Usage | None = None  # None if its worker was killed
+    seed: str | None = None  # if a node drew random numbers with none of its own

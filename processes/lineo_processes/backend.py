@@ -43,6 +43,9 @@ class Backend(Protocol):
     def compute(self, cube: Cube) -> np.ndarray:
         """Its values, now: for a result whose labels depend on them. Raises Unknown in a validation."""
 
+    def random(self) -> np.random.Generator:
+        """For a node that was given no seed. It draws the same when the run's record is run again."""
+
     def udf(self, udf: str, runtime: str, version: str | None) -> Udf:
         """Source code or its URL, checked and ready to run, if the user may run it."""
 

@@ -13,7 +13,9 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from openeo.rest import OpenEoApiError
 
-from lineo.provenance import RELATION
+from lineo.jobs.endings import NOTE
+from lineo.provenance import RELATION, download
+from lineo.provenance.recorded import read
 from lineo.server.local import local_server
 from lineo.store.home import Home
 from lineo.store.tables import metadata
@@ -82,6 +84,21 @@ def test_a_worker_that_ignores_a_stop_is_killed(data, tmp_path):
         job.stop()
         assert job.status() == "canceled"
         assert RELATION in [link["rel"] for link in job.describe()["links"]]
+
+
+def test_a_killed_workers_record_has_its_data_and_the_stored_process_that_it_ran(data, tmp_path):
+    with local_server([data], tmp_path / "home", "--workers", "1") as server:
+        connection = server.connect()
+        connection.save_user_defined_process("slow", slow_cube(connection), parameters=[])
+        job = connection.datacube_from_process("slow").create_job(out_format="GTiff").start()
+        wait_until(lambda: any('"slow"' in note.read_text() for note in tmp_path.rglob(NOTE)))
+        signal_worker(server, job, "STOP")
+        connection.user_defined_process("slow").delete()
+        job.stop()
+        recorded = read(download(job, tmp_path / "record")[0])
+    assert "cpu_seconds" not in recorded.run and recorded.data == (data,)
+    assert list(recorded.stored_processes["user"]) == ["slow"]
+    assert recorded.nodes["slow1/applykernel1"]["status"] == "canceled"
 
 
 def test_a_link_expires(data, tmp_path):

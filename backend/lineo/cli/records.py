@@ -9,6 +9,7 @@ import click
 from lineo.cli.folders import DATA, FOLDER, check_apart
 from lineo.cli.run import run_here
 from lineo.cli.serve import home_option
+from lineo_processes.errors import OpenEOError
 
 RECORD = click.Path(exists=True, resolve_path=True, path_type=Path)
 
@@ -51,7 +52,7 @@ def reproduce(provenance: Path, out: Path, data: tuple[Path, ...], allow_udf: bo
     """Run PROVENANCE again, and check that every value is the same."""
     from lineo.provenance.recorded import read
     from lineo.replay import diff
-    from lineo.replay.order import again
+    from lineo.replay.order import again, obstacles
     from lineo.replay.verify import changed_inputs
     from lineo.run import local_order
 
@@ -70,11 +71,16 @@ def reproduce(provenance: Path, out: Path, data: tuple[Path, ...], allow_udf: bo
     order = again(recorded, local_order(None, data or recorded.data, out))
     changed = changed_inputs(recorded, order.checksum_cache, data)
     _report(changed, "")
-    run_here(replace(order, access=replace(order.access, allow_udf=allow_udf)))
+    try:
+        run_here(replace(order, access=replace(order.access, allow_udf=allow_udf)))
+    except OpenEOError:
+        _report(list(obstacles(recorded)), "")
+        raise
     repeated = read(out)
+    _report(remote := list(diff.remote_differences(recorded, repeated)), "")
     if differing := list(diff.output_differences(recorded, repeated)):
-        inputs = [] if changed else diff.input_differences(recorded, repeated)
-        causes = [*inputs, *diff.version_differences(recorded, repeated)]
+        inputs = [] if changed or remote else diff.input_differences(recorded, repeated)
+        causes = [*inputs, *diff.version_differences(recorded, repeated), *obstacles(recorded)]
         _report([*causes, *differing], "The result (the second) is not that of the record (the first).")
     click.echo("Every value is the same.")
 

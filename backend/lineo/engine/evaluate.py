@@ -1,5 +1,6 @@
 """Calls each node's process. No pixel is read here: processes only build lazy cubes."""
 
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from contextvars import ContextVar
@@ -60,7 +61,10 @@ class Evaluator:
                 arguments = self._resolve(live_arguments(node, values, parameters), values, parameters)
                 self._count_lent(node, arguments)
                 check_looped(sum(len(each) for each in arguments.values() if isinstance(each, list)))
+                start = time.perf_counter()
                 value = arguments["data"] if node.passes_on else process(arguments, self.backend)
+                if _made_geometries(node, arguments, value):
+                    self.trace.worked_since(node.id, start)
                 pure = process.pure
                 check_size(value)
         pending = not pure or any(isinstance(leaf, Cube | Series) for leaf in leaves(value))
@@ -127,6 +131,14 @@ class _Callback:
 
     def __repr__(self) -> str:
         return "a child process"
+
+
+def _made_geometries(node: Node, arguments: Scope, value: Any) -> bool:
+    """They are labels, so they are never lazy. Callbacks and UDFs have their own clocks."""
+    if not (isinstance(value, Cube) and value.geometries) or node.graphs or node.process_id == "run_udf":
+        return False
+    given = (each.geometries for each in arguments.values() if isinstance(each, Cube))
+    return all(each is not value.geometries for each in given)
 
 
 def _known(value: Any) -> Any:

@@ -48,6 +48,7 @@ class Order:
     default_format: str | None = None  # for a graph with no save_result; None chooses one that suits
     access: Access = field(default_factory=Access)  # besides the catalog's data folders
     tuning: Tuning = field(default_factory=Tuning)
+    seed: str | None = None  # of an earlier run, to draw its random numbers again
 
 
 def execute(order: Order, monitor: Monitor) -> Run:
@@ -67,7 +68,7 @@ class _Execution:
         self.order, self.monitor, self.scratch = order, monitor, scratch
         self.trace = Trace()
         self.meter = Meter()
-        self.workspace = Workspace(order.catalog, reading, monitor, self._compute_ahead)
+        self.workspace = Workspace(order.catalog, reading, monitor, self._compute_ahead, order.seed)
         self.library = Library(reading, monitor)
         self.workspace.udfs.scratch = scratch
         self.graph = Graph((), "")
@@ -114,6 +115,7 @@ class _Execution:
             self.workspace.sources_read(),
             self.workspace.udfs.used(),
             usage,
+            self.workspace.seed,
         )
 
     def _usage(self, outputs: list[Output]) -> Usage:
@@ -125,6 +127,7 @@ class _Execution:
         except OpenEOError:
             self.graph = parse(self.order.process)  # the record lists the submitted nodes all the same
             raise
+        self.monitor.resolved(self.library.found)
         for fault in faults(self.graph):
             raise fault
         for name in sorted(self.library.found.get(USER, {}).keys() & PROCESSES.keys()):

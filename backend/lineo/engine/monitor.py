@@ -14,6 +14,7 @@ class Monitor:
     log: Callable[[str, str], None] = lambda level, message: None
     progress: Callable[[float], None] = lambda share: None  # from 0 to 1
     stop: threading.Event = field(default_factory=threading.Event)
+    resolved: Callable[[dict], None] = lambda stored_processes: None  # once the graph is parsed
 
     def check(self) -> None:
         if self.stop.is_set():

@@ -75,6 +75,10 @@ class Trace:
         if (node := current_node.get()) and node not in unless:
             self._resumed[node] = time.perf_counter()
 
+    def worked_since(self, node: str, start: float) -> None:
+        """Its evaluation was work after all. If it waited for values, it still counts from then."""
+        self._resumed.setdefault(node, start)
+
     def produced(self, node: str, value: Any, pending: bool) -> None:
         if node not in self._values:
             self._values[node] = _describe(value)

@@ -1,5 +1,6 @@
 """The back-end that processes see during one run."""
 
+import secrets
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -45,12 +46,15 @@ class Workspace:
         reading: Reading,
         monitor: Monitor,
         compute: Callable[[Cube], np.ndarray] | None = None,
+        seed: str | None = None,
     ) -> None:
         """Without `compute` it is a dry run, which reads no pixel."""
         self._catalog, self.reading, self._monitor, self._dry = catalog, reading, monitor, not compute
         self._compute = compute
         self.touched: dict[str, Touched] = defaultdict(Touched)  # by node
         self._sources: dict[str, Source] = {}
+        self.seed = seed  # None until one is needed
+        self._generators: dict[str, np.random.Generator] = {}  # by node
         self.saves: list[Save] = []
         self.udfs = Session(reading, monitor, self.touched, self._dry)
 
@@ -102,6 +106,11 @@ class Workspace:
             return cube.numbers(cube.recipe.values)
         with self.udfs.timed_by_engine():
             return self._compute(cube)
+
+    def random(self) -> np.random.Generator:
+        self.seed = self.seed or secrets.token_hex(8)
+        entropy = list(ascii((self.seed, _node())).encode())
+        return self._generators.setdefault(_node(), np.random.default_rng(entropy))
 
     def udf(self, udf: str, runtime: str, version: str | None) -> Udf:
         return self.udfs.open(_node(), udf, runtime, version)

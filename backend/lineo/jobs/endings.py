@@ -1,13 +1,17 @@
 """How an attempt at a job ends: by its record, or because its worker is gone."""
 
+import json
 import logging
 import shutil
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 from lineo import provenance
-from lineo.graph.model import Reference
+from lineo.engine.execute import Order
+from lineo.graph.flow import inputs
 from lineo.graph.parse import parse
 from lineo.jobs.job import BATCH, Job
 from lineo.jobs.queue import Entry, Queue
@@ -21,6 +25,15 @@ from lineo_processes.errors import OpenEOError, listing
 logger = logging.getLogger(__name__)
 
 MOST_INTERRUPTIONS = 2  # a job that kills its worker must not do so for ever
+NOTE = ".begun.json"  # in a running job's folder: what only its worker knows
+
+
+def leave_note(order: Order, stored_processes: dict[str, dict[str, Any]]) -> None:
+    """For the record of a worker that is killed. By then the stored processes may be others."""
+    data = list(map(str, order.catalog.data))
+    with suppress(OSError):
+        order.folder.mkdir(parents=True, exist_ok=True)
+        (order.folder / NOTE).write_text(json.dumps([data, order.default_format, stored_processes]))
 
 
 def conclude(job: Job, record: Run, queue: Queue) -> bool:
@@ -71,12 +84,13 @@ def _path(record: Run) -> list[dict[str, Any]]:
 def recover(job: Job, reason: str, home: Home, queue: Queue, counts: bool = True) -> None:
     """Settle a running job whose worker is gone. `counts` is false if the job cannot have been the cause."""
     folder = home.results(job.id, job.attempt)
-    shutil.rmtree(folder, ignore_errors=True)
     if not job.stopping and (not counts or job.interruptions < MOST_INTERRUPTIONS):
+        shutil.rmtree(folder, ignore_errors=True)
         queue.requeue(job, reason, counts)
         return
     message = f"{reason} That happened {job.interruptions + 1} times, so the job is given up."
-    record = unfinished(job, None if job.stopping else OpenEOError("Internal", message))
+    record = unfinished(job, None if job.stopping else OpenEOError("Internal", message), folder)
+    shutil.rmtree(folder, ignore_errors=True)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         write_document(record, folder)
@@ -85,13 +99,20 @@ def recover(job: Job, reason: str, home: Home, queue: Queue, counts: bool = True
     conclude(job, record, queue)
 
 
-def unfinished(job: Job, error: OpenEOError | None) -> Run:
+def unfinished(job: Job, error: OpenEOError | None, folder: Path) -> Run:
     """The record of a run that left none. What its nodes did is not known, so it claims no times."""
+    try:
+        data, default_format, stored = json.loads((folder / NOTE).read_bytes())
+    except (OSError, ValueError):
+        data, default_format, stored = [], None, {}
     steps = []
     with suppress(OpenEOError):
-        for node in parse(job.process).walk():
-            inputs = tuple(dict.fromkeys(reference.node for reference in node.holds(Reference)))
-            steps.append(Step(node.id, node.process_id, node.submitted, node.parent, inputs, "canceled"))
+        graph = parse(job.process, lambda namespace, id: stored.get(namespace, {}).get(id))
+        taken = inputs(graph)
+        for node in graph.walk():
+            step = Step(node.id, node.process_id, node.submitted, node.parent, taken[node.id], "canceled")
+            steps.append(replace(step, namespace=node.call.namespace if node.call else None))
     start = datetime.fromtimestamp(job.started or job.updated, UTC)
     end = max(start, datetime.now(UTC))
-    return Run(job.id, job.owner, job.process, {}, "error" if error else "canceled", start, end, steps, error)
+    run = Run(job.id, job.owner, job.process, {}, "error" if error else "canceled", start, end, steps, error)
+    return replace(run, stored_processes=stored, data=tuple(map(Path, data)), default_format=default_format)

@@ -4,6 +4,7 @@ import shutil
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import NoReturn
 
@@ -11,7 +12,7 @@ from lineo.catalog.folders import Catalog
 from lineo.engine.execute import Order
 from lineo.engine.monitor import Monitor
 from lineo.engine.trace import blame
-from lineo.jobs.endings import conclude, unfinished
+from lineo.jobs.endings import NOTE, conclude, leave_note, unfinished
 from lineo.jobs.job import SYNC, Job
 from lineo.jobs.links import access_for
 from lineo.jobs.questions import answer, is_question
@@ -45,11 +46,13 @@ def attempt(job: Job, home: Home, catalog: Catalog, access: Access, queue: Queue
         if is_question(job):
             return answer(job, order, home, monitor, queue)
         monitor.log("info", "The job has started.")
+        leave_note(order, {})
         try:
-            record = run(order, monitor)
+            record = run(order, replace(monitor, resolved=partial(leave_note, order)))
+            (folder / NOTE).unlink(missing_ok=True)
         except Exception as error:  # even the record could not be written, as on a full disk
+            record = unfinished(job, blame(error, None), folder)
             shutil.rmtree(folder, ignore_errors=True)
-            record = unfinished(job, blame(error, None))
     if not conclude(job, record, queue):
         shutil.rmtree(folder, ignore_errors=True)
 

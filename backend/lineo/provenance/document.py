@@ -93,6 +93,7 @@ class _Builder:
             run_id=run.id,
             data=json.dumps(list(map(str, run.data))),
             default_format=run.default_format,
+            seed=run.seed,
             status=run.status,
             error=str(run.error) if run.error else None,
             error_code=run.error.code if run.error else None,

@@ -34,6 +34,8 @@ def formula(nodes: dict[str, Any]) -> str | None:
             case {"from_node": str(node)}:
                 if node not in terms:
                     arguments = nodes[node]["arguments"]
+                    if "\n" in str(arguments.get("udf")):  # source code, which has an oval of its own
+                        arguments = arguments | {"udf": None}
                     text, hold = _call(
                         nodes[node]["process_id"], arguments, list(map(term, arguments.values()))
                     )

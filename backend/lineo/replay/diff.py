@@ -18,8 +18,10 @@ def differences(a: Recorded, b: Recorded) -> list[str]:
     """A line for each."""
     return [
         *_compare("status", {"": a.run["status"]}, {"": b.run["status"]}),
+        *_compare("error", *({"": each.run.get("error_code")} for each in (a, b))),
         *([] if (shape := _shape(a)) and shape == _shape(b) else _nodes(a, b)),
         *_compare("parameter", a.parameters, b.parameters),
+        *_compare("random seed", *({"": each.run.get("seed")} for each in (a, b))),
         *_compare("UDF", _udfs(a), _udfs(b)),
         *input_differences(a, b),
         *version_differences(a, b),
@@ -29,6 +31,11 @@ def differences(a: Recorded, b: Recorded) -> list[str]:
 
 def input_differences(a: Recorded, b: Recorded) -> Iterator[str]:
     return _compare("input", _inputs(a), _inputs(b))
+
+
+def remote_differences(a: Recorded, b: Recorded) -> Iterator[str]:
+    remotes = ({name: state for name, state in _inputs(each).items() if "://" in name} for each in (a, b))
+    return _compare("input", *remotes)
 
 
 def version_differences(a: Recorded, b: Recorded) -> Iterator[str]:

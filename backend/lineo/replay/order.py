@@ -1,7 +1,8 @@
 """The order that runs a record again."""
 
+import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,6 +14,7 @@ from lineo.record import job_of
 from lineo.stac.results import COLLECTION
 
 _RESULTS = re.compile(r"/(?:results/(?P<job>[\w-]+)/(?P<name>[^/]+)|jobs/(?P<own>[\w-]+)/results/?)$")
+_RESULT_LINK = re.compile(r"/results/[a-z]-[0-9a-f]{32}/[^\s\"]+")  # these work without their signatures
 
 
 def moved(recorded: Recorded, path: Path, data: Sequence[Path]) -> Path:
@@ -26,7 +28,7 @@ def moved(recorded: Recorded, path: Path, data: Sequence[Path]) -> Path:
             for each in (new / inside, new / root.name / inside, new.parent / inside)
             if each.is_relative_to(new)
         ]
-        return next((each for each in options if each.is_file()), options[0])
+        return next((each for each in options if each.exists()), options[0])
     return path
 
 
@@ -37,6 +39,7 @@ def again(recorded: Recorded, base: Order) -> Order:
     access = replace(
         base.access.including(*results.values()),
         result_file=partial(_result_file, results),
+        moved=partial(moved, recorded, data=base.catalog.data),
         recorded_processes=recorded.stored_processes,
         recorded_udfs={
             each["prov:location"]: each["source"] for each in recorded.udfs if "prov:location" in each
@@ -48,7 +51,20 @@ def again(recorded: Recorded, base: Order) -> Order:
         parameters=recorded.parameters,
         default_format=recorded.run.get("default_format"),
         access=access,
+        seed=recorded.run.get("seed"),
     )
+
+
+def obstacles(recorded: Recorded) -> Iterator[str]:
+    """Why a record may not repeat, even on the same data."""
+    if (status := recorded.run["status"]) != "finished":
+        yield f"The recorded run has no result to compare: its status is {status}."
+    texts = [each["source"] for each in recorded.udfs] + [json.dumps(recorded.parameters)]
+    texts += [each["arguments"] for each in recorded.nodes.values()]
+    if any("REDACTED" in _RESULT_LINK.sub("", text) for text in texts):
+        yield "The record has REDACTED for what looked like a token or password, and was run like that."
+    if recorded.udfs:
+        yield "A UDF may draw random numbers, or read what the record does not list."
 
 
 def _result_file(results: dict[str, Path], url: str) -> Path | None:

@@ -1,6 +1,10 @@
 """Whether a record's files are still what they were."""
 
-from collections.abc import Sequence
+import hashlib
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from lineo import parallel
@@ -24,9 +28,7 @@ def changed_outputs(recorded: Recorded) -> list[str]:
     folder = recorded.path.parent
     files = {folder / Path(file.location).name: file for file in recorded.outputs}
     sizes = {file.size for path, file in files.items() if not path.exists()}
-    others = {
-        sha256(path) for path in folder.iterdir() if sizes and path.is_file() and path.stat().st_size in sizes
-    }
+    others = {each for path in folder.iterdir() if sizes and path.is_file() for each in _sums(path, sizes)}
     return _changes(
         "output",
         {path: file for path, file in files.items() if path.exists() or file.sha256 not in others},
@@ -34,8 +36,18 @@ def changed_outputs(recorded: Recorded) -> list[str]:
     )
 
 
+def _sums(path: Path, sizes: set[int]) -> Iterator[str]:
+    """A synchronous request gives several files as one zip."""
+    if path.stat().st_size in sizes:
+        yield sha256(path)
+    with suppress(zipfile.BadZipFile, zlib.error, OSError, RuntimeError), zipfile.ZipFile(path) as archive:
+        for member in (each for each in archive.infolist() if each.file_size in sizes):
+            with archive.open(member) as stream:
+                yield hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
+
+
 def changed_remotes(recorded: Recorded) -> tuple[list[str], list[str]]:
-    """By what their servers state, or by their checksums. Then the URLs that were searches or had tokens."""
+    """By what their servers state, or by their checksums. Then the URLs of which that cannot tell."""
     remotes = [file for file in recorded.inputs if file.is_remote]
     unchecked = [
         file for file in remotes if "REDACTED" in file.location or (file.sha256 and "?" in file.location)
@@ -52,7 +64,11 @@ def changed_remotes(recorded: Recorded) -> tuple[list[str], list[str]]:
             same = now == (file.sha256 or (file.size, file.attributes.get("etag")))
             return None if same else f"The input '{file.location}' has changed."
 
-        changes = parallel.each(change, [file for file in remotes if file not in unchecked], CONNECTIONS)
+        asked = [file for file in remotes if file not in unchecked]
+        changes = list(parallel.each(change, asked, CONNECTIONS))
+    for file, changed in zip(asked, changes, strict=True):
+        if not (changed or file.sha256 or file.attributes.get("etag")):  # the same size proves nothing
+            unchecked.append(file)
     return list(filter(None, changes)), [file.location for file in unchecked]
 
 

@@ -35,6 +35,7 @@ class Access:
     # When a record runs again: its stored processes by namespace and id, and its UDFs by their address.
     recorded_processes: Mapping[str, Mapping[str, Any]] | None = None
     recorded_udfs: Mapping[str, str] = field(default_factory=dict)
+    moved: Callable[[Path], Path] | None = None  # and where a path in its data folders is now
 
     def locate(self, href: str) -> Path | str:
         """A file that may be read, or a URL, whose address is checked when it is requested."""
@@ -50,6 +51,8 @@ class Access:
     def _file(self, href: str) -> Path:
         if b"://" in (spelled := os.fsencode(href)) or b"\0" in spelled:
             raise ValueError(href)
+        if self.moved and not self._holds(Path(href)):
+            href = str(self.moved(Path(href)))
         # Links inside a data folder are the operator's, and are followed. A `..` after one is not.
         paths = [Path(os.path.normpath(base / href)) for base in (*self.folders, Path.cwd())]
         if not self._holds(paths[-1]):  # the data folder may itself be spelled through a link

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import shapely
 
+from lineo_processes.backend import Backend
 from lineo_processes.cubes.cube import Cube
 from lineo_processes.cubes.dimension import Dimension
 from lineo_processes.cubes.features import geometry_dimension, reshaped, shapes_of
@@ -15,14 +16,18 @@ from lineo_processes.families.vectors import require_metres, vector_cube
 from lineo_processes.geojson import Geometries
 from lineo_processes.limits import MAX_GEOMETRIES
 from lineo_processes.placing import single_parts
-from lineo_processes.registry import process
+from lineo_processes.registry import Process, process, register
 
 _NO_POINTS = np.empty((0, 2))
 
 
-@process
 def vector_to_random_points(
-    data: Geometries, geometry_count: int | None, total_count: int | None, group: bool, seed: int | None
+    data: Geometries,
+    geometry_count: int | None,
+    total_count: int | None,
+    group: bool,
+    seed: int | None,
+    backend: Backend,
 ) -> Cube:
     cube, own = vector_cube(data, "data")
     if total_count is not None and total_count < len(own):
@@ -32,9 +37,12 @@ def vector_to_random_points(
     most = [min(len(pool), each) if not shapely.length(pool).any() else each for pool in pools]
     counts = _shares(np.array(most, np.intp), min(total_count or sum(most), sum(most)))
     _check_count(counts.sum(), "geometry_count" if total_count is None else "total_count")
-    random = np.random.default_rng(None if seed is None else int(seed) % 2**64)
+    random = backend.random() if seed is None else np.random.default_rng(int(seed) % 2**64)
     samples = [_random(pool, count, random) for pool, count in zip(pools, counts, strict=True)]
     return _with_points(cube, own, samples, group)
+
+
+register(Process("vector_to_random_points", vector_to_random_points, pure=False))
 
 
 def _pool(parts: np.ndarray) -> np.ndarray:
