@@ -180,6 +180,7 @@ def wait_until(condition, seconds=60):
 def slow_cube(connection, rounds=30):
     """Keeps a worker busy for a second or so each round."""
     result = connection.load_collection("dem")
+    kernel = np.random.default_rng(0).random((31, 31))  # one that cannot be split into two passes
     for _ in range(rounds):
-        result = result.apply_kernel(np.full((31, 31), 1 / 31**2).tolist())
+        result = result.apply_kernel((kernel / kernel.sum()).tolist())
     return result

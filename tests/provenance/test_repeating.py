@@ -59,6 +59,12 @@ def test_an_absolute_path_follows_the_moved_data(run, data, tmp_path, spelled):
     assert "The output file has the same" in lineo("explain", record, "--at", AT, "--data", moved).output
 
 
+def test_explain_compares_a_renamed_output(run):
+    record = run(test_commands.composite())
+    record.with_name("openEO.tif").rename(record.with_name("mine.tif"))
+    assert "The output file has the same" in lineo("explain", record, "--at", AT).output
+
+
 def test_outputs_are_found_in_a_zip(run):
     record = run(save(load("a")))
     with zipfile.ZipFile(record.with_name("result.zip"), "w") as archive:

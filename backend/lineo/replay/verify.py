@@ -23,23 +23,38 @@ def changed_inputs(recorded: Recorded, cache: Path | None = None, data: Sequence
     return _changes("input", {moved(recorded, Path(file.location), data): file for file in local}, cache)
 
 
-def changed_outputs(recorded: Recorded) -> list[str]:
-    """A download may have another name, so one that is missing is looked for by its content."""
+def outputs_at_hand(recorded: Recorded) -> dict[str, Path]:
+    """By their recorded names. A download may have another, so a missing one is found by its content."""
     folder = recorded.path.parent
     files = {folder / Path(file.location).name: file for file in recorded.outputs}
     sizes = {file.size for path, file in files.items() if not path.exists()}
-    others = {each for path in folder.iterdir() if sizes and path.is_file() for each in _sums(path, sizes)}
+    others: dict[str | None, Path] = {
+        sha256(path): path
+        for path in folder.iterdir()
+        if sizes and path.is_file() and path.stat().st_size in sizes
+    }
+    found = {path.name: path if path.is_file() else others.get(file.sha256) for path, file in files.items()}
+    return {name: path for name, path in found.items() if path}
+
+
+def changed_outputs(recorded: Recorded) -> list[str]:
+    folder, at_hand = recorded.path.parent, outputs_at_hand(recorded)
+    files = {folder / Path(file.location).name: file for file in recorded.outputs}
+    sizes = {file.size for path, file in files.items() if path.name not in at_hand}
+    zipped = {each for path in folder.iterdir() if sizes and path.is_file() for each in _zipped(path, sizes)}
     return _changes(
         "output",
-        {path: file for path, file in files.items() if path.exists() or file.sha256 not in others},
+        {
+            at_hand.get(path.name, path): file
+            for path, file in files.items()
+            if path.exists() or file.sha256 not in zipped
+        },
         None,
     )
 
 
-def _sums(path: Path, sizes: set[int]) -> Iterator[str]:
+def _zipped(path: Path, sizes: set[int]) -> Iterator[str]:
     """A synchronous request gives several files as one zip."""
-    if path.stat().st_size in sizes:
-        yield sha256(path)
     with suppress(zipfile.BadZipFile, zlib.error, OSError, RuntimeError), zipfile.ZipFile(path) as archive:
         for member in (each for each in archive.infolist() if each.file_size in sizes):
             with archive.open(member) as stream:

@@ -13,6 +13,7 @@ from lineo.formats.format import with_ending
 from lineo.formats.labelled import besides_bands, by_band
 from lineo.provenance.recorded import Recorded
 from lineo.replay.explain.rerun import Rerun
+from lineo.replay.verify import outputs_at_hand
 from lineo.sources.describe import blaming
 from lineo.sources.files import File, sha256
 from lineo.sources.netcdf import LOCK
@@ -26,14 +27,13 @@ Verdicts = Iterator[tuple[Path, bool]]  # for each file that is at hand, whether
 
 def why_unchecked(rerun: Rerun, recorded: Recorded, save: Save, region: Region, values: np.ndarray) -> str:
     """Nothing, if the files have these values. If they have others, that is an error."""
-    folder = recorded.path.parent
-    own = (Path(file.location).name for file in recorded.outputs)
-    if not any((folder / name).is_file() for name in own if name.startswith(save.stem)):
+    files = outputs_at_hand(recorded)
+    if not any(name.startswith(save.stem) for name in files):
         verdicts = []
     elif compare := {"GTiff": _images, "netCDF": _netcdf}.get(save.format.name):
-        verdicts = list(compare(save, folder, region, values))
+        verdicts = list(compare(save, files, region, values))
     elif float(recorded.run.get("compute_seconds", 0)) <= _QUICK_SECONDS:
-        verdicts = list(_rewritten(rerun, save, folder))
+        verdicts = list(_rewritten(rerun, save, files))
     else:
         return f"The {save.format.name} file was not compared, since that would take the whole run."
     for path in (path for path, agrees in verdicts if not agrees):
@@ -53,7 +53,7 @@ def _equal(stored: np.ma.MaskedArray, values: np.ndarray) -> bool:
     )
 
 
-def _images(save: Save, folder: Path, region: Region, values: np.ndarray) -> Verdicts:
+def _images(save: Save, files: dict[str, Path], region: Region, values: np.ndarray) -> Verdicts:
     """The format lays out an image of the values' serial numbers, which tells their files and bands."""
     cube = save.data
     pairs = list(zip(cube.dimensions, region, strict=True))
@@ -62,17 +62,17 @@ def _images(save: Save, folder: Path, region: Region, values: np.ndarray) -> Ver
     serials[where] = np.arange(values.size).reshape(values.shape)
     centre = {each.axis: each.labels[along[0]] for each, along in pairs}
     for image in images.images(cube, serials):
-        path, picks = folder / f"{save.stem}{image.suffix}.tif", np.ravel(image.planes)
-        if (picks >= 0).any() and path.is_file():
+        path, picks = files.get(f"{save.stem}{image.suffix}.tif"), np.ravel(image.planes)
+        if (picks >= 0).any() and path:
             with blaming(File.at(path)), rasterio.open(path, driver="GTiff") as file:
                 [stored] = file.sample([(centre["x"], centre["y"])], masked=True)
             wanted = cube.numbers(values).ravel()[picks[picks >= 0]]
             yield path, len(stored) == len(picks) and _equal(stored[picks >= 0], wanted)
 
 
-def _netcdf(save: Save, folder: Path, region: Region, values: np.ndarray) -> Verdicts:
-    cube, path = save.data, with_ending(folder / save.stem, ".nc")
-    if not path.is_file():
+def _netcdf(save: Save, files: dict[str, Path], region: Region, values: np.ndarray) -> Verdicts:
+    cube, path = save.data, files.get(with_ending(Path(save.stem), ".nc").name)
+    if not path:
         return
     wanted = dict(zip(cube.names, map(as_array, region), strict=True))
     lengths = {each.name: len(each) for each in besides_bands(cube)}
@@ -91,9 +91,9 @@ def _netcdf(save: Save, folder: Path, region: Region, values: np.ndarray) -> Ver
     yield path, agrees
 
 
-def _rewritten(rerun: Rerun, save: Save, folder: Path) -> Verdicts:
+def _rewritten(rerun: Rerun, save: Save, files: dict[str, Path]) -> Verdicts:
     """Any format writes the same result as the same bytes."""
     values = rerun.whole(save.data)
     for file in save.format.write(save.data, values, rerun.scratch / save.stem, save.options):
-        if (path := folder / file.path.name).is_file():
+        if path := files.get(file.path.name):
             yield path, sha256(path) == sha256(file.path)
