@@ -1,6 +1,10 @@
 """Whether a record's files are still what they were."""
 
-from collections.abc import Sequence
+import hashlib
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from lineo import parallel
@@ -19,23 +23,46 @@ def changed_inputs(recorded: Recorded, cache: Path | None = None, data: Sequence
     return _changes("input", {moved(recorded, Path(file.location), data): file for file in local}, cache)
 
 
-def changed_outputs(recorded: Recorded) -> list[str]:
-    """A download may have another name, so one that is missing is looked for by its content."""
+def outputs_at_hand(recorded: Recorded) -> dict[str, Path]:
+    """By their recorded names. A download may have another, so a missing one is found by its content."""
     folder = recorded.path.parent
     files = {folder / Path(file.location).name: file for file in recorded.outputs}
     sizes = {file.size for path, file in files.items() if not path.exists()}
-    others = {
-        sha256(path) for path in folder.iterdir() if sizes and path.is_file() and path.stat().st_size in sizes
+    others: dict[str | None, Path] = {
+        sha256(path): path
+        for path in folder.iterdir()
+        if sizes and path.is_file() and path.stat().st_size in sizes
     }
+    found = {path.name: path if path.is_file() else others.get(file.sha256) for path, file in files.items()}
+    return {name: path for name, path in found.items() if path}
+
+
+def changed_outputs(recorded: Recorded) -> list[str]:
+    folder, at_hand = recorded.path.parent, outputs_at_hand(recorded)
+    files = {folder / Path(file.location).name: file for file in recorded.outputs}
+    sizes = {file.size for path, file in files.items() if path.name not in at_hand}
+    zipped = {each for path in folder.iterdir() if sizes and path.is_file() for each in _zipped(path, sizes)}
     return _changes(
         "output",
-        {path: file for path, file in files.items() if path.exists() or file.sha256 not in others},
+        {
+            at_hand.get(path.name, path): file
+            for path, file in files.items()
+            if path.exists() or file.sha256 not in zipped
+        },
         None,
     )
 
 
+def _zipped(path: Path, sizes: set[int]) -> Iterator[str]:
+    """A synchronous request gives several files as one zip."""
+    with suppress(zipfile.BadZipFile, zlib.error, OSError, RuntimeError), zipfile.ZipFile(path) as archive:
+        for member in (each for each in archive.infolist() if each.file_size in sizes):
+            with archive.open(member) as stream:
+                yield hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
+
+
 def changed_remotes(recorded: Recorded) -> tuple[list[str], list[str]]:
-    """By what their servers state, or by their checksums. Then the URLs that were searches or had tokens."""
+    """By what their servers state, or by their checksums. Then the URLs of which that cannot tell."""
     remotes = [file for file in recorded.inputs if file.is_remote]
     unchecked = [
         file for file in remotes if "REDACTED" in file.location or (file.sha256 and "?" in file.location)
@@ -52,7 +79,11 @@ def changed_remotes(recorded: Recorded) -> tuple[list[str], list[str]]:
             same = now == (file.sha256 or (file.size, file.attributes.get("etag")))
             return None if same else f"The input '{file.location}' has changed."
 
-        changes = parallel.each(change, [file for file in remotes if file not in unchecked], CONNECTIONS)
+        asked = [file for file in remotes if file not in unchecked]
+        changes = list(parallel.each(change, asked, CONNECTIONS))
+    for file, changed in zip(asked, changes, strict=True):
+        if not (changed or file.sha256 or file.attributes.get("etag")):  # the same size proves nothing
+            unchecked.append(file)
     return list(filter(None, changes)), [file.location for file in unchecked]
 
 
