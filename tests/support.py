@@ -32,7 +32,9 @@ from lineo_processes.cubes.instant import Instant
 DAYS = ["2024-01-07", "2024-01-08", "2024-02-10", "2024-03-01", "2024-03-20"]
 WEST, NORTH = 500_000, 5_600_000
 UTM = CRS.from_epsg(32631)
-TINY = Tuning(strip_values=7, block_values=40, most_values=160)  # cuts even small cubes every way
+TINY = Tuning(
+    strip_values=19, block_values=40, most_values=160, fused_values=0
+)  # cuts even small cubes every way
 
 
 def write_tif(path, values, west=WEST, north=NORTH, size=10, tile=16, crs=UTM, **profile):

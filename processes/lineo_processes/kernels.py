@@ -17,12 +17,6 @@ _LONGEST_NETWORK = 512  # past this length NumPy's sort beats a sorting network
 
 
 @_kernel
-def fill_where(values: np.ndarray, where: np.ndarray, value: float) -> None:
-    for pixel in range(len(values)):
-        values[pixel] = value if where[pixel] else values[pixel]
-
-
-@_kernel
 def totals(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each column, the sum and the number of the values that are not NaN."""
     sums, counts = np.zeros(table.shape[1]), np.zeros(table.shape[1])
@@ -155,7 +149,6 @@ def interpolate(table: np.ndarray, places: np.ndarray) -> np.ndarray:
 def load(dtype: type) -> None:
     """Load or compile every kernel for one type now, so that no job waits for it."""
     table: np.ndarray = np.zeros((2, 2), dtype)
-    fill_where(table[0], np.zeros(2, bool), dtype(0))
     squared_deviations(table, totals(table)[0])
     quantiles(table, np.zeros(1))
     interpolate(table, np.arange(2.0))

@@ -1,34 +1,40 @@
 """Computes one block: reads its sources, then takes strip after strip through every step."""
 
+import itertools
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
+from lineo.engine.fusion.chain import Fusion, Pending
+from lineo.engine.fusion.symbols import WIDTH
 from lineo.engine.plan import Place, Step
 from lineo.engine.trace import Work, blame
 from lineo_processes.cubes.cube import Cube
-from lineo_processes.cubes.region import Region, crop, size, union
+from lineo_processes.cubes.layout import keeps_order
+from lineo_processes.cubes.pixelwise import PerPixel
+from lineo_processes.cubes.region import Region, crop, shape, size, union
 
 _Source = tuple[Cube, Place]
 
 
 def compute_strips(
-    plans: dict[Region, list[Step]], work: Work, advance: Callable[[float], None]
+    plans: dict[Region, list[Step]], fusion: Fusion, work: Work, advance: Callable[[float], None]
 ) -> Iterator[tuple[Region, np.ndarray]]:
     """Each strip with its values. `advance` hears of every step, and may raise to stop."""
     held = _read_sources(plans, work, advance)
     for strip, steps in plans.items():
-        values: dict[Step, np.ndarray] = {}
+        strips = size(steps[-1].cube.whole) / size(strip)
+        running = _Strip(fusion, max(fusion.least_values / strips, WIDTH), work)
         share = size(strip) / len(steps)
         for step in steps:
             advance(share)
             if step.reads and (step.cube, step.place) in held:
-                values[step] = crop(*held[step.cube, step.place], step.region)
+                running.values[step] = crop(*held[step.cube, step.place], step.region)
             else:
-                values[step] = _timed(step.cube, step.compute, _take_inputs(step, values), work)
-        yield strip, crop(values[steps[-1]], steps[-1].region, strip)
+                running.run(step)
+        yield strip, running.block(steps[-1], strip)
 
 
 def _read_sources(
@@ -46,31 +52,58 @@ def _read_sources(
         if size(region := union(regions)) <= 4 * sum(map(size, regions)):
             needs, read = cube.recipe(region)
             if not needs:
-                held[cube, place] = _timed(cube, read, (), work), region
+                held[cube, place] = _timed(cube.node, read, (), work), region
     return held
 
 
-def _take_inputs(step: Step, values: dict[Step, np.ndarray]) -> list[np.ndarray]:
-    """The blocks that a step needs. Those that no later step needs are let go."""
-    blocks = []
-    for source, part in step.inputs:
-        block = values[source]
-        blocks.append(block if part is source.region else crop(block, source.region, part))
-        source.uses -= 1
-        if not source.uses:
-            del values[source]
-    return blocks
+class _Strip:
+    def __init__(self, fusion: Fusion, least_values: float, work: Work) -> None:
+        self._fusion, self._least_values, self._work = fusion, least_values, work
+        self.values: dict[Step, np.ndarray | Pending] = {}
+        self._numbers: dict[tuple[Step, Region], int] = {}
+
+    def run(self, step: Step) -> None:
+        """Do it or put it off, and let go of the blocks that no later step needs."""
+        self.values[step] = value = self._put_off(step) or _timed(
+            step.cube.node, step.compute, list(itertools.starmap(self.block, step.inputs)), self._work
+        )
+        if isinstance(value, Pending) and value.is_long:
+            self.block(step, step.region)
+        for source, _ in step.inputs:
+            source.uses -= 1
+            if not source.uses:
+                del self.values[source]
+
+    def block(self, step: Step, part: Region) -> np.ndarray:
+        value = self.values[step]
+        if isinstance(value, Pending):
+            value = self.values[step] = _timed(value.chain.node, self._fusion.values, [value], self._work)
+        return value if part is step.region else crop(value, step.region, part)
+
+    def _put_off(self, step: Step) -> Pending | None:
+        if isinstance(step.compute, PerPixel) and size(step.region) >= self._least_values:
+            operands = [self._pending(*each) or self._given(*each) for each in step.inputs]
+            return self._fusion.extended(step.compute, step.cube.node, operands)
+        if keeps_order(step.compute) and (pending := self._pending(*step.inputs[0])):
+            return Pending(pending.chain, pending.blocks, shape(step.region))
+        return None
+
+    def _pending(self, step: Step, part: Region) -> Pending | None:
+        value = self.values[step]
+        return value if isinstance(value, Pending) and part == step.region else None
+
+    def _given(self, step: Step, part: Region) -> Pending:
+        number = self._numbers.setdefault((step, part), len(self._numbers))
+        return self._fusion.given(number, step.cube.node, self.block(step, part))
 
 
-def _timed(
-    cube: Cube, compute: Callable[..., np.ndarray], blocks: Sequence[np.ndarray], work: Work
-) -> np.ndarray:
+def _timed(node: str | None, compute: Callable[..., np.ndarray], blocks: Sequence, work: Work) -> np.ndarray:
     start = time.perf_counter()
     try:
         return compute(*blocks)
     except Exception as error:
-        raise blame(error, cube.node) from error
+        raise blame(error, node) from error
     finally:
-        tally = work[cube.node]
+        tally = work[node]
         tally[1] = time.perf_counter()
         tally[0] += tally[1] - start

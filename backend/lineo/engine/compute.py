@@ -19,6 +19,7 @@ import numpy as np
 from lineo import parallel
 from lineo.engine import chunks
 from lineo.engine.block import compute_strips
+from lineo.engine.fusion.chain import Fusion
 from lineo.engine.monitor import Monitor
 from lineo.engine.plan import Held, Step, plan
 from lineo.engine.trace import Trace, Work
@@ -55,6 +56,7 @@ class _Computation:
     def __init__(self, trace: Trace, tuning: Tuning, scratch: Path) -> None:
         self._trace, self._tuning, self._scratch = trace, tuning, scratch
         self._staged: Held = {}
+        self._fusion = Fusion(tuning.fused_values, trace.fused)
         self._memory = tuning.staging_bytes  # that is left
         self._plan = partial(plan, pushdown=tuning.pushdown, staged=self._staged)
 
@@ -128,7 +130,7 @@ class _Computation:
             work: Work = defaultdict(lambda: [0.0, 0.0])
             try:
                 with np.errstate(all="ignore"):
-                    for strip, values in compute_strips(plans, work, advance):
+                    for strip, values in compute_strips(plans, self._fusion, work, advance):
                         result[tuple(slice(along[0], along[-1] + 1) for along in strip)] = values
             finally:
                 self._trace.add_work(work)

@@ -43,6 +43,9 @@ class Trace:
         self._resumed: dict[str, float] = {}
         self._values: dict[str, Value] = {}
         self._lazy: set[str] = set()  # nodes whose real work comes after their evaluation
+        self._fused: dict[
+            str | None, str | None
+        ] = {}  # for a node that ran with others, the one with the time
 
     @property
     def started(self) -> datetime:
@@ -85,6 +88,11 @@ class Trace:
         if pending:
             self._lazy.add(node)
 
+    def fused(self, nodes: set[str | None], last: str | None) -> None:
+        with self._lock:
+            if nodes - {last}:
+                self._fused = dict.fromkeys(nodes, last) | self._fused | {last: last}
+
     def add_work(self, work: Work) -> None:
         with self._lock:
             for node, (seconds, end) in work.items():
@@ -97,8 +105,12 @@ class Trace:
         nodes = {node.id: node for node in graph.walk()}
         seconds, ends = dict(self._seconds), dict(self._end)
         failed = {_nearest(error.node or "", nodes)} if error else set()
+        fused = dict(self._fused)
+        ends |= {node: max(ends.get(node, 0), ends.get(last, 0)) for node, last in fused.items()}
         for node in reversed(nodes.values()):  # a node's figures include those of the nodes inside it
             if node.parent:
+                if (last := fused.get(node.id)) and not last.startswith(f"{node.parent}/"):
+                    fused.setdefault(node.parent, last)
                 seconds[node.parent] = seconds.get(node.parent, 0) + seconds.get(node.id, 0)
                 ends[node.parent] = max(ends.get(node.parent, 0), ends.get(node.id, 0))
                 failed |= {node.parent} if node.id in failed else set()
@@ -107,7 +119,11 @@ class Trace:
         steps = []
         for node in nodes.values():
             doer = twins.get(node.id, node.id)
-            status = "error" if node.id in failed else self._status(doer, seconds.get(doer, 0), complete)
+            status = (
+                "error"
+                if node.id in failed
+                else self._status(doer, seconds.get(fused.get(doer, doer), 0), complete)
+            )
             timed = status != "skipped" and doer in self._start
             steps.append(
                 Step(
@@ -121,7 +137,7 @@ class Trace:
                     start=self._moment(self._start[doer]) if timed else None,
                     end=self._moment(ends[doer]) if timed else None,
                     seconds=seconds.get(node.id, 0.0),
-                    fused_into=doer if doer in kept else None,
+                    fused_into=fused.get(doer) or (doer if doer in kept else None),
                     value=self._values.get(doer) if status == "finished" else None,
                     namespace=node.call.namespace if node.call else None,
                 )

@@ -16,7 +16,8 @@ class Tuning:
     block_values: int = 16_000_000  # read for one block, where that costs nothing extra
     most_values: int = 100_000_000  # read for one block, whatever it costs
     staging_bytes: int = 256 * 2**20  # for the result and what is computed ahead; more waits on disk
+    fused_values: int = 4_000_000  # in a per-pixel step, from which compiling it pays
 
 
 # Every node on the whole of its cube, which tests hold the default to.
-PLAIN = Tuning(False, False, False, 1, sys.maxsize, sys.maxsize, sys.maxsize)
+PLAIN = Tuning(False, False, False, 1, sys.maxsize, sys.maxsize, sys.maxsize, fused_values=sys.maxsize)

@@ -34,7 +34,7 @@ def step(step: Attributes) -> Markup:
         state = f"{step['node_id'].rpartition('/')[2]}: {step['status']}"
         return label(heading, *choices, state, *_wrapped(step.get("error")))
     if step.get("fused_into", step["node_id"]) != step["node_id"]:
-        return label(heading, *choices, "computed once")
+        return label(heading, *choices, f"with {step['fused_into'].rpartition('/')[2]}")
     return label(heading, *choices, _duration(float(step["compute_seconds"])))
 
 

@@ -63,7 +63,7 @@ class Packing:
     def unpack(self, stored: np.ndarray) -> np.ndarray:
         values = stored
         if self.scale == 1 and self.offset and self.offset % 1 == 0 and self.stored.itemsize <= 2:
-            values = np.add(stored, self.offset, dtype=self.dtype)  # which is exact
+            values = stored.astype(self.dtype) + self.dtype.type(self.offset)  # which is exact
         elif (self.scale, self.offset) != (1, 0):
             values = stored.astype(np.float64) * self.scale + self.offset
         for sentinel in self._sentinels:

@@ -1,12 +1,13 @@
 """Operations that move values about without changing them."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from lineo_processes.cubes.cube import Cube, Encoding, Recipe, common_encoding
 from lineo_processes.cubes.dimension import Dimension
-from lineo_processes.cubes.region import Positions, Region, as_array, positions, replaced, shape
+from lineo_processes.cubes.region import Positions, Region, as_array, positions, replaced, shape, size
 from lineo_processes.errors import OpenEOError
 
 NOWHERE = -1
@@ -14,6 +15,20 @@ NOWHERE = -1
 
 def unchanged(block: np.ndarray) -> np.ndarray:
     return block
+
+
+class _Reshaped(NamedTuple):
+    """Adds or drops axes of length one."""
+
+    shape: tuple[int, ...]
+
+    def __call__(self, block: np.ndarray) -> np.ndarray:
+        return block.reshape(self.shape)
+
+
+def keeps_order(compute: Callable[..., np.ndarray]) -> bool:
+    """Whether a step gives the values that it gets, in the same order."""
+    return compute is unchanged or isinstance(compute, _Reshaped)
 
 
 def with_dimension(cube: Cube, name: str, dimension: Dimension) -> Cube:
@@ -89,9 +104,11 @@ def _routes(owners: np.ndarray, sources: np.ndarray) -> list[_Route]:
 
 
 def _assembler(
-    routes: list[_Route], size: tuple[int, ...], axis: int, dtype: np.dtype, fill: float
+    routes: list[_Route], lengths: tuple[int, ...], axis: int, dtype: np.dtype, fill: float
 ) -> Callable[..., np.ndarray]:
-    complete = sum(len(targets) for _, _, targets, _ in routes) == size[axis]
+    complete = sum(len(targets) for _, _, targets, _ in routes) == lengths[axis]
+    if complete and len(routes) == 1 and routes[0][3] is None:
+        return unchanged
 
     def assemble(*blocks: np.ndarray) -> np.ndarray:
         ordered = [
@@ -100,7 +117,7 @@ def _assembler(
         ]
         if complete and len(ordered) == 1:
             return ordered[0]
-        result = np.empty(size, dtype) if complete else np.full(size, fill, dtype)
+        result = np.empty(lengths, dtype) if complete else np.full(lengths, fill, dtype)
         for block, (_, _, targets, _) in zip(ordered, routes, strict=True):
             adjacent = targets[-1] - targets[0] + 1 == len(targets)
             where = slice(targets[0], targets[-1] + 1) if adjacent else targets
@@ -130,7 +147,7 @@ def pick(cube: Cube, name: str, position: int) -> Cube:
     here = range(position, position + 1)
 
     def recipe(region: Region) -> Recipe:
-        return Recipe([(cube, (*region[:axis], here, *region[axis:]))], lambda block: block.squeeze(axis))
+        return Recipe([(cube, (*region[:axis], here, *region[axis:]))], _Reshaped(shape(region)))
 
     encodings = (cube.encoding(position),) if cube[name] is cube.bands else cube.encodings
     dimensions = (*cube.dimensions[:axis], *cube.dimensions[axis + 1 :])
@@ -144,14 +161,17 @@ def broadcast(cube: Cube, dimensions: Sequence[Dimension]) -> Cube:
         return cube
     axes = [names.index(name) for name in cube.names]
     order = tuple(np.argsort(axes).tolist())
+    in_order = axes == sorted(axes)
     spread = tuple(slice(None) if name in cube.names else None for name in names)
 
     def recipe(region: Region) -> Recipe:
         def repeat(block: np.ndarray) -> np.ndarray:
-            block = block.transpose(order)[spread]
-            return block if block.shape == shape(region) else np.broadcast_to(block, shape(region))
+            return np.broadcast_to(block.transpose(order)[spread], shape(region))
 
-        return Recipe([(cube, tuple(region[axis] for axis in axes))], repeat)
+        own = tuple(region[axis] for axis in axes)
+        return Recipe(
+            [(cube, own)], _Reshaped(shape(region)) if in_order and size(own) == size(region) else repeat
+        )
 
     return Cube(tuple(dimensions), cube.dtype, recipe, _encodings_for(cube, dimensions))
 

@@ -2,16 +2,26 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from lineo_processes import kernels
 from lineo_processes.cubes.cube import BOOLEAN, Cube, Encoding, Recipe, from_array
 from lineo_processes.cubes.layout import broadcast, joint_dimensions
 from lineo_processes.cubes.region import Region
 from lineo_processes.errors import OpenEOError
 
 Operand = Cube | float | bool | str | None
+
+
+@dataclass(frozen=True, eq=False)
+class PerPixel:
+    """A step that an engine may compile. It then calls the formula on stand-ins for the blocks."""
+
+    formula: Callable[..., np.ndarray]
+
+    def __call__(self, *blocks: np.ndarray) -> np.ndarray:
+        return np.asarray(self.formula(*blocks))
 
 
 def pixelwise(
@@ -32,11 +42,13 @@ def pixelwise(
     working = working_dtype(operands)
     constants = [None if isinstance(operand, Cube) else working.type(number(operand)) for operand in operands]
 
-    def compute(*blocks: np.ndarray) -> np.ndarray:
+    def formula(*blocks: np.ndarray) -> np.ndarray:
         arguments = list(constants)
         for place, block in zip(cubes, blocks, strict=True):
             arguments[place] = block.astype(working, copy=False) if promote else block
-        return np.asarray(function(*arguments))
+        return function(*arguments)
+
+    compute = PerPixel(formula)
 
     def recipe(region: Region) -> Recipe:
         return Recipe([(cube, region) for cube in inputs], compute)
@@ -101,13 +113,7 @@ def gaps(*blocks: np.ndarray) -> np.ndarray | None:
 
 def overwrite(block: np.ndarray, where: np.ndarray | None, value: float, dtype: np.dtype) -> np.ndarray:
     """The block as `dtype`, with `value` wherever `where` is true. With no `where`, the block as it is."""
-    if where is None:
-        return block
-    if where.shape != block.shape:
-        block, where = np.broadcast_arrays(block, where)
-    result = block.astype(dtype, order="C")
-    kernels.fill_where(result.reshape(-1), where.ravel(), dtype.type(value))
-    return result
+    return block if where is None else np.where(where, dtype.type(value), block.astype(dtype, copy=False))
 
 
 def truth(block: np.ndarray) -> np.ndarray:

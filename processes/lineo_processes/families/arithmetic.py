@@ -50,10 +50,12 @@ def constant(x: Any) -> Any:
 def power(base: Value, p: Value) -> Value:
     def on_pixels(base: np.ndarray, p: np.ndarray) -> np.ndarray:
         # IEEE 754 makes 1 ** NaN and NaN ** 0 one, but a pixel's NaN is no-data.
-        result = np.asarray(base**p)
-        return overwrite(result, gaps(base, p), np.nan, result.dtype)
+        return overwrite(base**p, gaps(base, p), np.nan, base.dtype)
 
-    return calculate(on_pixels if is_lazy(base, p) else np.power, base, p)
+    if p == 2:
+        return calculate(np.square, base)
+    keeps_gaps = isinstance(p, int | float) and abs(p) > 0
+    return calculate(on_pixels if is_lazy(base, p) and not keeps_gaps else np.power, base, p)
 
 
 @process
@@ -85,11 +87,17 @@ def round_(x: Value, p: int) -> Value:
     return calculate(rounded, x)
 
 
+def _clipped(x: Any, low: Any, high: Any) -> Any:
+    """As np.clip, which cannot be fused, since the sign of a zero that it gives depends on the processor."""
+    x = np.where((x < low) | np.isnan(low), low, x)
+    return np.where((x > high) | np.isnan(high), high, x)
+
+
 @process
 def clip(x: Value, min: Value, max: Value) -> Value:
     if isinstance(min, int | float) and isinstance(max, int | float) and min > max:
         raise OpenEOError("MinMaxSwapped", f"The minimum, {min}, is greater than the maximum, {max}.")
-    return calculate(np.clip, x, min, max)
+    return calculate(_clipped, x, min, max)
 
 
 @process
@@ -97,6 +105,6 @@ def linear_scale_range(
     x: Value, inputMin: Value, inputMax: Value, outputMin: Value, outputMax: Value
 ) -> Value:
     def scale(x: Any, low: Any, high: Any, new_low: Any, new_high: Any) -> Any:
-        return np.clip((x - low) / (high - low), 0, 1) * (new_high - new_low) + new_low
+        return _clipped((x - low) / (high - low), 0, 1) * (new_high - new_low) + new_low
 
     return calculate(scale, x, inputMin, inputMax, outputMin, outputMax)

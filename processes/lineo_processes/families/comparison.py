@@ -16,9 +16,13 @@ def _is_number(value: Any) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
 
 
+def _double(value: Any) -> Any:
+    return value.astype(np.float64) if hasattr(value, "astype") else float(value)
+
+
 def _compare(relation: Formula, x: Value, y: Value) -> Value:
     def on_pixels(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-        return overwrite(np.asarray(relation(x, y)), gaps(x, y), np.nan, np.dtype(np.float32))
+        return overwrite(relation(x, y), gaps(x, y), np.nan, np.dtype(np.float32))
 
     if is_lazy(x, y):
         if isinstance(x, str) or isinstance(y, str):
@@ -37,7 +41,7 @@ def eq(x: Value, y: Value, delta: float | None = None, case_sensitive: bool = Tr
         return x == y
     if delta is None:
         return _compare(operator.eq, x, y)
-    return _compare(lambda x, y: (x == y) | (abs(np.subtract(x, y, dtype=np.float64)) <= delta), x, y)
+    return _compare(lambda x, y: (x == y) | (abs(_double(x) - _double(y)) <= delta), x, y)
 
 
 @process

@@ -1,5 +1,7 @@
 """Running a child process on each element of an array, and searching one."""
 
+import operator
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -84,13 +86,17 @@ def _matches(data: Array, value: Any) -> Array:
     return [not isinstance(each, list | dict) and eq(each, value) for each in data]  # type: ignore[misc]
 
 
+def _is_among(numbers: np.ndarray, block: np.ndarray) -> np.ndarray:
+    if not 0 < len(numbers) <= 32:
+        return np.isin(block, numbers)
+    return reduce(operator.or_, (block == number for number in numbers))  # which can be fused
+
+
 @process
 def array_contains(data: Array, value: Operand) -> Operand:
     if isinstance(data, list) and is_plain(data) and isinstance(value, Cube):  # as in a list of classes
         numbers = [each for each in data if isinstance(each, int | float)]
-        return decide(
-            lambda block: np.isin(block, np.array(numbers, np.result_type(block, value.dtype))), value
-        )  # type: ignore[return-value]
+        return decide(partial(_is_among, np.array(numbers, value.dtype)), value)  # type: ignore[return-value]
     return any_(_matches(data, value), ignore_nodata=True)
 
 

@@ -18,7 +18,7 @@ def _unless_gap(answer: np.ndarray, *operands: np.ndarray, certain: bool | None 
     unknown = gaps(*operands)
     if unknown is not None and certain is not None:
         unknown = unknown & (answer != certain)
-    return overwrite(np.asarray(answer), unknown, np.nan, np.dtype(np.float32))
+    return overwrite(answer, unknown, np.nan, np.dtype(np.float32))
 
 
 def _not_false(block: np.ndarray) -> np.ndarray:
