@@ -5,18 +5,46 @@ innermost loop, so that the compiler can use SIMD, and adds in one fixed order, 
 not depend on how the cube was chunked.
 """
 
-from functools import cache
-
 import numpy as np
-from numba import njit
+from numba import njit, uint64
 
-_kernel = njit(nogil=True, cache=True, error_model="numpy")
+kernel = njit(nogil=True, cache=True, error_model="numpy")
 
-_LANE = 256  # pixels handled together, few enough that their series stay in the first-level cache
-_LONGEST_NETWORK = 512  # past this length NumPy's sort beats a sorting network
+_LANE = 512  # pixels handled together, so that their sums stay in the first-level cache
+SUM, MEAN, VARIANCE, SD = range(4)
 
 
-@_kernel
+@kernel
+def moment(table: np.ndarray, which: int) -> np.ndarray:
+    """For each column, the SUM, MEAN, VARIANCE or SD of the values that are not NaN, in double precision."""
+    result = np.empty(table.shape[1], table.dtype)
+    sums, squares, counts = np.empty(_LANE), np.empty(_LANE), np.empty(_LANE, np.int32)
+    zero = table.dtype.type(0)
+    for start in range(0, table.shape[1], _LANE):
+        width, first = uint64(min(_LANE, table.shape[1] - start)), uint64(start)
+        sums[:], counts[:] = 0, 0
+        for row in range(len(table)):
+            for pixel in range(width):
+                value = table[row, first + pixel]
+                sums[pixel] += value if value == value else zero
+                counts[pixel] += value == value
+        for pixel in range(width):
+            sums[pixel] /= min(counts[pixel], 1) if which == SUM else counts[pixel]
+        if which >= VARIANCE:
+            squares[:] = 0
+            for row in range(len(table)):
+                for pixel in range(width):
+                    value = table[row, first + pixel]
+                    deviation = value - sums[pixel]
+                    squares[pixel] += deviation * deviation if value == value else 0.0
+            for pixel in range(width):
+                sums[pixel] = squares[pixel] / max(counts[pixel] - 1, 0)
+        for pixel in range(width):
+            result[first + pixel] = np.sqrt(sums[pixel]) if which == SD else sums[pixel]
+    return result
+
+
+@kernel
 def totals(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each column, the sum and the number of the values that are not NaN."""
     sums, counts = np.zeros(table.shape[1]), np.zeros(table.shape[1])
@@ -28,7 +56,7 @@ def totals(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return sums, counts
 
 
-@_kernel
+@kernel
 def squared_deviations(table: np.ndarray, means: np.ndarray) -> np.ndarray:
     sums = np.zeros(table.shape[1])
     for row in table:
@@ -37,78 +65,55 @@ def squared_deviations(table: np.ndarray, means: np.ndarray) -> np.ndarray:
     return sums
 
 
-def quantiles(table: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
-    """For each column, the type 7 quantiles of the values that are not NaN."""
-    if len(table) > min(_LONGEST_NETWORK, 4 * table.shape[1]):  # a network needs many columns to pay
-        rows = np.sort(np.ascontiguousarray(table.T))
-        return _of_sorted(rows, len(table) - np.isnan(rows).sum(axis=1), probabilities)
-    return _quantiles(table, _sorting_network(len(table)), probabilities)
+ADD, MULTIPLY, LEAST, GREATEST = range(4)
 
 
-@_kernel
-def _of_sorted(rows: np.ndarray, counts: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
-    result = np.empty((len(probabilities), len(rows)), rows.dtype)
-    for which in range(len(probabilities)):
-        for pixel in range(len(rows)):
-            result[which, pixel] = _interpolate(rows.T, pixel, counts[pixel], probabilities[which])
+@kernel
+def accumulate(table: np.ndarray, operation: int) -> np.ndarray:
+    """Each column's running value, kept in double precision. NaN is skipped, and stays where it is."""
+    result, running = np.empty_like(table), np.empty(_LANE)
+    for start in range(0, table.shape[1], _LANE):
+        width, first = uint64(min(_LANE, table.shape[1] - start)), uint64(start)
+        running[:] = (0.0, 1.0, np.inf, -np.inf)[operation]
+        for row in range(len(table)):
+            for pixel in range(width):
+                old, value = running[pixel], np.float64(table[row, first + pixel])
+                chosen = value if (value < old) == (operation == LEAST) else old
+                new = old + value if operation == ADD else old * value if operation == MULTIPLY else chosen
+                running[pixel] = new if value == value else old
+                result[row, first + pixel] = new if value == value else value
     return result
 
 
-@cache
-def _sorting_network(length: int) -> np.ndarray:
-    """The pairs to put in order, by Batcher's merge exchange (Knuth, TAOCP 5.2.2, algorithm M)."""
-    pairs = []
-    top = 1 << max((length - 1).bit_length() - 1, 0)
-    p = top if length > 1 else 0
-    while p:
-        q, r, d = top, 0, p
-        while d:
-            pairs += [(i, i + d) for i in range(length - d) if i & p == r]
-            q, r, d = q // 2, p, q - p
-        p //= 2
-    return np.array(pairs, np.int64).reshape(-1, 2)
+@kernel
+def first_known(table: np.ndarray, direction: int) -> np.ndarray:
+    """For each column, the first value that is not NaN, from the top or with -1 from the bottom."""
+    result = np.full(table.shape[1], np.nan, table.dtype)
+    for step in range(len(table)):
+        row = table[step if direction > 0 else len(table) - 1 - step]
+        for pixel in range(len(row)):
+            found, value = result[pixel], row[pixel]
+            result[pixel] = found if found == found else value
+    return result
 
 
-@_kernel
-def _quantiles(table: np.ndarray, network: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
-    length, pixels = table.shape
-    result = np.empty((len(probabilities), pixels), table.dtype)
-    lane = np.empty((length, min(_LANE, pixels)), table.dtype)
-    counts = np.empty(_LANE, np.int32)
-    last = table.dtype.type(np.inf)  # stands in for NaN, so that gaps sort to the end
-    for start in range(0, pixels, _LANE):
-        width = min(_LANE, pixels - start)
+@kernel
+def compact(table: np.ndarray, flags: np.ndarray) -> np.ndarray:
+    """Each column with its flagged values moved to the top, and NaN below them."""
+    result, counts = np.full_like(table, np.nan), np.empty(_LANE, np.uint64)
+    gap = table.dtype.type(np.nan)
+    for start in range(0, table.shape[1], _LANE):
+        width, first = uint64(min(_LANE, table.shape[1] - start)), uint64(start)
         counts[:] = 0
-        for step in range(length):
-            source, target = table[step, start : start + width], lane[step]
+        for row in range(len(table)):
             for pixel in range(width):
-                known = source[pixel] == source[pixel]
-                target[pixel] = source[pixel] if known else last
-                counts[pixel] += known
-        for pair in range(len(network)):
-            lows, highs = lane[network[pair, 0]], lane[network[pair, 1]]
-            for pixel in range(width):
-                a, b = lows[pixel], highs[pixel]
-                lows[pixel] = a if a < b else b
-                highs[pixel] = b if a < b else a
-        for which in range(len(probabilities)):
-            for pixel in range(width):
-                result[which, start + pixel] = _interpolate(lane, pixel, counts[pixel], probabilities[which])
+                value, kept = table[row, first + pixel], flags[row, first + pixel]
+                result[counts[pixel], first + pixel] = value if kept else gap
+                counts[pixel] += uint64(kept)
     return result
 
 
-@njit(inline="always")
-def _interpolate(lane: np.ndarray, pixel: int, count: int, probability: float) -> float:
-    if count == 0:
-        return np.nan
-    rank = (count - 1) * probability
-    below = int(rank)
-    share = rank - below
-    low, high = lane[below, pixel], lane[min(below + 1, count - 1), pixel]
-    return low if share == 0 or low == high else low * (1 - share) + high * share
-
-
-@_kernel
+@kernel
 def correlate(planes: np.ndarray, weights: np.ndarray, factor: float) -> np.ndarray:
     """The weighted sum under each place where `weights` fits wholly inside a plane."""
     height, width = planes.shape[1] - weights.shape[0] + 1, planes.shape[2] - weights.shape[1] + 1
@@ -127,7 +132,7 @@ def correlate(planes: np.ndarray, weights: np.ndarray, factor: float) -> np.ndar
     return result
 
 
-@_kernel
+@kernel
 def interpolate(table: np.ndarray, places: np.ndarray) -> np.ndarray:
     """Each column with straight lines across its gaps. `places` are those of the rows."""
     result = table.copy()
@@ -148,9 +153,17 @@ def interpolate(table: np.ndarray, places: np.ndarray) -> np.ndarray:
 
 def load(dtype: type) -> None:
     """Load or compile every kernel for one type now, so that no job waits for it."""
+    from lineo_processes import ordering  # which builds on this module
+
     table: np.ndarray = np.zeros((2, 2), dtype)
     squared_deviations(table, totals(table)[0])
-    quantiles(table, np.zeros(1))
+    moment(table, SUM)
+    accumulate(table, ADD)
+    first_known(table, 1)
+    compact(table, table > 0)
     interpolate(table, np.arange(2.0))
-    quantiles(np.zeros((9, 2), dtype), np.zeros(1))
+    ordering.order(table)
+    ordering.sort(table)
+    ordering.quantiles(table, np.zeros(1))
+    ordering.quantiles(np.zeros((9, 2), dtype), np.zeros(1))
     correlate(table[None], np.ones((1, 1)), 1.0)

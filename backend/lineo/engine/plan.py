@@ -60,12 +60,20 @@ def plan(cube: Cube, region: Region, pushdown: bool = True, staged: Held | None 
 
 
 def _settle(cube: Cube, regions: list[Region]) -> Iterator[tuple[bool, Region, list[Region]]]:
-    """Overlapping regions are computed as one. Others, such as two bands, need no copy if kept apart."""
+    """Regions that overlap, or follow each other in time, are computed as one.
+
+    Others, such as two bands, need no copy if kept apart.
+    """
     for place, near in _by_place(cube, regions).items():
-        if len(near) > 1 and size(joint := union(near)) < sum(map(size, near)):
+        if len(near) > 1 and size(joint := union(near)) < sum(map(size, near)) + _differ_in_time(cube, near):
             yield place is not None, joint, near
         else:
             yield from ((place is not None, region, [region]) for region in near)
+
+
+def _differ_in_time(cube: Cube, regions: list[Region]) -> bool:
+    sides = zip(cube.dimensions, zip(*regions, strict=True), strict=True)
+    return all(dimension.type == "temporal" or len(set(side)) == 1 for dimension, side in sides)
 
 
 def _by_place(cube: Cube, regions: list[Region]) -> dict[Region | None, list[Region]]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from lineo_processes import kernels
 from lineo_processes.cubes.cube import BOOLEAN, Cube, Encoding, Recipe, from_array
 from lineo_processes.cubes.dimension import Dimension
 from lineo_processes.cubes.layout import (
@@ -19,8 +20,8 @@ from lineo_processes.cubes.layout import (
     with_dimension,
 )
 from lineo_processes.cubes.pixelwise import overwrite, pixelwise, truth
-from lineo_processes.cubes.region import Region
-from lineo_processes.cubes.series import Array, Labeled, Series, as_series, collapse, unlabeled
+from lineo_processes.cubes.region import Region, crop
+from lineo_processes.cubes.series import Array, Labeled, Series, as_series, as_table, collapse, unlabeled
 from lineo_processes.errors import OpenEOError, invalid
 from lineo_processes.limits import check_array_length
 
@@ -123,13 +124,20 @@ def counted(flags: Series) -> Cube:
 
 def kept(series: Series, flags: Cube) -> Series:
     """The elements whose flag is true, which differ from pixel to pixel."""
+    others = joint_dimensions(series.others, Series(flags, series.name).others)
+    inputs = [broadcast(each, [series.dimension, *others]) for each in (series.cube, flags)]
+    into = unlabeled(len(series))
 
-    def first_the_kept(table: np.ndarray) -> np.ndarray:
-        order = np.argsort(~truth(table), axis=0, kind="stable")
-        return np.where(np.take_along_axis(truth(table), order, 0), order, np.nan).astype(table.dtype)
+    def recipe(region: Region) -> Recipe:
+        def compute(values: np.ndarray, marks: np.ndarray) -> np.ndarray:
+            moved = kernels.compact(as_table(values, series.cube.dtype), as_table(truth(marks), bool))
+            return crop(moved.reshape(values.shape), needed, region)
 
-    into, marks = unlabeled(len(series)), Series(flags, series.name)
-    return Series(at(series, collapse(marks, first_the_kept, into)), into.name, False, counted(marks))
+        needed = (range(len(series)), *region[1:])
+        return Recipe([(each, needed) for each in inputs], compute)
+
+    cube = Cube((into, *others), series.cube.dtype, recipe, (series.cube.encoding(),))
+    return Series(cube, into.name, False, counted(Series(flags, series.name)))
 
 
 def at(series: Series, index: Cube) -> Cube:

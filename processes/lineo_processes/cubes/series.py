@@ -5,11 +5,13 @@ and where the spec gives it an array it gets a Series. What it returns is then j
 """
 
 import itertools
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from lineo_processes.cubes.cube import Cube, Encoding, Recipe, common_encoding, from_array
 from lineo_processes.cubes.dimension import Dimension
@@ -97,8 +99,7 @@ def collapse(
         pixels = region if into is None else region[1:]
 
         def compute(block: np.ndarray) -> np.ndarray:
-            table = np.ascontiguousarray(np.moveaxis(block, axis, 0), cube.dtype)
-            result = function(table.reshape(len(everything), np.prod(shape(pixels), dtype=int)))
+            result = function(as_table(np.moveaxis(block, axis, 0) if axis else block, cube.dtype))
             if into is not None and len(region[0]) < len(into):
                 result = result[list(region[0])]
             return result.reshape(shape(region))
@@ -106,6 +107,11 @@ def collapse(
         return Recipe([(cube, (*pixels[:axis], everything, *pixels[axis:]))], compute)
 
     return Cube(series.others if into is None else (into, *series.others), cube.dtype, recipe, encodings)
+
+
+def as_table(block: np.ndarray, dtype: DTypeLike) -> np.ndarray:
+    """Its first axis as the rows. Writeable, or numba would compile each kernel a second time."""
+    return np.require(block, dtype, "CW").reshape(len(block), math.prod(block.shape[1:]))
 
 
 def elements(array: Array) -> list[Operand]:

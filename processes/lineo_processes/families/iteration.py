@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from lineo_processes import kernels
 from lineo_processes.cubes.arrays import (
     counted,
     is_plain,
@@ -16,9 +17,9 @@ from lineo_processes.cubes.arrays import (
     renamed,
     with_lengths,
 )
-from lineo_processes.cubes.cube import Cube, Encoding
+from lineo_processes.cubes.cube import Cube, Encoding, from_array
 from lineo_processes.cubes.layout import broadcast, joint_dimensions, with_dimension
-from lineo_processes.cubes.pixelwise import Operand, truth
+from lineo_processes.cubes.pixelwise import Operand, pixelwise, truth
 from lineo_processes.cubes.series import Array, Series, as_series, collapse, elements, unlabeled
 from lineo_processes.elementwise import decide
 from lineo_processes.errors import invalid
@@ -104,13 +105,14 @@ def array_contains(data: Array, value: Operand) -> Operand:
 def array_find(data: Array, value: Any, reverse: bool) -> Operand:
     if isinstance(value, list | dict | Series) or not len(data):
         return None
-    places = np.arange(len(data))[:: -1 if reverse else 1]
+    direction = -1 if reverse else 1
     matches = _matches(data, value)
     if isinstance(matches, list) and is_plain(matches):
-        return next((place for place in places.tolist() if matches[place] is True), None)
-
-    def first_match(table: np.ndarray) -> np.ndarray:
-        hits = truth(table)[places]
-        return np.where(hits.any(axis=0), places[hits.argmax(axis=0)], np.nan).astype(table.dtype)
-
-    return collapse(as_series(matches), first_match, encodings=(Encoding(np.min_scalar_type(len(data))),))
+        return next((place for place in range(len(data))[::direction] if matches[place] is True), None)
+    series = as_series(matches)
+    index = from_array(np.arange(len(data), dtype=series.cube.dtype), [series.dimension])
+    hits = pixelwise(lambda match, place: np.where(truth(match), place, np.nan), [series.cube, index])
+    whole = (Encoding(np.min_scalar_type(len(data))),)
+    return collapse(
+        Series(hits, series.name), lambda table: kernels.first_known(table, direction), None, whole
+    )

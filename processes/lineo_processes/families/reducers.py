@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lineo_processes import kernels
+from lineo_processes import kernels, ordering
 from lineo_processes.cubes.arrays import at, counted, is_plain, present, with_lengths
 from lineo_processes.cubes.cube import BOOLEAN, Cube
 from lineo_processes.cubes.layout import pick, unchanged
@@ -52,11 +52,6 @@ def _has_gap(series: Series) -> Cube:
     return counted(with_lengths(pixelwise(np.isnan, [series.cube]), series))
 
 
-def _sum(table: np.ndarray) -> np.ndarray:
-    sums, counts = kernels.totals(table)
-    return np.where(counts > 0, sums, np.nan)
-
-
 def exact_for_sums(data: Array) -> Array:
     """In float64 if a sum of these integers could pass 2 ** 24, beyond which float32 skips some."""
     if isinstance(data, Series):
@@ -67,12 +62,11 @@ def exact_for_sums(data: Array) -> Array:
 
 
 def _product(table: np.ndarray) -> np.ndarray:
-    return np.where(np.isnan(table).all(axis=0), np.nan, np.nancumprod(table, 0, np.float64)[-1])
+    return kernels.first_known(kernels.accumulate(table, kernels.MULTIPLY), -1)
 
 
-def _variance(table: np.ndarray) -> np.ndarray:
-    sums, counts = kernels.totals(table)
-    return np.where(counts > 1, kernels.squared_deviations(table, sums / counts) / (counts - 1), np.nan)
+def _moment(which: int) -> Formula:
+    return lambda table: kernels.moment(table, which)
 
 
 @process
@@ -94,7 +88,7 @@ def extrema(data: Array, ignore_nodata: bool) -> Array:
 
 @process
 def sum_(data: Array, ignore_nodata: bool) -> Operand:
-    return _reduce(_sum, exact_for_sums(data), ignore_nodata)
+    return _reduce(_moment(kernels.SUM), exact_for_sums(data), ignore_nodata)
 
 
 @process
@@ -104,22 +98,22 @@ def product(data: Array, ignore_nodata: bool) -> Operand:
 
 @process
 def mean(data: Array, ignore_nodata: bool) -> Operand:
-    return _reduce(lambda table: np.divide(*kernels.totals(table)), data, ignore_nodata)
+    return _reduce(_moment(kernels.MEAN), data, ignore_nodata)
 
 
 @process
 def variance(data: Array, ignore_nodata: bool) -> Operand:
-    return _reduce(_variance, data, ignore_nodata)
+    return _reduce(_moment(kernels.VARIANCE), data, ignore_nodata)
 
 
 @process
 def sd(data: Array, ignore_nodata: bool) -> Operand:
-    return _reduce(lambda table: np.sqrt(_variance(table)), data, ignore_nodata)
+    return _reduce(_moment(kernels.SD), data, ignore_nodata)
 
 
 @process
 def median(data: Array, ignore_nodata: bool) -> Operand:
-    return _reduce(lambda table: kernels.quantiles(table, np.array([0.5]))[0], data, ignore_nodata)
+    return _reduce(lambda table: ordering.quantiles(table, np.array([0.5]))[0], data, ignore_nodata)
 
 
 @process
@@ -138,7 +132,7 @@ def quantiles(
         raise invalid("probabilities", "NaN is not a probability.")
     if (np.diff(cuts) < 0).any():
         raise OpenEOError("AscendingProbabilitiesRequired", "The probabilities must be in ascending order.")
-    return _reduce(lambda table: kernels.quantiles(table, cuts), data, ignore_nodata, len(cuts))
+    return _reduce(lambda table: ordering.quantiles(table, cuts), data, ignore_nodata, len(cuts))
 
 
 @process
@@ -152,10 +146,6 @@ def last(data: Array, ignore_nodata: bool) -> Any:
 
 
 def _end(data: Array, ignore_nodata: bool, direction: int) -> Any:
-    def earliest_known(table: np.ndarray) -> np.ndarray:
-        table = table[::direction]
-        return np.take_along_axis(table, np.isnan(table).argmin(axis=0)[None], 0)
-
     if not len(data):
         return None
     if isinstance(data, list) and is_plain(data):
@@ -165,7 +155,9 @@ def _end(data: Array, ignore_nodata: bool, direction: int) -> Any:
         return at(series, pixelwise(np.subtract, [series.lengths, 1]))
     if not ignore_nodata:
         return pick(series.cube, series.name, range(len(series))[::direction][0])
-    return collapse(series, earliest_known, encodings=(series.cube.encoding(),))
+    return collapse(
+        series, lambda table: kernels.first_known(table, direction), encodings=(series.cube.encoding(),)
+    )
 
 
 @process

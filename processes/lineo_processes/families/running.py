@@ -21,43 +21,39 @@ def _along(data: Array, formula: Callable[[np.ndarray], np.ndarray]) -> Array:
     return replace(series, cube=collapse(series, formula, series.dimension))
 
 
-def _accumulate(operation: np.ufunc, neutral: float, data: Array, ignore_nodata: bool) -> Array:
-    def formula(table: np.ndarray, missing: np.ndarray | None = None) -> np.ndarray:
-        missing = np.isnan(table) if missing is None else missing
-        running = operation.accumulate(np.where(missing, neutral, table), axis=0, dtype=np.float64)
-        running[missing if ignore_nodata else np.logical_or.accumulate(missing)] = np.nan
-        return running.astype(table.dtype)
+def _accumulate(operation: int, data: Array, ignore_nodata: bool) -> Array:
+    def formula(table: np.ndarray, skips: bool = ignore_nodata) -> np.ndarray:
+        running = kernels.accumulate(table, operation)
+        return running if skips else np.where(np.logical_or.accumulate(np.isnan(table)), np.nan, running)
 
     if not (isinstance(data, list) and is_plain(data)):
         return _along(data, formula)
-    # Among plain values no-data is null, and NaN is a number.
+    # Among plain values no-data is null, and NaN is a number that spoils what follows.
     nulls = np.array([value is None for value in data], bool)
-    with np.errstate(all="ignore"):
-        values = formula(np.array([number(value) for value in data]), nulls)
     nulls = nulls if ignore_nodata else np.logical_or.accumulate(nulls)
-    return like(
-        data, [None if null else plain_number(value) for null, value in zip(nulls, values, strict=True)]
-    )
+    known = np.array([number(value) for value in data])[~nulls, None]
+    values = iter(formula(np.ascontiguousarray(known), skips=False)[:, 0])
+    return like(data, [None if null else plain_number(next(values)) for null in nulls])
 
 
 @process
 def cumsum(data: Array, ignore_nodata: bool) -> Array:
-    return _accumulate(np.add, 0, exact_for_sums(data), ignore_nodata)
+    return _accumulate(kernels.ADD, exact_for_sums(data), ignore_nodata)
 
 
 @process
 def cumproduct(data: Array, ignore_nodata: bool) -> Array:
-    return _accumulate(np.multiply, 1, data, ignore_nodata)
+    return _accumulate(kernels.MULTIPLY, data, ignore_nodata)
 
 
 @process
 def cummin(data: Array, ignore_nodata: bool) -> Array:
-    return _accumulate(np.minimum, np.inf, data, ignore_nodata)
+    return _accumulate(kernels.LEAST, data, ignore_nodata)
 
 
 @process
 def cummax(data: Array, ignore_nodata: bool) -> Array:
-    return _accumulate(np.maximum, -np.inf, data, ignore_nodata)
+    return _accumulate(kernels.GREATEST, data, ignore_nodata)
 
 
 @process

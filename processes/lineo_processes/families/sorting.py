@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from lineo_processes import ordering
 from lineo_processes.cubes.arrays import at, counted, is_plain, kept, part, renamed
 from lineo_processes.cubes.cube import Encoding
 from lineo_processes.cubes.instant import Instant
@@ -26,11 +27,13 @@ def order(data: Array, asc: bool, nodata: bool | None) -> Array:
         return [*ranked, *gaps] if nodata else [*gaps, *ranked]
 
     def permutation(table: np.ndarray) -> np.ndarray:
-        ranks = np.argsort(table if asc else -table, axis=0, kind="stable")  # with no-data last
-        missing = np.isnan(np.take_along_axis(table, ranks, 0))
-        if nodata is False:
-            ranks = np.take_along_axis(ranks, np.argsort(~missing, axis=0, kind="stable"), 0)
-        return np.where(missing & (nodata is None), np.nan, ranks).astype(table.dtype)
+        ranks = ordering.order(table if asc else -table)
+        if nodata:
+            return ranks
+        rows, known = np.arange(len(table))[:, None], len(table) - np.isnan(table).sum(axis=0)
+        if nodata is None:
+            return np.where(rows < known, ranks, np.nan)
+        return np.take_along_axis(ranks, (rows + known) % len(table), 0)
 
     series, into = as_series(data), unlabeled(len(data))
     whole = (Encoding(np.min_scalar_type(len(data))),)
@@ -58,9 +61,12 @@ def sort(data: Array, asc: bool, nodata: bool | None) -> Array:
     if nodata is not None or is_plain(data):
         ordered = rearrange(data, order(data, asc, nodata))
         return list(ordered) if isinstance(ordered, list) else ordered
-    series, into, sign = as_series(data), unlabeled(len(data)), 1 if asc else -1
+    series, into = as_series(data), unlabeled(len(data))
     cube = collapse(
-        series, lambda table: sign * np.sort(sign * table, axis=0), into, (series.cube.encoding(),)
+        series,
+        ordering.sort if asc else lambda table: 0 - ordering.sort(-table),
+        into,
+        (series.cube.encoding(),),
     )
     return Series(cube, into.name, False, _known(series))
 

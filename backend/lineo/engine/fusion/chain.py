@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -54,6 +55,7 @@ class Fusion:
     def __init__(self, least_values: int, note: Callable[[set[str | None], str | None], None]) -> None:
         self.least_values, self._note = least_values, note
         self._chains: dict[tuple, Chain | None] = {}
+        self._result_type = cache(_result_type)
 
     def given(self, number: int, node: str | None, block: np.ndarray) -> Pending:
         key = number, node, block.dtype
@@ -65,7 +67,8 @@ class Fusion:
         """None if the step's formula needs NumPy."""
         key = step, *(operand.chain for operand in operands)
         if key not in self._chains:
-            self._chains.setdefault(key, _chain(step, node, key[1:]))
+            dtype = self._result_type(step, *(operand.chain.dtype for operand in operands))
+            self._chains.setdefault(key, None if dtype is None else Chain(node, dtype, step, key[1:]))
         if not (chain := self._chains[key]):
             return None
         blocks = {each: block for operand in operands for each, block in operand.blocks.items()}
@@ -82,8 +85,8 @@ class Fusion:
         return chain.loop(*(pending.blocks[each] for each in chain.inputs)).reshape(pending.shape)
 
 
-def _chain(step: PerPixel, node: str | None, operands: tuple[Chain, ...]) -> Chain | None:
+def _result_type(step: PerPixel, *dtypes: np.dtype) -> np.dtype | None:
     try:
-        return Chain(node, Loop(step.formula, [each.dtype for each in operands]).dtype, step, operands)
+        return Loop(step.formula, dtypes).dtype
     except (TypeError, AttributeError):  # it does something with its blocks that a symbol cannot
         return None
