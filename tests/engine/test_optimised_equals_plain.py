@@ -90,7 +90,8 @@ def random_tuning(random, values):
     """Sizes are shares of the largest cube, so that a small one is cut up and a large one is not slow."""
     strip, block, most = (max(values // random.choice([1, 3, 10, 30]), 1) for _ in range(3))
     switches = [random.random() < 0.9, True, random.random() < 0.9]
-    return Tuning(*switches, random.randint(1, 4), strip, block, most * 16, random.choice([0, 1000, 2**28]))
+    sizes = strip, block, most * 16, random.choice([0, 1000, 2**28])
+    return Tuning(*switches, random.randint(1, 4), *sizes, fused_values=random.choice([0, 0, values]))
 
 
 def outcome(graph, catalog, tuning, scratch):
