@@ -1,13 +1,15 @@
-"""Writes a cloud-optimised GeoTIFF in one pass, compressing its tiles on all threads.
+"""Writes cloud-optimised GeoTIFFs in one pass, compressing their tiles on all threads.
 
 GDAL's COG driver first needs the whole image in another file, and overviews in a third. Here GDAL only
 spells the georeference, tifffile lays out the headers, and the tiles follow in the order that GDAL
 documents for its driver: smallest overview first, each tile between a leader and a trailer.
 """
 
+import io
 import itertools
 import math
-from collections.abc import Callable, Sequence
+import struct
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
@@ -16,17 +18,18 @@ import imagecodecs
 import numpy as np
 import tifffile
 
-from lineo.formats.encoding import encode
+from lineo.formats import deflate
+from lineo.formats.encoding import byte_planes, encode
 from lineo.formats.pieces import streamed
 from lineo_processes.cubes.cube import Encoding
 
 CODECS: dict[str, tuple[str, Callable[..., Any]]] = {  # with tifffile's name for each
-    "DEFLATE": ("adobe_deflate", partial(imagecodecs.deflate_encode, level=1)),
+    "DEFLATE": ("adobe_deflate", deflate.compress),
     "ZSTD": ("zstd", partial(imagecodecs.zstd_encode, level=1)),
     "LZW": ("lzw", lambda tile: imagecodecs.lzw_encode(tile.tobytes())),
 }
 _TILE = 512
-_HELD = 2**24  # pixels that each thread compresses before they are written
+_HELD = 2**22  # pixels that each thread compresses before they are written
 _NODATA_TAG = 42113
 _LAYOUT = (
     b"LAYOUT=IFDS_BEFORE_DATA\nBLOCK_ORDER=ROW_MAJOR\nBLOCK_LEADER=SIZE_AS_UINT4\n"
@@ -37,51 +40,76 @@ Tag = tuple[Any, ...]  # as tifffile takes one: code, type, count, value and "wr
 Size = tuple[int, int]
 
 
+class Table(NamedTuple):
+    """Where the headers list a number for each tile of a level."""
+
+    start: int
+    length: int
+    type: str  # as `struct` spells it
+
+
 class Layout(NamedTuple):
     side: int  # of a tile; 0 leaves the choice open
     overviews: str  # AUTO, ALL or OFF
     codec: str
 
 
-def write_cog(
-    path: Path, planes: Sequence[np.ndarray], encoding: Encoding, tags: list[Tag], layout: Layout
+def write_cogs(
+    files: Mapping[Path, Sequence[np.ndarray]], encoding: Encoding, tags: list[Tag], layout: Layout
 ) -> None:
-    levels = [planes[0].shape]
+    """The files differ only in their planes' values, so they share their headers and the threads."""
+    first = next(iter(files.values()))
+    levels = [first[0].shape]
     side = layout.side or min(_TILE, math.ceil(max(levels[0]) / 16) * 16)
     while max(levels[-1]) > {"AUTO": side, "ALL": 1, "OFF": math.inf}[layout.overviews]:
         levels.append((math.ceil(levels[-1][0] / 2), math.ceil(levels[-1][1] / 2)))
-    _write_headers(path, levels, len(planes), side, encoding, tags, layout.codec)
+    headers = _headers(levels, len(first), side, encoding, tags, layout.codec)
     tiles = (
         (level, plane, top, left)
+        for planes in files.values()
         for level in reversed(levels)
         for plane in planes
         for top, left in itertools.product(range(0, level[0], side), range(0, level[1], side))
     )
-    predict = imagecodecs.floatpred_encode if encoding.dtype.kind == "f" else imagecodecs.delta_encode
 
-    def compress(tile: tuple[Size, np.ndarray, int, int]) -> tuple[Size, bytes]:
-        stored = encode(_cut(*tile, side), encoding, (side, side))
-        return tile[0], CODECS[layout.codec][1](predict(stored, axis=-1))
+    def compress(tile: tuple[Size, np.ndarray, int, int]) -> bytes:
+        return CODECS[layout.codec][1](_predicted(encode(_cut(*tile, side), encoding, (side, side))))
 
-    places: dict[Size, list[tuple[int, int]]] = {level: [] for level in levels}
-    with path.open("ab") as stream:
-        for level, data in streamed(compress, tiles, share=min(_HELD // side**2, 64)):
-            places[level].append(_append(stream, data))
-    with tifffile.TiffFile(path, mode="r+") as tiff:
-        for page, level in zip(tiff.pages, levels, strict=True):
-            for name, column in zip(
-                ("TileOffsets", "TileByteCounts"), zip(*places[level], strict=True), strict=True
-            ):
-                page.aspage().tags[name].overwrite(column)
+    with tifffile.TiffFile(io.BytesIO(headers)) as tiff:
+        tables = [
+            (_table(page.aspage().tags["TileOffsets"]), _table(page.aspage().tags["TileByteCounts"]))
+            for page in tiff.pages
+        ]
+    compressed = streamed(compress, tiles, share=min(_HELD // side**2, 64))
+    for path in files:
+        _write_file(path, bytearray(headers), tables, compressed)
 
 
-def _write_headers(
-    path: Path, levels: list[Size], bands: int, side: int, encoding: Encoding, tags: list[Tag], codec: str
+def _write_file(
+    path: Path, headers: bytearray, tables: list[tuple[Table, Table]], tiles: Iterator[bytes]
 ) -> None:
+    with path.open("wb") as stream:
+        stream.seek(len(headers))
+        for level in reversed(tables):
+            places = [_append(stream, data) for data in itertools.islice(tiles, level[0].length)]
+            for table, column in zip(level, zip(*places, strict=True), strict=True):
+                struct.pack_into(f"<{table.length}{table.type}", headers, table.start, *column)
+        stream.seek(0)
+        stream.write(headers)
+
+
+def _table(tag: tifffile.TiffTag) -> Table:
+    return Table(tag.valueoffset, tag.count, tag.dataformat[-1])
+
+
+def _headers(
+    levels: list[Size], bands: int, side: int, encoding: Encoding, tags: list[Tag], codec: str
+) -> bytes:
     tiles = [bands * math.ceil(height / side) * math.ceil(width / side) for height, width in levels]
     # LZW can make noise half as large again.
     big = sum(tiles) * side**2 * encoding.dtype.itemsize > (2.8e9 if codec == "LZW" else 4e9)
-    with tifffile.TiffWriter(path, bigtiff=big, byteorder="<") as writer:
+    headers = io.BytesIO()
+    with tifffile.TiffWriter(headers, bigtiff=big, byteorder="<") as writer:
         writer.filehandle.write(b"GDAL_STRUCTURAL_METADATA_SIZE=%06d bytes\n%s" % (len(_LAYOUT), _LAYOUT))
         for index, (level, count) in enumerate(zip(levels, tiles, strict=True)):
             writer.write(
@@ -98,17 +126,31 @@ def _write_headers(
                 metadata=None,
                 software=False,
             )
+    return headers.getvalue()
 
 
 def _cut(level: Size, plane: np.ndarray, top: int, left: int, side: int) -> np.ndarray:
     """One tile. Overviews take the nearest pixel, which is right for classes too."""
-    if level == plane.shape:
-        return plane[top : top + side, left : left + side]
+    (down, odd_rows), (across, odd_columns) = map(divmod, plane.shape, level)
+    if not odd_rows and not odd_columns:
+        return plane[down // 2 :: down, across // 2 :: across][top : top + side, left : left + side]
     rows, columns = (
         ((np.arange(start, min(start + side, own)) + 0.5) * full / own).astype(np.intp)
         for start, own, full in zip((top, left), level, plane.shape, strict=True)
     )
     return plane[rows, columns[0] : columns[-1] + 1].take(columns - columns[0], axis=1)
+
+
+def _predicted(tile: np.ndarray) -> np.ndarray:
+    """Each value less the one to its left. For floats that goes by bytes, with a row's highest first."""
+    if tile.dtype.kind == "f":
+        planes = np.empty((len(tile), tile.itemsize, tile.shape[1]), np.uint8)
+        byte_planes(np.ascontiguousarray(tile), planes.swapaxes(0, 1)[::-1])
+        tile = planes.reshape(len(tile), -1)
+    differences = np.empty_like(tile)
+    np.subtract(tile.ravel()[1:], tile.ravel()[:-1], out=differences.ravel()[1:])
+    differences[:, 0] = tile[:, 0]
+    return differences
 
 
 def _append(stream: BinaryIO, data: bytes) -> tuple[int, int]:

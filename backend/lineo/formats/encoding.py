@@ -45,7 +45,7 @@ def settle(values: np.ndarray, hint: Encoding, assumed: Mapping[str, Any] | None
 
     def occurs(value: float) -> bool:
         return found.low <= value <= found.high and any(
-            (values[piece] == value).any() for piece in runs(values.shape, _PIECE)
+            streamed(lambda piece: (values[piece] == value).any(), runs(values.shape, _PIECE))
         )
 
     dtype = _holding(hint.dtype, found)
@@ -77,7 +77,12 @@ def _wider(dtype: np.dtype) -> np.dtype:
 
 
 def encode(values: np.ndarray, encoding: Encoding, shape: tuple[int, ...] | None = None) -> np.ndarray:
-    """The values as they are stored, padded to `shape`. With no no-data value, gaps hold any number."""
+    """The values as they are stored, padded to `shape`, and not always a copy.
+
+    With no no-data value, gaps hold any number.
+    """
+    if values.dtype == encoding.dtype and values.dtype.kind == "f" and shape in (None, values.shape):
+        return values
     stored = np.zeros(shape or values.shape, encoding.dtype)
     filled = stored[tuple(map(slice, values.shape))] if shape else stored
     with np.errstate(invalid="ignore"):
@@ -85,3 +90,10 @@ def encode(values: np.ndarray, encoding: Encoding, shape: tuple[int, ...] | None
     if encoding.dtype.kind != "f" and encoding.nodata is not None:
         np.copyto(filled, encoding.nodata, where=np.isnan(values))
     return stored
+
+
+def byte_planes(values: np.ndarray, planes: np.ndarray) -> None:
+    """Fills each plane with one byte of every value, lowest first. Like bytes compress better together."""
+    bits = values.view(f"u{values.itemsize}")
+    for index, plane in enumerate(planes):
+        np.right_shift(bits, 8 * index, out=plane, casting="unsafe")

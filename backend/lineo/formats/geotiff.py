@@ -12,7 +12,7 @@ import rasterio
 import tifffile
 
 from lineo.formats import images
-from lineo.formats.cog import CODECS, Layout, Tag, write_cog
+from lineo.formats.cog import CODECS, Layout, Tag, write_cogs
 from lineo.formats.encoding import settle
 from lineo.formats.format import Format, unsuitable, with_ending
 from lineo.formats.labelled import SCALING, SavedBand
@@ -68,12 +68,9 @@ def _write(cube: Cube, values: np.ndarray, stem: Path, options: dict[str, Any]) 
         name: band.hint._replace(dtype=encoding.dtype, nodata=encoding.nodata) for name, band in bands.items()
     }
     layout = Layout(int(options["tile_size"] or 0), options["overviews"], options["compression"])
-    files = []
-    for image in images.images(cube, values):
-        path = with_ending(stem, f"{image.suffix}.tif")
-        write_cog(path, image.planes, encoding, tags, layout)
-        files.append(Written(path, image.dimensions, stored))
-    return files
+    files = {with_ending(stem, f"{image.suffix}.tif"): image for image in images.images(cube, values)}
+    write_cogs({path: image.planes for path, image in files.items()}, encoding, tags, layout)
+    return [Written(path, image.dimensions, stored) for path, image in files.items()]
 
 
 def _geo_tags(y: Dimension, x: Dimension, encoding: Encoding) -> list[Tag]:

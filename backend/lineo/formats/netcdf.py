@@ -7,7 +7,8 @@ import imagecodecs
 import netCDF4
 import numpy as np
 
-from lineo.formats import cf
+from lineo.formats import cf, deflate
+from lineo.formats.encoding import byte_planes
 from lineo.formats.format import Format, with_ending
 from lineo.record import Written
 from lineo.sources.netcdf import LOCK
@@ -53,8 +54,11 @@ def _fill(target: Any, variable: cf.Variable) -> None:
 
 def _shuffle_and_deflate(chunk: np.ndarray) -> Any:
     """HDF5's two filters. The first puts all first bytes together, then all second bytes, and so on."""
-    shuffled = np.stack(list(chunk.view(np.uint8).reshape(-1, chunk.itemsize).T))
-    return imagecodecs.deflate_encode(shuffled.tobytes(), level=1)
+    shuffled = np.empty((chunk.itemsize, *chunk.shape), np.uint8)
+    byte_planes(chunk, shuffled)
+    if chunk.dtype.kind == "f":
+        return deflate.compress(shuffled, block=chunk.size)
+    return imagecodecs.deflate_encode(shuffled.ravel(), level=1)  # here the search for matches pays
 
 
 NETCDF = Format(

@@ -1,7 +1,9 @@
 """A result may be larger than memory, so writers take it piece by piece."""
 
 import itertools
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from lineo import parallel
@@ -36,5 +38,16 @@ def runs(shape: Sequence[int], most: int) -> Iterator[Piece]:
 def streamed(function: Callable[[Item], Result], items: Iterable[Item], share: int = 4) -> Iterator[Result]:
     """`function` of each item, in order, with only `share` results held for each thread."""
     rest = iter(items)
-    while batch := list(itertools.islice(rest, max(share, 1) * parallel.THREADS)):
-        yield from parallel.each(function, batch)
+    first = list(itertools.islice(rest, max(share, 1) * parallel.THREADS))
+    if len(first) < 2 or parallel.THREADS < 2:
+        yield from map(function, itertools.chain(first, rest))
+        return
+    pool = ThreadPoolExecutor(parallel.THREADS)
+    try:
+        waiting = deque(pool.submit(function, item) for item in first)
+        while waiting:
+            result = waiting.popleft().result()
+            waiting.extend(pool.submit(function, item) for item in itertools.islice(rest, 1))
+            yield result
+    finally:
+        pool.shutdown(cancel_futures=True)

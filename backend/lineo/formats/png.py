@@ -4,14 +4,17 @@ Libraries want the whole picture in memory, or in another file. Here strips are 
 each up to a byte boundary, so that they join into the one stream that the format asks for.
 """
 
+import itertools
 import struct
 import zlib
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import imagecodecs
 import numpy as np
 
-from lineo.formats import images
+from lineo.formats import deflate, images
 from lineo.formats.encoding import spread
 from lineo.formats.format import Format, unsuitable, with_ending
 from lineo.formats.pieces import streamed
@@ -21,7 +24,6 @@ from lineo_processes.cubes.cube import Cube
 _COLOUR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}  # by the number of channels
 _STRIP = 2**18  # pixels
 _SUB_FILTER = 1  # each byte less that of the pixel to its left
-_ZLIB_HEADER, _LAST_BLOCK = b"\x78\x01", b"\x03\x00"
 
 
 def _objection(cube: Cube) -> str | None:
@@ -48,36 +50,38 @@ def _write(cube: Cube, values: np.ndarray, stem: Path, options: dict[str, Any]) 
         for name, band in images.image_bands(cube, options).items()
     }
     channels = len(bands) + (gaps and len(bands) < 4)
-    files = []
-    for image in images.images(cube, values):
-        path = with_ending(stem, f"{image.suffix}.png")
-        with path.open("wb") as stream:
-            _write_picture(stream, image.planes, channels, dtype)
-        files.append(Written(path, image.dimensions, bands))
-    return files
-
-
-def _write_picture(stream: BinaryIO, planes: list[np.ndarray], channels: int, dtype: np.dtype) -> None:
-    height, width = planes[0].shape
-    rows = max(_STRIP // width, 1)
-
-    def strip(top: int) -> tuple[bytes, bytes]:
-        lines = _scanlines(_pixels([plane[top : top + rows] for plane in planes], channels, dtype))
-        # Run lengths alone are about as small on filtered lines as a search for matches, and much faster.
-        deflater = zlib.compressobj(wbits=-zlib.MAX_WBITS, strategy=zlib.Z_RLE)
-        return lines, deflater.compress(lines) + deflater.flush(zlib.Z_SYNC_FLUSH)
-
-    stream.write(b"\x89PNG\r\n\x1a\n")
-    _chunk(
-        stream, b"IHDR", struct.pack(">IIBB3x", width, height, dtype.itemsize * 8, _COLOUR_TYPES[channels])
+    files = {with_ending(stem, f"{image.suffix}.png"): image for image in images.images(cube, values)}
+    height, width = map(len, cube.grid)
+    tops = range(0, height, max(_STRIP // width, 1))
+    strips = (
+        [plane[top : top + tops.step] for plane in each.planes] for each in files.values() for top in tops
     )
-    _chunk(stream, b"IDAT", _ZLIB_HEADER)
-    checksum = zlib.adler32(b"")
-    for lines, deflated in streamed(strip, range(0, height, rows), share=8):
-        checksum = zlib.adler32(lines, checksum)
+    deflated = streamed(lambda strip: _deflated(_scanlines(_pixels(strip, channels, dtype))), strips)
+    header = struct.pack(">IIBB3x", width, height, dtype.itemsize * 8, _COLOUR_TYPES[channels])
+    for path in files:
+        with path.open("wb") as stream:
+            _write_picture(stream, header, itertools.islice(deflated, len(tops)))
+    return [Written(path, image.dimensions, bands) for path, image in files.items()]
+
+
+def _write_picture(stream: BinaryIO, header: bytes, strips: Iterable[tuple[np.ndarray, bytes]]) -> None:
+    stream.write(b"\x89PNG\r\n\x1a\n")
+    _chunk(stream, b"IHDR", header)
+    _chunk(stream, b"IDAT", deflate.ZLIB_HEADER)
+    checksum = 1
+    for lines, deflated in strips:
+        checksum = imagecodecs.deflate_adler32(lines, checksum)
         _chunk(stream, b"IDAT", deflated)
-    _chunk(stream, b"IDAT", _LAST_BLOCK + checksum.to_bytes(4))
+    _chunk(stream, b"IDAT", deflate.LAST_BLOCK + checksum.to_bytes(4))
     _chunk(stream, b"IEND", b"")
+
+
+def _deflated(lines: np.ndarray) -> tuple[np.ndarray, bytes]:
+    if blocks := deflate.noise_blocks(lines):
+        return lines, b"".join(blocks)
+    # Run lengths alone are about as small on filtered lines as a search for matches, and much faster.
+    deflater = zlib.compressobj(wbits=-zlib.MAX_WBITS, strategy=zlib.Z_RLE)
+    return lines, deflater.compress(lines.data) + deflater.flush(zlib.Z_SYNC_FLUSH)
 
 
 def _pixels(planes: list[np.ndarray], channels: int, dtype: np.dtype) -> np.ndarray:
@@ -90,14 +94,15 @@ def _pixels(planes: list[np.ndarray], channels: int, dtype: np.dtype) -> np.ndar
     return pixels
 
 
-def _scanlines(pixels: np.ndarray) -> bytes:
+def _scanlines(pixels: np.ndarray) -> np.ndarray:
     raw, step = pixels.reshape(len(pixels), -1).view(np.uint8), pixels[0, 0].nbytes
     filters = np.full((len(raw), 1), _SUB_FILTER, np.uint8)
-    return np.hstack([filters, raw[:, :step], raw[:, step:] - raw[:, :-step]]).tobytes()
+    return np.hstack([filters, raw[:, :step], raw[:, step:] - raw[:, :-step]]).ravel()
 
 
 def _chunk(stream: BinaryIO, kind: bytes, data: bytes) -> None:
-    stream.writelines([len(data).to_bytes(4), kind, data, zlib.crc32(data, zlib.crc32(kind)).to_bytes(4)])
+    checksum = imagecodecs.deflate_crc32(data, zlib.crc32(kind))
+    stream.writelines([len(data).to_bytes(4), kind, data, checksum.to_bytes(4)])
 
 
 PNG = Format("PNG", "PNG picture", "image/png", ("raster",), _write, _objection)
