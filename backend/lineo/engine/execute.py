@@ -1,14 +1,16 @@
 """One run: a process in, data files and a record out."""
 
+import operator
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from lineo import formats
+from lineo import formats, parallel
 from lineo.catalog.folders import Catalog
 from lineo.engine.compute import compute, compute_all
 from lineo.engine.evaluate import Evaluator
@@ -25,7 +27,7 @@ from lineo.graph.check import faults
 from lineo.graph.model import Graph
 from lineo.graph.parse import own_signature, parse
 from lineo.graph.twins import twins
-from lineo.record import Input, Output, Run, Usage
+from lineo.record import Input, Output, Run, Usage, Written
 from lineo.sources.access import Access
 from lineo.sources.files import sha256, unreadable
 from lineo.sources.reading import Reading
@@ -68,9 +70,8 @@ class _Execution:
         self.order, self.monitor, self.scratch = order, monitor, scratch
         self.trace = Trace()
         self.meter = Meter()
-        self.workspace = Workspace(order.catalog, reading, monitor, self._compute_ahead, order.seed)
+        self.workspace = Workspace(order.catalog, reading, monitor, self._compute_ahead, order.seed, scratch)
         self.library = Library(reading, monitor)
-        self.workspace.udfs.scratch = scratch
         self.graph = Graph((), "")
         self.twins: dict[str, str] = {}
 
@@ -79,10 +80,8 @@ class _Execution:
         try:
             self._evaluate()
             outputs = self._save_all()
-            usage, read = (
-                self._usage(outputs),
-                self._inputs(),
-            )  # in that order: checksums are not the run's work
+            usage = self._usage(outputs)  # first, as the inputs' checksums are not the run's work
+            read = self._inputs()
             for each in read:
                 if each.sha256 is None and isinstance(each.path, Path):
                     raise blame(unreadable(each.path, "it changed while the job ran"), each.nodes[0])
@@ -93,29 +92,40 @@ class _Execution:
             status, error, outputs = "error", blame(fault, None), []
         if read is None:
             usage, read = self._usage([]), self._inputs()
+        return self._record(status, error, read, outputs, usage)
+
+    def _record(
+        self,
+        status: str,
+        error: OpenEOError | None,
+        read: list[Input],
+        outputs: list[Output],
+        usage: Usage | None,
+    ) -> Run:
+        order, workspace = self.order, self.workspace
         steps = self.trace.steps(self.graph, self.twins, error, complete=status == "finished")
-        narrowed = {node: each.summary() for node, each in self.workspace.touched.items() if each.files}
-        times = [time for touched in self.workspace.touched.values() for time in touched.times]
+        narrowed = {node: each.summary() for node, each in workspace.touched.items() if each.files}
+        times = [time for touched in workspace.touched.values() for time in touched.times]
         return Run(
-            self.order.id,
-            self.order.user,
-            self.order.process,
-            self.order.parameters,
-            status,
-            self.trace.started,
-            self.trace.now(),
-            [replace(step, narrowed_to=narrowed.get(step.id)) for step in steps],
-            error,
-            read,
-            outputs,
-            (min(times).gregorian(), max(times).gregorian()) if times else None,
-            self.library.found,
-            self.order.catalog.data,
-            self.order.default_format,
-            self.workspace.sources_read(),
-            self.workspace.udfs.used(),
-            usage,
-            self.workspace.seed,
+            id=order.id,
+            user=order.user,
+            process=order.process,
+            parameters=order.parameters,
+            status=status,
+            start=self.trace.started,
+            end=self.trace.now(),
+            steps=[replace(step, narrowed_to=narrowed.get(step.id)) for step in steps],
+            error=error,
+            inputs=read,
+            outputs=outputs,
+            period=(min(times).gregorian(), max(times).gregorian()) if times else None,
+            stored_processes=self.library.found,
+            data=order.catalog.data,
+            default_format=order.default_format,
+            sources=workspace.sources_read(),
+            udfs=workspace.udfs.used(),
+            usage=usage,
+            seed=workspace.seed,
         )
 
     def _usage(self, outputs: list[Output]) -> Usage:
@@ -165,13 +175,10 @@ class _Execution:
         self.monitor.check()
         with self.trace.at(save.node, working=True):
             files = save.format.write(save.data, values, self.scratch / save.stem, save.options)
-            media_type, crc = (
-                save.format.media_type,
-                None if values is None else fingerprint(save.data, values),
-            )
+            crc, *sums = _checksums(save.data, values, files, self.order.tuning.threads)
             return [
-                Output(file, media_type, file.path.stat().st_size, sha256(file.path), save.node, crc)
-                for file in files
+                Output(file, save.format.media_type, file.path.stat().st_size, digest, save.node, crc)
+                for file, digest in zip(files, sums, strict=True)
             ]
 
     def _publish(self, output: Output) -> Output:
@@ -186,3 +193,11 @@ class _Execution:
         values = compute(cube, self.trace, Monitor(stop=self.monitor.stop), self.order.tuning, self.scratch)
         self.trace.resume(unless=self.workspace.udfs.nodes)  # a UDF is timed by its session
         return values
+
+
+def _checksums(data: Any, values: np.ndarray | None, files: list[Written], threads: int) -> list[Any]:
+    """The fingerprint, and then each file's SHA-256. Each is one thread's work, so they run side by side."""
+    tasks: list[Callable[[], str | None]] = [lambda: None if values is None else fingerprint(data, values)]
+    tasks += [partial(sha256, file.path) for file in files]
+    worth_threads = values is not None and values.nbytes > 2**20 * len(files)
+    return parallel.each(operator.call, tasks, threads if worth_threads else 1)

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
@@ -47,6 +48,7 @@ class Workspace:
         monitor: Monitor,
         compute: Callable[[Cube], np.ndarray] | None = None,
         seed: str | None = None,
+        scratch: Path | None = None,
     ) -> None:
         """Without `compute` it is a dry run, which reads no pixel."""
         self._catalog, self.reading, self._monitor, self._dry = catalog, reading, monitor, not compute
@@ -56,7 +58,7 @@ class Workspace:
         self.seed = seed  # None until one is needed
         self._generators: dict[str, np.random.Generator] = {}  # by node
         self.saves: list[Save] = []
-        self.udfs = Session(reading, monitor, self.touched, self._dry)
+        self.udfs = Session(reading, monitor, self.touched, self._dry, scratch)
 
     def load_collection(self, collection: str, selection: Selection) -> Loaded:
         found = self._catalog.collection(collection, selection)

@@ -35,14 +35,21 @@ def _is_address(udf: str) -> bool:
 
 
 class Session:
-    def __init__(self, reading: Reading, monitor: _Monitor, touched: dict[str, Touched], dry: bool) -> None:
+    def __init__(
+        self,
+        reading: Reading,
+        monitor: _Monitor,
+        touched: dict[str, Touched],
+        dry: bool,
+        scratch: Path | None,
+    ) -> None:
         """A dry one checks code, and runs none."""
         self._reading, self._monitor, self._touched, self._dry = reading, monitor, touched, dry
         self._log = Log(monitor.log)
         self._opened: dict[tuple[str, str, str, str | None], Udf] = {}
         self._idle: list[Child] = []
         self._failure: OpenEOError | None = None
-        self.scratch: Path | None = None
+        self.scratch = scratch
         self.seconds: dict[str, float] = defaultdict(
             float
         )  # by node, of the calls that the engine did not time
