@@ -1,5 +1,6 @@
 """What says where a CF file's values are: its coordinates, its grid mapping and its features."""
 
+from datetime import datetime
 from typing import Any
 
 import cftime
@@ -13,6 +14,7 @@ from lineo.formats.features import id_column, in_lon_lat
 from lineo.formats.labelled import free_name, is_dated
 from lineo_processes.cubes.dimension import Dimension
 from lineo_processes.cubes.features import shapes_of
+from lineo_processes.cubes.instant import STANDARD_CALENDAR
 
 
 def frame(dimensions: list[Dimension]) -> tuple[xr.Dataset, dict[str, str]]:
@@ -44,18 +46,23 @@ def plain(column: pa.Array) -> np.ndarray:
 
 
 def _coordinate(dimension: Dimension) -> xr.Variable:
-    labels: Any = dimension.plain_labels()
     attributes: dict[str, Any] = {}
     if dimension.axis:
         axis = dimension.axis.upper()
         described = dimension.crs.cs_to_cf() if dimension.crs else []
         attributes = next((each for each in described if each.get("axis") == axis), {"axis": axis})
     elif is_dated(dimension):
-        labels = [
-            cftime.datetime(**label._asdict(), calendar=dimension.calendar) for label in dimension.labels
-        ]
         attributes = {"standard_name": "time", "axis": "T"}
-    return xr.Variable(dimension.name, np.array(labels), attributes, {"_FillValue": None})
+    labels = _dates(dimension) if is_dated(dimension) else np.array(dimension.plain_labels())
+    return xr.Variable(dimension.name, labels, attributes, {"_FillValue": None})
+
+
+def _dates(dimension: Dimension) -> np.ndarray:
+    """xarray encodes NumPy's dates much faster than cftime's, but only some centuries in nanoseconds."""
+    labels, calendar = dimension.labels, dimension.calendar
+    if calendar == STANDARD_CALENDAR and min(labels).year >= 1900 and max(labels).year < 2150:
+        return pa.array([datetime(*label) for label in labels]).to_numpy().astype("datetime64[ns]")
+    return np.array([cftime.datetime(**label._asdict(), calendar=calendar) for label in labels])
 
 
 def _grid_mapping(crs: CRS, dimensions: list[Dimension]) -> dict[str, Any]:

@@ -1,21 +1,19 @@
 """CSV: a cube in long form."""
 
 import csv
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 import shapely
 
 from lineo.formats.features import has_values
 from lineo.formats.format import Format, with_ending
 from lineo.formats.options import FEATURE_ID
 from lineo.formats.pieces import Piece, streamed
-from lineo.formats.table import Labels, as_text, long_form
+from lineo.formats.table import as_text, long_form
 from lineo.record import Written
 from lineo_processes.cubes.cube import Cube
 from lineo_processes.cubes.features import shapes_of
@@ -28,15 +26,13 @@ def _write(cube: Cube, values: np.ndarray, stem: Path, options: dict[str, Any]) 
     shapes = None
     if cube.geometries is not None and not has_values(cube, values):
         shapes = pa.array(shapely.to_wkt(shapes_of(cube.geometries), rounding_precision=-1), pa.string())
-    table = long_form(cube, values, as_text, shapes)
-    labels = {name: each for name, each in table.columns.items() if isinstance(each, Labels)}
-    safe = {name: each._replace(items=_inert(each.items)) for name, each in labels.items()}
-    table = replace(table, columns=table.columns | safe)
+    table = long_form(cube, values, as_text, shapes).relabelled(_cells)
 
-    def lines(piece: Piece) -> pa.Buffer:
-        buffer = pa.BufferOutputStream()
-        pyarrow.csv.write_csv(table.rows(piece), buffer, pyarrow.csv.WriteOptions(include_header=False))
-        return buffer.getvalue()
+    def lines(piece: Piece) -> bytes | pa.Buffer:
+        *cells, last = (each.chunk(0).cast(pa.string()) for each in table.rows(piece).columns)
+        texts = _join(*cells, _join(last, "\n", ""), ",")
+        _, ends, characters = texts.buffers()
+        return characters[: np.frombuffer(ends, np.int32)[len(texts)]] if len(texts) else b""
 
     path = with_ending(stem, ".csv")
     with path.open("w", encoding="utf-8", newline="") as header:
@@ -46,10 +42,19 @@ def _write(cube: Cube, values: np.ndarray, stem: Path, options: dict[str, Any]) 
     return [Written(path, cube.dimensions, table.bands)]
 
 
+def _cells(items: pa.Array) -> pa.Array:
+    if not pa.types.is_string(items.type):
+        return items.cast(pa.string())
+    return pc.binary_join_element_wise('"', pc.replace_substring(_inert(items), '"', '""'), '"', "")
+
+
+def _join(*texts: pa.Array | str) -> pa.Array:
+    """Row by row, with the last between the others. A null is an empty cell."""
+    return pc.binary_join_element_wise(*texts, null_handling="replace")
+
+
 def _inert(items: pa.Array) -> pa.Array:
     """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
-    if not pa.types.is_string(items.type):
-        return items
     active = pc.and_not(*(pc.match_substring_regex(items, each) for each in (_FORMULA, _NEGATIVE_NUMBER)))
     return pc.if_else(active, pc.binary_join_element_wise("'", items, ""), items)
 

@@ -1,5 +1,7 @@
 """DEFLATE, by whichever way suits the data: Huffman codes alone for noise, and a library for patterns."""
 
+from typing import Any
+
 import imagecodecs
 import numpy as np
 
@@ -10,15 +12,25 @@ _BLOCK = 2**18  # bytes that share one code
 
 def compress(data: np.ndarray, block: int = _BLOCK) -> bytes:
     """A zlib stream. `block` is how many bytes at a time are alike, if that is known."""
-    flat = data.reshape(-1).view(np.uint8)
+    flat: Any = data.reshape(-1).view(np.uint8)
     if blocks := noise_blocks(flat, block):
         checksum = imagecodecs.deflate_adler32(flat, 1)
         return b"".join([ZLIB_HEADER, *blocks, LAST_BLOCK, checksum.to_bytes(4)])
-    return bytes(imagecodecs.deflate_encode(flat, level=1))
+    return searched(flat)
 
 
-def noise_blocks(data: np.ndarray, block: int = _BLOCK) -> list[bytes | memoryview] | None:
-    """Blocks that end on a byte, so that others can follow. None if a library would make them smaller."""
+def searched(data: Any) -> bytes:
+    """A zlib stream from libdeflate, which looks for matches."""
+    return bytes(imagecodecs.deflate_encode(data.ravel(), level=1))
+
+
+def noise_blocks(
+    data: np.ndarray, block: int = _BLOCK, loss: float = 0.04
+) -> list[bytes | memoryview] | None:
+    """Blocks that end on a byte, so that others can follow.
+
+    None if the data is little or mostly runs, or if a search for matches would save over the share `loss`.
+    """
     if len(data) < _SMALL:
         return None
     from lineo.formats import huffman  # numba is slow to import
@@ -27,7 +39,7 @@ def noise_blocks(data: np.ndarray, block: int = _BLOCK) -> list[bytes | memoryvi
     block = max(block // 8, 2**10)
     out = np.empty(2 * whole + 32 * (whole // block + 1), np.uint64)
     bits, missed = huffman.encode(data[: 8 * whole].view(np.uint64), block, out)
-    if missed > bits / 25 or not 1 < bits / len(data) < 8.1:
+    if missed > loss * bits or not 1 < bits / len(data) < 8.1:
         return None
     # A stored block takes the last bytes. It starts with three bits of 0, and goes on at the next byte.
     out[bits // 64 + 1] = 0

@@ -75,6 +75,12 @@ def column(items: Sequence[Any]) -> pa.Array:
     return pa.array(texts, pa.string())
 
 
+def one_of_each_kind(shapes: np.ndarray) -> np.ndarray:
+    """By type, with and without heights. Asking each of many shapes in Python is slow."""
+    shapes = shapes[~shapely.is_missing(shapes)]
+    return shapes[np.unique(2 * shapely.get_type_id(shapes) + shapely.has_z(shapes), return_index=True)[1]]
+
+
 def in_lon_lat(shapes: np.ndarray, geometries: Dimension) -> np.ndarray:
     """Shapes in that dimension's CRS, in longitudes from -180 to 180 and cut where they cross that line."""
     crs, moved = geometries.crs, shapes.copy()

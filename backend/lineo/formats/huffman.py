@@ -4,6 +4,8 @@ The search is most of a library's time, and in measured values it finds next to 
 words of eight bytes. A word is eight literals, or part of a run that repeats the byte before it.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import njit, uint64
 
@@ -156,7 +158,7 @@ def _body(
 
 
 @njit(inline="always")
-def _push(out: np.ndarray, at: int, held: np.uint64, bits: np.uint64, count: int) -> tuple[int, np.uint64]:
+def _push(out: np.ndarray, at: int, held: np.uint64, bits: np.uint64, count: Any) -> tuple[int, np.uint64]:
     """Adds under 64 bits at the bit `at`. `held` is the unfinished word, which is quicker in a register."""
     used = at & 63
     held |= bits << uint64(used)

@@ -13,10 +13,14 @@ from lineo.formats.table import with_nulls
 from lineo_processes.cubes.cube import Encoding
 
 PIECE = 2**17  # values
+_STRICT = json.JSONEncoder(allow_nan=False)
 
 
 def dumps(value: Any) -> str:
-    return json.dumps(_finite(value))
+    try:
+        return _STRICT.encode(value)
+    except ValueError:
+        return json.dumps(_finite(value))
 
 
 def _finite(value: Any) -> Any:

@@ -64,7 +64,7 @@ def _write(cube: Cube, values: np.ndarray, stem: Path, options: dict[str, Any]) 
     return [Written(path, image.dimensions, bands) for path, image in files.items()]
 
 
-def _write_picture(stream: BinaryIO, header: bytes, strips: Iterable[tuple[np.ndarray, bytes]]) -> None:
+def _write_picture(stream: BinaryIO, header: bytes, strips: Iterable[tuple[Any, bytes]]) -> None:
     stream.write(b"\x89PNG\r\n\x1a\n")
     _chunk(stream, b"IHDR", header)
     _chunk(stream, b"IDAT", deflate.ZLIB_HEADER)
@@ -77,7 +77,7 @@ def _write_picture(stream: BinaryIO, header: bytes, strips: Iterable[tuple[np.nd
 
 
 def _deflated(lines: np.ndarray) -> tuple[np.ndarray, bytes]:
-    if blocks := deflate.noise_blocks(lines):
+    if blocks := deflate.noise_blocks(lines, loss=0.5):  # the other way has no search either
         return lines, b"".join(blocks)
     # Run lengths alone are about as small on filtered lines as a search for matches, and much faster.
     deflater = zlib.compressobj(wbits=-zlib.MAX_WBITS, strategy=zlib.Z_RLE)

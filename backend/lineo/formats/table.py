@@ -1,7 +1,7 @@
 """A cube in long form: a row for each combination of labels, and a column for each band."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -42,10 +42,16 @@ class Table:
         if not all(self.shape):
             return iter([tuple(slice(0, length) for length in self.shape)])
         row = sum(
-            each.items.nbytes // len(each.items) + 1 if isinstance(each, Labels) else each.values.itemsize
+            _width(each.items) if isinstance(each, Labels) else each.values.itemsize
             for each in self.columns.values()
         )
         return runs(self.shape, _PIECE_BYTES // row)
+
+    def relabelled(self, change: Callable[[pa.Array], pa.Array]) -> "Table":
+        """Changing a label here is done once, and not for each of its rows."""
+        labels = {name: each for name, each in self.columns.items() if isinstance(each, Labels)}
+        changed = {name: each._replace(items=change(each.items)) for name, each in labels.items()}
+        return replace(self, columns=self.columns | changed)
 
     def rows(self, piece: Piece) -> pa.Table:
         positions = np.broadcast_arrays(*np.ix_(*(np.arange(along.start, along.stop) for along in piece)))
@@ -57,6 +63,11 @@ class Table:
                 for name, each in self.columns.items()
             }
         )
+
+
+def _width(items: pa.Array) -> int:
+    """The bytes that one takes in a row."""
+    return (items.indices if pa.types.is_dictionary(items.type) else items).nbytes // len(items) + 1
 
 
 def long_form(
