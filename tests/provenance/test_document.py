@@ -39,8 +39,11 @@ def with_sqrt(collection):
 @pytest.mark.parametrize("call", [median_ndvi(), median_ndvi("nope"), load("scenes"), Call("pi"), {}])
 def test_the_document_is_well_formed_however_the_run_ends(call, data, tmp_path):
     run_into(tmp_path / "out", call, data)
-    assert ProvDocument.deserialize(tmp_path / "out" / "provenance.json").get_provn()
-    document = stored(tmp_path / "out")
+    read = ProvDocument.deserialize(tmp_path / "out" / "provenance.json")
+    assert read.get_provn()
+    document, rewritten = stored(tmp_path / "out"), json.loads(read.serialize())
+    for kind in "prefix", "entity", "activity", "agent":
+        assert document[kind] == rewritten[kind]
     declared = {key for kind in ("entity", "activity", "agent") for key in document[kind]}
     relations = {
         kind: list(each.values())

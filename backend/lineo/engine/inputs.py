@@ -17,7 +17,8 @@ def inputs(touched: Mapping[str, Touched], reading: Reading, cache: Path) -> lis
         for whole in own.files | own.companions:
             for file in reading.members.get(whole, [whole]):
                 readers[file][node] = None
-    files = sorted(file for file in readers if isinstance(file, File) and file.inode)
+    files = [file for file in readers if isinstance(file, File) and file.inode]
+    files.sort(key=lambda file: (file.path.parts, file[1:]))  # paths themselves are slow to compare
     sums = checksums(files, cache) if files else {}
     remotes = sorted((file for file in readers if isinstance(file, Remote)), key=lambda file: file.path)
     return [

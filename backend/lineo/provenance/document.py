@@ -7,37 +7,30 @@ from collections import defaultdict
 from dataclasses import asdict
 from typing import Any
 
-from prov.constants import PROV
-from prov.identifier import Namespace, QualifiedName
-from prov.model import ProvDocument
-
 from lineo.provenance import FORMAT_VERSION
 from lineo.provenance.environment import machine, organisation, software
-from lineo.record import Run, Step, Value, job_of, without_secrets
+from lineo.provenance.prov_json import Document, number, reference
+from lineo.record import Run, Step, Value, as_json, job_of, without_secrets
 from lineo_processes.cubes.dimension import crs_name
 
-LINEO = Namespace("lineo", "urn:lineo:terms:")
-PROVONE = Namespace("provone", "https://purl.dataone.org/provone/2015/01/15/ontology#")
 
-
-def document(run: Run) -> ProvDocument:
-    return _Builder(run).build()
+def document(run: Run) -> dict[str, Any]:
+    """As PROV-JSON."""
+    return _Builder(run).build().sections
 
 
 class _Builder:
     def __init__(self, run: Run) -> None:
-        self.run, self.doc = run, ProvDocument()
-        self._spaces: dict[str, Namespace] = {}
-        self._ids: dict[tuple[str, str], QualifiedName] = {}
+        self.run, self.doc = run, Document()
+        self._ids: dict[tuple[str, str], str] = {}
         self._uses: dict[tuple[str, str], int] = defaultdict(int)
         self.whole, self.plan = self.id("run", "run"), self.id("run", "plan")
         self.user, self.lineo = self.id("user", run.user), self.id("software", "lineo")
 
-    def id(self, kind: str, key: str, name: str | None = None) -> QualifiedName:
+    def id(self, kind: str, key: str, name: str | None = None) -> str:
         """Short and readable, since viewers caption by id, and made only of signs that PROV-N allows."""
         if (kind, key) not in self._ids:
-            if kind not in self._spaces:
-                self._spaces[kind] = self.doc.add_namespace(kind, f"urn:lineo:{self.run.id}:{kind}:")
+            self.doc.sections["prefix"][kind] = f"urn:lineo:{self.run.id}:{kind}:"
             plain = (
                 re.sub(r"[^\w.-]", "_", (name or key).replace("/", "."), flags=re.ASCII).strip(".-") or "_"
             )
@@ -46,10 +39,10 @@ class _Builder:
                 self._uses[kind, plain] += 1
                 local = f"{plain}-{self._uses[kind, plain]}"
             self._uses[kind, local] = 1
-            self._ids[kind, key] = self._spaces[kind][local]
+            self._ids[kind, key] = f"{kind}:{local}"
         return self._ids[kind, key]
 
-    def build(self) -> ProvDocument:
+    def build(self) -> Document:
         self._run()
         self._agents()
         produced = {
@@ -80,14 +73,14 @@ class _Builder:
             # A graph with no save_result has its last node's value saved.
             last = [self.id("value", output.node)] if output.node in produced else sources[output.node]
             self._generated(file, output.node, last)
-            self.doc.wasAttributedTo(file, self.user)
+            self.doc.relate("wasAttributedTo", file, self.user)
         return self.doc
 
     def _run(self) -> None:
         run = self.run
         measured = [step.seconds for step in run.steps if not step.parent and step.seconds is not None]
         attributes = _attributes(
-            PROVONE["Execution"],
+            "provone:Execution",
             run.id,
             format_version=FORMAT_VERSION,
             run_id=run.id,
@@ -103,53 +96,52 @@ class _Builder:
         )
         self.doc.activity(self.whole, run.start, run.end, attributes)
         plan = _attributes(
-            PROVONE["Workflow"],
+            "provone:Workflow",
             "process",
-            process=json.dumps(run.process),
-            parameters=json.dumps(run.parameters),
+            process=as_json(run.process),
+            parameters=as_json(run.parameters),
             stored_processes=json.dumps(run.stored_processes),
         )
         self.doc.entity(self.plan, plan)
-        self.doc.used(self.whole, self.plan)
+        self.doc.relate("used", self.whole, self.plan)
 
     def _agents(self) -> None:
-        self.doc.agent(self.user, _attributes(PROV["Person"], self.run.user))
-        self.doc.wasAssociatedWith(self.whole, self.user)
+        self.doc.agent(self.user, _attributes("prov:Person", self.run.user))
+        self.doc.relate("wasAssociatedWith", self.whole, self.user)
         for name, release in software().items():
-            agent = self.doc.agent(
-                self.id("software", name), _attributes(PROV["SoftwareAgent"], name, version=release)
-            )
-            self.doc.wasAssociatedWith(self.whole, agent, self.plan if name == "lineo" else None)
-        self.doc.actedOnBehalfOf(self.lineo, self.user, self.whole)
+            agent = self.id("software", name)
+            self.doc.agent(agent, _attributes("prov:SoftwareAgent", name, version=release))
+            self.doc.relate("wasAssociatedWith", self.whole, agent, self.plan if name == "lineo" else None)
+        self.doc.relate("actedOnBehalfOf", self.lineo, self.user, self.whole)
         if name_of_organisation := organisation():
             employer = self.id("org", name_of_organisation)
-            self.doc.agent(employer, _attributes(PROV["Organization"], name_of_organisation))
-            self.doc.actedOnBehalfOf(self.user, employer, self.whole)
+            self.doc.agent(employer, _attributes("prov:Organization", name_of_organisation))
+            self.doc.relate("actedOnBehalfOf", self.user, employer, self.whole)
 
     def _udfs(self) -> None:
         for code in self.run.udfs:
             sha256 = hashlib.sha256(code.source.encode(errors="backslashreplace")).hexdigest()
             attributes = _attributes(
-                PROVONE["Program"], f"UDF of {code.node}", source=code.source, sha256=sha256
+                "provone:Program", f"UDF of {code.node}", source=code.source, sha256=sha256
             )
-            place = {PROV["location"]: without_secrets(code.location)} if code.location else {}
+            place = {"prov:location": without_secrets(code.location)} if code.location else {}
             udf = self.id("udf", f"{code.node} {sha256}", code.node)
-            if not self.doc.get_record(udf):
+            if udf not in self.doc.sections["entity"]:
                 self.doc.entity(udf, attributes | place)
-                self.doc.used(self.id("node", code.node), udf)
+                self.doc.relate("used", self.id("node", code.node), udf)
 
-    def _made_by(self, file: QualifiedName, job: str) -> None:
+    def _made_by(self, file: str, job: str) -> None:
         """The earlier job has a document of its own."""
         if ("job", job) not in self._ids:
             self.doc.activity(
-                self.id("job", job), None, None, _attributes(PROVONE["Execution"], job, job_id=job)
+                self.id("job", job), None, None, _attributes("provone:Execution", job, job_id=job)
             )
-            self.doc.wasInformedBy(self.whole, self.id("job", job))
-        self.doc.wasGeneratedBy(file, self.id("job", job))
+            self.doc.relate("wasInformedBy", self.whole, self.id("job", job))
+        self.doc.relate("wasGeneratedBy", file, self.id("job", job))
 
-    def _inputs(self) -> dict[str, QualifiedName]:
+    def _inputs(self) -> dict[str, str]:
         """Declare the input files, and for each node that read some, their group."""
-        groups: dict[str, QualifiedName] = {}
+        groups: dict[str, str] = {}
         for each in self.run.inputs:
             stated = {"etag": each.etag, "stated_checksum": each.stated_checksum}
             if isinstance(each.path, str) and each.sha256 is None:
@@ -160,47 +152,49 @@ class _Builder:
             for node in each.nodes:
                 if node not in groups:
                     groups[node] = self.id("files", node)
-                    self.doc.entity(groups[node], _attributes(PROV["Collection"], f"files read by {node}"))
-                self.doc.hadMember(groups[node], file)
-                self.doc.used(self.id("node", node), file)
+                    self.doc.entity(groups[node], _attributes("prov:Collection", f"files read by {node}"))
+                self.doc.relate("hadMember", groups[node], file)
+                self.doc.relate("used", self.id("node", node), file)
         return groups
 
-    def _file(self, kind: str, location: str, size: int, sha256: str | None, **more: Any) -> QualifiedName:
+    def _file(self, kind: str, location: str, size: int, sha256: str | None, **more: Any) -> str:
         name = (location.partition("?")[0] if "://" in location else location).rpartition("/")[2]
-        attributes = _attributes(PROVONE["Data"], name, size=size, sha256=sha256, **more) | {
-            PROV["location"]: location
+        attributes = _attributes("provone:Data", name, size=size, sha256=sha256, **more) | {
+            "prov:location": location
         }
         # The pages of an API may share an address, and two nodes may have fetched the same one.
         if (kind, key := f"{location} {sha256}") not in self._ids:
             self.doc.entity(self.id(kind, key, name), attributes)
         return self.id(kind, key)
 
-    def _step(self, step: Step, sources: list[QualifiedName]) -> None:
+    def _step(self, step: Step, sources: list[str]) -> None:
         activity = self.id("node", step.id)
         attributes = _attributes(
-            PROVONE["Execution"],
+            "provone:Execution",
             step.process_id,
             node_id=step.id,
             process_id=step.process_id,
             namespace=step.namespace,
-            arguments=json.dumps(step.arguments),
+            arguments=as_json(step.arguments),
             status=step.status,
             error=step.error,
             compute_seconds=None if step.seconds is None else round(step.seconds, 6),
             fused_into=step.fused_into,
             narrowed_to=step.narrowed_to and json.dumps(step.narrowed_to),
         )
-        attributes[PROVONE["wasPartOf"]] = self.id("node", step.parent) if step.parent else self.whole
+        attributes["provone:wasPartOf"] = reference(
+            self.id("node", step.parent) if step.parent else self.whole
+        )
         self.doc.activity(activity, step.start, step.end, attributes)
-        self.doc.wasAssociatedWith(activity, self.lineo, self.plan)
+        self.doc.relate("wasAssociatedWith", activity, self.lineo, self.plan)
         for source in sources if step.status != "skipped" else ():
-            self.doc.used(activity, source)
+            self.doc.relate("used", activity, source)
         for node in step.inputs:
-            self.doc.wasInformedBy(activity, self.id("node", node))
+            self.doc.relate("wasInformedBy", activity, self.id("node", node))
 
-    def _value(self, node: str, value: Value) -> QualifiedName:
+    def _value(self, node: str, value: Value) -> str:
         attributes = _attributes(
-            PROVONE["Data"],
+            "provone:Data",
             f"result of {node}",
             type=value.type,
             dimensions=json.dumps(value.sizes) if value.sizes else None,
@@ -210,16 +204,16 @@ class _Builder:
         self.doc.entity(self.id("value", node), attributes)
         return self.id("value", node)
 
-    def _generated(self, entity: QualifiedName, node: str, sources: list[QualifiedName]) -> None:
-        self.doc.wasGeneratedBy(entity, self.id("node", node))
+    def _generated(self, entity: str, node: str, sources: list[str]) -> None:
+        self.doc.relate("wasGeneratedBy", entity, self.id("node", node))
         for source in sources:
-            self.doc.wasDerivedFrom(entity, source)
+            self.doc.relate("wasDerivedFrom", entity, source)
 
 
-def _attributes(kind: QualifiedName, label: str, /, **own: Any) -> dict[QualifiedName, Any]:
+def _attributes(kind: str, label: str, /, **own: Any) -> dict[str, Any]:
     given = {
-        LINEO[name]: without_secrets(value) if isinstance(value, str) else value
+        f"lineo:{name}": without_secrets(value) if isinstance(value, str) else number(value)
         for name, value in own.items()
         if value is not None
     }
-    return {PROV["type"]: kind, PROV["label"]: label, **given}
+    return {"prov:type": reference(kind), "prov:label": label, **given}

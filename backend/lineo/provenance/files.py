@@ -1,22 +1,19 @@
 """The provenance files in a run's folder."""
 
-import json
 import uuid
 from pathlib import Path
-
-from prov.serializers.provjson import encode_json_document
 
 from lineo.provenance import DOCUMENT, MEDIA_TYPES, PICTURE
 from lineo.provenance.document import document
 from lineo.provenance.forms import FORMS
-from lineo.record import Run
+from lineo.record import Run, as_json
 
 
 def write_document(run: Run, folder: Path) -> None:
     # What was rendered for an earlier run into this folder would pass for this run's.
     for name in MEDIA_TYPES.keys() - {DOCUMENT} if (folder / DOCUMENT).exists() else [PICTURE]:
         (folder / name).unlink(missing_ok=True)
-    _write(folder / DOCUMENT, json.dumps(encode_json_document(document(run))).encode())
+    _write(folder / DOCUMENT, as_json(document(run)).encode())
 
 
 def rendered(folder: Path, name: str) -> Path:

@@ -5,8 +5,6 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from prov.model import ProvDocument
-
 from lineo.provenance.crate import crate
 from lineo.provenance.picture import drawn
 
@@ -16,6 +14,7 @@ _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 def _serialized(stored: bytes, forbidden: re.Pattern[str], **form: Any) -> bytes:
     """A character that the form cannot hold becomes the replacement character."""
+    from prov.model import ProvDocument  # slow to import, and a run does without
 
     def mended(record: dict[str, Any]) -> dict[str, Any]:
         return {

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import shapely
 
-from lineo.formats.features import in_lon_lat
+from lineo.formats.features import in_lon_lat, one_of_each_kind
 from lineo_processes.cubes.cube import Encoding
 from lineo_processes.cubes.dimension import Band, Dimension, crs_name
 from lineo_processes.cubes.features import shapes_of
@@ -67,10 +67,10 @@ def _box(shapes: np.ndarray) -> Bounds | None:
 
 
 def cube_dimensions(dimensions: Sequence[Dimension]) -> dict[str, Any]:
-    return {dimension.name: _dimension(dimension) for dimension in dimensions}
+    return {dimension.name: cube_dimension(dimension) for dimension in dimensions}
 
 
-def _dimension(dimension: Dimension) -> dict[str, Any]:
+def cube_dimension(dimension: Dimension) -> dict[str, Any]:
     if dimension.axis:
         described = {"type": "spatial", "axis": dimension.axis, "extent": list(dimension.edges())}
         return (
@@ -78,7 +78,7 @@ def _dimension(dimension: Dimension) -> dict[str, Any]:
         )
     if dimension.type == "geometry":
         shapes = shapes_of(dimension)
-        types = sorted({shape.geom_type for shape in shapes if shape is not None})
+        types = sorted({shape.geom_type for shape in one_of_each_kind(shapes)})
         described = {"type": "geometry", "bbox": list(_box(shapes) or WORLD), "geometry_types": types}
         listed = {"values": dimension.plain_labels()} if len(dimension) <= _MOST_FEATURES else {}
         return described | _system(dimension) | listed

@@ -7,7 +7,7 @@ from typing import Any
 import pystac
 
 from lineo.provenance.environment import organisation, software
-from lineo.record import Run, Source, job_of, without_secrets
+from lineo.record import Run, Source, as_json, job_of, without_secrets
 
 
 def processing(run: Run) -> dict[str, Any]:
@@ -26,7 +26,9 @@ def processing(run: Run) -> dict[str, Any]:
 
 def processor(run: Run) -> pystac.Provider:
     """The graph stands here, once, and not in each item."""
-    graph = json.loads(without_secrets(json.dumps(run.process["process_graph"])))
+    text = as_json(graph := run.process["process_graph"])
+    if (safe := without_secrets(text)) != text:
+        graph = json.loads(safe)
     fields = processing(run) | {"processing:expression": {"format": "openeo", "expression": graph}}
     return pystac.Provider(
         organisation() or "Lineo", roles=[pystac.ProviderRole.PROCESSOR], extra_fields=fields

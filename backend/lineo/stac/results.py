@@ -1,31 +1,42 @@
 """The STAC of a run's results: a collection, and an item for each file. Links are relative."""
 
-import json
+import copy
+from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import pystac
-import shapely
 
 from lineo import provenance
-from lineo.formats.images import transform
 from lineo.formats.labelled import is_dated
-from lineo.record import Output, Run, Written
-from lineo.stac import cubes, origin
-from lineo_processes.cubes.dimension import Band, Dimension, crs_name
+from lineo.record import Output, Run, Written, as_json
+from lineo.stac import cubes, origin, places
+from lineo_processes.cubes.dimension import Band, Dimension
 from lineo_processes.cubes.instant import STANDARD_CALENDAR, Instant
-from lineo_processes.extents import Bounds
 
 COLLECTION = "collection.json"
 ITEM_ENDING = ".stac-item.json"
 _SHA256_MULTIHASH = "1220"
 
 
+class _Shared:
+    """What the items of one run have in common, worked out once. There may be thousands."""
+
+    def __init__(self, run: Run) -> None:
+        self.processing = origin.processing(run)
+        self.dimension, self.place = cache(cubes.cube_dimension), cache(places.place)
+
+    def dimensions(self, dimensions: Sequence[Dimension]) -> dict[str, Any]:
+        return {"cube:dimensions": {each.name: self.dimension(each) for each in dimensions}}
+
+
 def write_stac(run: Run, folder: Path) -> None:
-    items = [_item(run, output) for output in run.outputs]
+    shared = _Shared(run)
+    items = [_item(run, output, shared) for output in run.outputs]
     for item, output in zip(items, run.outputs, strict=True):
         _write(folder / item_name(output.file.path), item)
-    _write(folder / COLLECTION, _collection(run, items))
+    _write(folder / COLLECTION, _collection(run, items, shared))
 
 
 def item_name(result: Path) -> str:
@@ -43,21 +54,21 @@ def _write(path: Path, stac: pystac.STACObject) -> None:
     described = stac.to_dict(include_self_link=False, transform_hrefs=False)
     # pystac gives a collection a root link to itself, with no address.
     described["links"] = [link for link in described["links"] if link["href"]]
-    path.write_text(json.dumps(described))  # with indents it is slow, and it holds the whole graph
+    path.write_text(as_json(described))
 
 
-def _item(run: Run, output: Output) -> pystac.Item:
+def _item(run: Run, output: Output, shared: _Shared) -> pystac.Item:
     dimensions = output.file.dimensions
-    dates = [label.gregorian() for each in dimensions for label in each.labels if isinstance(label, Instant)]
+    labels = (label for each in dimensions if not each.axis for label in each.labels)
+    dates = [label.gregorian() for label in labels if isinstance(label, Instant)]
     # A composite stands for the observations behind it, and a result with no dates for when it was made.
     start, end = (min(dates), max(dates)) if dates else run.period or (run.end, run.end)
-    box = cubes.bounds(dimensions)
-    properties = {"cube:dimensions": cubes.cube_dimensions(dimensions)} if dimensions else {}
-    properties |= origin.processing(run)
-    asset = _asset(output)
+    box, geometry, projection = shared.place(tuple(each for each in dimensions if each.crs))
+    properties = (shared.dimensions(dimensions) if dimensions else {}) | shared.processing
+    asset = _asset(output, projection)
     item = pystac.Item(
         output.file.path.name,  # the client saves an item as ID.json, which must not be the result's name
-        _geometry(box) if box else None,
+        geometry,
         list(box) if box else None,
         start if start == end else None,
         properties | {"created": pystac.utils.datetime_to_str(run.end)},
@@ -76,40 +87,16 @@ def _item(run: Run, output: Output) -> pystac.Item:
     return item
 
 
-def _geometry(box: Bounds) -> dict[str, Any]:
-    west, south, east, north = box
-    if west == east or (
-        south == north and west < east
-    ):  # a point or a line, which as a polygon would be invalid
-        return json.loads(shapely.to_geojson(shapely.multipoints([box[:2], box[2:]]).convex_hull))
-    if west < east:
-        return json.loads(shapely.to_geojson(shapely.box(*box)))
-    halves = shapely.multipolygons(
-        [shapely.box(west, south, 180, north), shapely.box(-180, south, east, north)]
-    )
-    return json.loads(shapely.to_geojson(halves))
-
-
-def _asset(output: Output) -> pystac.Asset:
+def _asset(output: Output, projection: dict[str, Any]) -> pystac.Asset:
     file = output.file
     fields: dict[str, Any] = {"file:size": output.size, "file:checksum": _SHA256_MULTIHASH + output.sha256}
     if file.bands:
         fields["bands"] = list(map(cubes.band, _band_labels(file), file.bands.values()))
-    for t in [each for each in file.dimensions if is_dated(each) and len(each) == 1][:1]:
+    for t in [each for each in file.dimensions if len(each) == 1 and is_dated(each)][:1]:
         fields["datetime"] = str(Instant.of(t.labels[0].gregorian()))
         if t.calendar != STANDARD_CALENDAR:
             fields |= {"lineo:datetime": str(t.labels[0]), "lineo:calendar": t.calendar}
-    if grid := cubes.grid(file.dimensions):
-        y, x = grid
-        fields |= {
-            **_projection(x),
-            "proj:shape": [len(y), len(x)],
-            "proj:bbox": [x.edges()[0], y.edges()[0], x.edges()[1], y.edges()[1]],
-        }
-        if y.step and x.step:
-            fields["proj:transform"] = list(transform(y, x))[:6]
-    elif geometries := cubes.geometries(file.dimensions):
-        fields |= _projection(geometries)
+    fields |= projection
     return pystac.Asset(f"./{file.path.name}", file.path.name, None, output.media_type, ["data"], fields)
 
 
@@ -124,12 +111,7 @@ def _band_labels(file: Written) -> list[str]:
     ]
 
 
-def _projection(dimension: Dimension) -> dict[str, Any]:
-    name = crs_name(dimension.crs)
-    return {"proj:code": name} if name.startswith("EPSG:") else {"proj:code": None, "proj:wkt2": name}
-
-
-def _collection(run: Run, items: list[pystac.Item]) -> pystac.Collection:
+def _collection(run: Run, items: list[pystac.Item], shared: _Shared) -> pystac.Collection:
     area = [item.bbox for item in items if item.bbox] or [list(cubes.WORLD)]
     box = [min(each[side] for each in area) for side in (0, 1)] + [
         max(each[side] for each in area) for side in (2, 3)
@@ -143,10 +125,13 @@ def _collection(run: Run, items: list[pystac.Item]) -> pystac.Collection:
         if date
     ]
     assets = {
-        name: asset.clone() for item in items for name, asset in item.assets.items() if asset.has_role("data")
+        name: copy.copy(asset)
+        for item in items
+        for name, asset in item.assets.items()
+        if asset.has_role("data")
     }
     bands = {band["name"]: band for asset in assets.values() for band in asset.extra_fields.get("bands", ())}
-    fields = _shared_dimensions(run)
+    fields = _joined_dimensions(run, shared)
     for own in (each for each in run.outputs[0].file.dimensions if fields and each.type == "bands"):
         # The client takes these for the cube's, but an image's may stand for other labels too.
         bands = {
@@ -160,7 +145,7 @@ def _collection(run: Run, items: list[pystac.Item]) -> pystac.Collection:
             {
                 *cubes.extensions(
                     fields,
-                    origin.processing(run),
+                    shared.processing,
                     *bands.values(),
                     *(each.extra_fields for each in assets.values()),
                 )
@@ -184,7 +169,7 @@ def _collection(run: Run, items: list[pystac.Item]) -> pystac.Collection:
     return collection
 
 
-def _shared_dimensions(run: Run) -> dict[str, Any]:
+def _joined_dimensions(run: Run, shared: _Shared) -> dict[str, Any]:
     """The saved cube's dimensions, if all files come from one cube."""
     files = [output.file for output in run.outputs]
     if len({output.node for output in run.outputs}) > 1 or not files[0].dimensions:
@@ -194,4 +179,4 @@ def _shared_dimensions(run: Run) -> dict[str, Any]:
         same[0] if same[0] is same[-1] else same[0].relabel([each.labels[0] for each in same])
         for same in parts
     ]
-    return {"cube:dimensions": cubes.cube_dimensions(joined)}
+    return shared.dimensions(joined)
