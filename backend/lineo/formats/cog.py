@@ -18,13 +18,12 @@ import imagecodecs
 import numpy as np
 import tifffile
 
-from lineo.formats import deflate
 from lineo.formats.encoding import byte_planes, encode
 from lineo.formats.pieces import streamed
 from lineo_processes.cubes.cube import Encoding
 
 CODECS: dict[str, tuple[str, Callable[..., Any]]] = {  # with tifffile's name for each
-    "DEFLATE": ("adobe_deflate", deflate.compress),
+    "DEFLATE": ("adobe_deflate", partial(imagecodecs.deflate_encode, level=1)),
     "ZSTD": ("zstd", partial(imagecodecs.zstd_encode, level=1)),
     "LZW": ("lzw", lambda tile: imagecodecs.lzw_encode(tile.tobytes())),
 }

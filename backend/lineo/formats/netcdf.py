@@ -3,10 +3,11 @@
 from pathlib import Path
 from typing import Any
 
+import imagecodecs
 import netCDF4
 import numpy as np
 
-from lineo.formats import cf, deflate
+from lineo.formats import cf
 from lineo.formats.encoding import byte_planes
 from lineo.formats.format import Format, with_ending
 from lineo.record import Written
@@ -55,18 +56,7 @@ def _shuffle_and_deflate(chunk: np.ndarray) -> Any:
     """HDF5's two filters. The first puts all first bytes together, then all second bytes, and so on."""
     shuffled = np.empty((chunk.itemsize, *chunk.shape), np.uint8)
     byte_planes(chunk, shuffled)
-    if _is_noisy(chunk, shuffled[0].ravel()):
-        return deflate.compress(shuffled, block=chunk.size)
-    return deflate.searched(shuffled)
-
-
-def _is_noisy(chunk: np.ndarray, lowest_bytes: np.ndarray) -> bool:
-    """With no predictor, integers and rounded floats have short matches that only a search finds.
-
-    Rows that repeat are noticed only if they are whole words long.
-    """
-    sample = lowest_bytes[:: chunk.size // 4096 | 1]
-    return chunk.dtype.kind == "f" and not chunk.shape[-1] % 8 and len(np.bincount(sample).nonzero()[0]) > 200
+    return imagecodecs.deflate_encode(shuffled.ravel(), level=1)
 
 
 NETCDF = Format(

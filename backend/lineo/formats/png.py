@@ -14,7 +14,7 @@ from typing import Any, BinaryIO
 import imagecodecs
 import numpy as np
 
-from lineo.formats import deflate, images
+from lineo.formats import images
 from lineo.formats.encoding import spread
 from lineo.formats.format import Format, unsuitable, with_ending
 from lineo.formats.pieces import streamed
@@ -24,6 +24,7 @@ from lineo_processes.cubes.cube import Cube
 _COLOUR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}  # by the number of channels
 _STRIP = 2**18  # pixels
 _SUB_FILTER = 1  # each byte less that of the pixel to its left
+_ZLIB_HEADER, _LAST_BLOCK = b"\x78\x01", b"\x03\x00"
 
 
 def _objection(cube: Cube) -> str | None:
@@ -67,18 +68,16 @@ def _write(cube: Cube, values: np.ndarray, stem: Path, options: dict[str, Any]) 
 def _write_picture(stream: BinaryIO, header: bytes, strips: Iterable[tuple[Any, bytes]]) -> None:
     stream.write(b"\x89PNG\r\n\x1a\n")
     _chunk(stream, b"IHDR", header)
-    _chunk(stream, b"IDAT", deflate.ZLIB_HEADER)
+    _chunk(stream, b"IDAT", _ZLIB_HEADER)
     checksum = 1
     for lines, deflated in strips:
         checksum = imagecodecs.deflate_adler32(lines, checksum)
         _chunk(stream, b"IDAT", deflated)
-    _chunk(stream, b"IDAT", deflate.LAST_BLOCK + checksum.to_bytes(4))
+    _chunk(stream, b"IDAT", _LAST_BLOCK + checksum.to_bytes(4))
     _chunk(stream, b"IEND", b"")
 
 
 def _deflated(lines: np.ndarray) -> tuple[np.ndarray, bytes]:
-    if blocks := deflate.noise_blocks(lines, loss=0.5):  # the other way has no search either
-        return lines, b"".join(blocks)
     # Run lengths alone are about as small on filtered lines as a search for matches, and much faster.
     deflater = zlib.compressobj(wbits=-zlib.MAX_WBITS, strategy=zlib.Z_RLE)
     return lines, deflater.compress(lines.data) + deflater.flush(zlib.Z_SYNC_FLUSH)

@@ -15,7 +15,6 @@ from sqlalchemy.exc import OperationalError
 from lineo.api import create_app
 from lineo.auth.accounts import ADMIN, Accounts
 from lineo.catalog.folders import Catalog
-from lineo.formats import deflate
 from lineo.jobs.bells import Bells
 from lineo.jobs.endings import recover
 from lineo.jobs.job import BATCH, SYNC
@@ -83,7 +82,6 @@ class _Supervisor:
     def start_workers(self) -> None:
         for dtype in np.float32, np.float64:
             kernels.load(dtype)
-        deflate.load()
         software()
         for lane in [SYNC] * max(self._settings.workers, 1) + [BATCH] * self._settings.workers:
             self._start_worker(lane)

@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 STANDARD_CALENDAR = "proleptic_gregorian"
@@ -24,7 +25,7 @@ class Instant(NamedTuple):
     @classmethod
     def of(cls, moment: Any) -> "Instant":
         """From a `datetime` or a `cftime.datetime`."""
-        return cls(*(getattr(moment, field) for field in cls._fields))
+        return cls._make(attrgetter(*cls._fields)(moment))
 
     @classmethod
     def parse(cls, text: str, calendar: str = STANDARD_CALENDAR) -> "Instant":

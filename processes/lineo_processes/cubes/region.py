@@ -12,10 +12,13 @@ Region = tuple[Positions, ...]
 
 def positions(wanted: ArrayLike) -> Positions:
     """Sorted and unique; a range where possible, since that slices without a copy."""
-    unique = np.unique(wanted).tolist()
-    if not unique:
+    ordered = np.sort(wanted, axis=None)
+    if not len(ordered):
         return range(0)
-    return hull(unique) if unique[-1] - unique[0] + 1 == len(unique) else tuple(unique)
+    steps = np.diff(ordered)  # np.unique hashes, which takes ten times as long
+    if steps.max(initial=0) <= 1:
+        return range(ordered[0], ordered[-1] + 1)
+    return tuple(ordered[np.append(True, steps > 0)].tolist())
 
 
 def hull(along: Sequence[int]) -> range:

@@ -1,55 +1,14 @@
-"""Lineo's own DEFLATE reads back in other decoders, and is about as small as a library's."""
+"""Writers compress on all threads, and their files do not show it."""
 
-import zlib
-
-import imagecodecs
 import numpy as np
 import pytest
 import rasterio
 from numpy.testing import assert_array_equal
 
 from lineo import parallel
-from lineo.formats import deflate
 from lineo.formats.pieces import streamed
 from tests.formats.saving import attempt, open_cf
 from tests.support import DAYS, cube
-
-
-def stretches(random):
-    """Noise of any skew, with runs of any length, and rare bytes that a sample misses."""
-    parts = []
-    for _ in range(random.integers(1, 6)):
-        count = random.integers(2**16, 2**17)
-        noise = random.geometric(random.choice([0.001, 0.02, 0.1, 0.3]), count) + random.integers(256)
-        repeats = np.where(
-            random.random(count) < random.choice([0, 0.002]), random.integers(1, 700, count), 1
-        )
-        parts += [noise.repeat(repeats), random.integers(0, 256, random.integers(40))]
-    return np.concatenate(parts).astype(np.uint8)
-
-
-@pytest.mark.parametrize("seed", range(40))
-def test_blocks_of_noise_and_runs_inflate_to_what_they_were(seed):
-    random = np.random.default_rng(seed)
-    data, block = stretches(random), int(random.choice([1, 50_001, 2**18]))
-    blocks = deflate.noise_blocks(data, block, loss=np.inf) or [zlib.compress(data, wbits=-15)]
-    assert zlib.decompress(b"".join([*blocks, deflate.LAST_BLOCK]), -15) == data.tobytes()
-    stream = deflate.compress(data, block)
-    assert zlib.decompress(stream) == imagecodecs.deflate_decode(stream, out=len(data)) == data.tobytes()
-
-
-def test_a_very_skewed_alphabet_gets_codes_that_a_decoder_accepts():
-    random = np.random.default_rng(0)
-    data = random.geometric(0.4, 2**23).astype(np.uint8)
-    blocks = deflate.noise_blocks(data, len(data), loss=np.inf)
-    assert zlib.decompress(b"".join([*blocks, deflate.LAST_BLOCK]), -15) == data.tobytes()
-
-
-def test_noise_and_patterns_are_about_as_small_as_in_libdeflate():
-    noise = np.random.default_rng(0).normal(0, 20, (512, 2048)).astype(np.int8)
-    assert deflate.noise_blocks(noise.ravel().view(np.uint8))
-    for data in noise, noise[:256].repeat(2, axis=0), noise[:, :32].repeat(64, axis=1), noise * 0:
-        assert len(deflate.compress(data)) < 1.05 * len(imagecodecs.deflate_encode(data, level=1))
 
 
 @pytest.mark.parametrize(
