@@ -88,7 +88,7 @@ def test_blocks_may_be_cropped_turned_or_repeated(width):
 
 
 @pytest.mark.parametrize(
-    "formula", [np.log, lambda x: x + x, lambda x: np.asarray(x), lambda x: x if x else x]
+    "formula", [np.log, lambda x: x + x, lambda x: np.asarray(x), lambda x: x or 1]
 )
 def test_what_numpy_might_do_otherwise_is_left_to_it(formula):
     with pytest.raises(TypeError):
