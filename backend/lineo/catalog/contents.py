@@ -102,9 +102,8 @@ def _stations(collection_id: str, paths: Sequence[Path], survey: Survey) -> Coll
     """Called while it is raised that the files hold no grid."""
     file, format = survey.file(paths[0]), format_of(paths[0].name)
     with Reading() as reading, blaming(file):
-        table = format not in IMAGES and stations(
-            netcdf.opened if format == "netCDF" else zarr.opened, file, reading
-        )
+        kind = netcdf if format == "netCDF" else zarr
+        table = format not in IMAGES and stations(kind.opened, kind.located, file, reading)
     if not table:
         raise
     if len(paths) > 1:

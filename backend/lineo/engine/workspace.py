@@ -109,8 +109,9 @@ class Workspace:
 
     def random(self) -> np.random.Generator:
         self.seed = self.seed or secrets.token_hex(8)
-        entropy = list(ascii((self.seed, _node())).encode())
-        return self._generators.setdefault(_node(), np.random.default_rng(entropy))
+        if (node := _node()) not in self._generators:
+            self._generators[node] = np.random.default_rng(list(ascii((self.seed, node)).encode()))
+        return self._generators[node]
 
     def udf(self, udf: str, runtime: str, version: str | None) -> Udf:
         return self.udfs.open(_node(), udf, runtime, version)

@@ -3,9 +3,9 @@
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache, partial
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import xarray as xr
@@ -15,8 +15,20 @@ from lineo.sources.files import File, Unsuitable
 from lineo.sources.layer import Layer
 from lineo.sources.reading import Reading
 from lineo.sources.remote import Remote
+from lineo_processes.cubes.region import Positions, Region, hull, shape
+
+
+class Stored(Protocol):
+    """A variable whose values can be read without its format's library."""
+
+    @property
+    def extent(self) -> tuple[int, ...]: ...
+
+    def read(self, region: Region, out: np.ndarray, reading: Reading) -> None: ...
+
 
 Opener = Callable[[File | Remote, Reading], AbstractContextManager[xr.Dataset]]
+Locator = Callable[[File | Remote, str, Reading], Stored | None]
 
 # xarray only gives access to the arrays here. What their attributes mean is in `cf`.
 UNDECODED: dict[str, Any] = {"decode_cf": False, "cache": False, "create_default_indexes": False}
@@ -24,7 +36,7 @@ _MOST_BANDS = 10_000  # from one variable
 
 
 def layers(
-    opened: Opener, file: File | Remote, companions: tuple[File, ...], reading: Reading
+    opened: Opener, located: Locator, file: File | Remote, companions: tuple[File, ...], reading: Reading
 ) -> list[Layer]:
     with opened(file, reading) as dataset:
         variables = cf.variables(dataset)
@@ -45,7 +57,7 @@ def layers(
             t = t and _chunked(t, chunks.get(names.get("t"), 1))
             tags = cf.variant(dataset, variable)
             for band, index in _bands(name, variable, order, variables):
-                reader = partial(read, opened, file, name, index)
+                reader = Slice(opened, located, file, name, variable.shape, index)
                 found.append(
                     Layer(file, band, t, y, x, cf.packing(variable), reader, companions, tags, skipped)
                 )
@@ -109,24 +121,36 @@ def _bands(
         )
 
 
-def read(
-    opened: Opener,
-    file: File | Remote,
-    name: str,
-    index: tuple[str | int, ...],
-    steps: Sequence[int],
-    rows: range,
-    columns: range,
-    out: np.ndarray,
-    reading: Reading,
-) -> None:
-    consecutive = (np.diff(steps) == 1).all()
-    wanted: dict[str | int, Any] = {
-        "t": slice(steps[0], steps[-1] + 1) if consecutive else list(steps),
-        "y": slice(rows.start, rows.stop),
-        "x": slice(columns.start, columns.stop),
-    }
-    with opened(file, reading) as dataset:
-        values = dataset.variables[name][tuple(wanted.get(each, each) for each in index)].to_numpy()
-    present = [each for each in index if each in wanted]
-    out[...] = values.transpose([present.index(role) for role in "tyx" if role in present]).reshape(out.shape)
+@dataclass(frozen=True, slots=True)
+class Slice:
+    """The reader of one band."""
+
+    opened: Opener
+    located: Locator
+    file: File | Remote
+    name: str
+    extent: tuple[int, ...]  # of the variable. HDF5 may hold less, along an unlimited dimension
+    index: tuple[str | int, ...]  # for each of its dimensions, an axis's role or a position
+
+    def __call__(
+        self, steps: Sequence[int], rows: range, columns: range, out: np.ndarray, reading: Reading
+    ) -> None:
+        if not isinstance(steps, range) and (np.diff(steps) <= 0).any():
+            rising, order = np.unique(steps, return_inverse=True)
+            values = np.empty((len(rising), *out.shape[1:]), out.dtype)
+            self(rising.tolist(), rows, columns, values, reading)
+            out[...] = values[order]
+            return
+        dates = hull(steps) if len(hull(steps)) == len(steps) else tuple(steps)
+        wanted: dict[Any, Positions] = {"t": dates, "y": rows, "x": columns}
+        region = tuple(range(each, each + 1) if isinstance(each, int) else wanted[each] for each in self.index)
+        # The same memory, with the variable's axes.
+        roles = sorted("tyx", key=lambda role: self.index.index(role) if role in self.index else -1)
+        target = out.transpose(["tyx".index(role) for role in roles]).reshape(shape(region))
+        stored = reading.direct and self.located(self.file, self.name, reading)
+        if stored and stored.extent == self.extent:
+            stored.read(region, target, reading)
+            return
+        key = tuple(slice(each.start, each.stop) if isinstance(each, range) else list(each) for each in region)
+        with self.opened(self.file, reading) as dataset:
+            target[...] = dataset.variables[self.name][key].to_numpy()

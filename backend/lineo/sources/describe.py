@@ -14,8 +14,8 @@ from lineo_processes.errors import OpenEOError
 FORMATS: dict[str, Callable[[File | Remote, tuple[File, ...], Reading], list[Layer]]] = {
     "GTiff": partial(images.layers, "GTiff"),
     "JPEG2000": partial(images.layers, "JP2OpenJPEG"),
-    "netCDF": partial(datasets.layers, netcdf.opened),
-    "Zarr": partial(datasets.layers, zarr.opened),
+    "netCDF": partial(datasets.layers, netcdf.opened, netcdf.located),
+    "Zarr": partial(datasets.layers, zarr.opened, zarr.located),
 }
 IMAGES = ("GTiff", "JPEG2000")  # which hold one date
 ENDINGS = {

@@ -6,6 +6,7 @@ import sqlite3
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -13,6 +14,10 @@ from lineo import parallel
 from lineo_processes.errors import OpenEOError
 
 Span = tuple[int, int]  # an offset and a length, in bytes
+Bytes = bytes | memoryview
+Fetch = Callable[[Sequence[Span]], list[Bytes]]
+
+GAP = 2**12  # reading this many bytes costs about as much as another call
 
 
 class File(NamedTuple):
@@ -27,9 +32,12 @@ class File(NamedTuple):
     @classmethod
     def at(cls, path: Path) -> "File":
         try:
-            status = path.stat()
+            return cls.of(path, path.stat())
         except OSError as error:
             raise unreadable(path, error.strerror) from None
+
+    @classmethod
+    def of(cls, path: Path, status: os.stat_result) -> "File":
         return cls(path, status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns)
 
     @property
@@ -42,13 +50,24 @@ class File(NamedTuple):
         return self.path.open("rb")
 
     @contextmanager
-    def ranges(self, spans: Sequence[Span]) -> Iterator[Callable[[int, int], bytes]]:
+    def ranges(self, spans: Sequence[Span]) -> Iterator[Fetch]:
         """Gives a function that reads any of the spans."""
         descriptor = os.open(self.path, os.O_RDONLY)
         try:
-            yield lambda offset, length: os.pread(descriptor, length, offset)
+            yield partial(_fetch, descriptor)
         finally:
             os.close(descriptor)
+
+
+def _fetch(descriptor: int, spans: Sequence[Span]) -> list[Bytes]:
+    """Spans that lie close together take one call."""
+    if not spans:
+        return []
+    start, stop = min(spans)[0], sum(max(spans))
+    if stop - start > sum(length for _, length in spans) + GAP * len(spans):
+        return [os.pread(descriptor, length, offset) for offset, length in spans]
+    data = memoryview(os.pread(descriptor, stop - start, start))
+    return [data[offset - start : offset - start + length] for offset, length in spans]
 
 
 class Unsuitable(ValueError):

@@ -4,7 +4,7 @@ import logging
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache, lru_cache, partial
 from typing import Any, BinaryIO
 
@@ -15,11 +15,12 @@ from rasterio.enums import MaskFlags
 from rasterio.errors import NotGeoreferencedWarning
 from rasterio.windows import Window
 
-from lineo.sources.files import File, Unsuitable
+from lineo.sources.files import File, Span, Unsuitable
+from lineo.sources.indexed import Indexed
 from lineo.sources.layer import Layer, Packing
 from lineo.sources.reading import Reading
 from lineo.sources.remote import Remote
-from lineo.sources.tiles import plain_tiles
+from lineo.sources.tiles import plain_tiles, window
 from lineo_processes.cubes.dimension import Dimension, regular_axis
 
 # Pixels are read without the georeference, which takes longer to parse than they do.
@@ -45,7 +46,7 @@ def layers(driver: str, file: File | Remote, companions: tuple[File, ...], readi
         rows, columns = dataset.block_shapes[0]
         y = axis("y", transform.f, transform.e, dataset.height, rows, wkt)
         x = axis("x", transform.c, transform.a, dataset.width, columns, wkt)
-        found = []
+        found, shared = [], dataset.tags()
         for band, flags in enumerate(dataset.mask_flag_enums):
             masked, nodata = MaskFlags.per_dataset in flags, dataset.nodatavals[band]
             known = _nodata(nodata, dataset.dtypes[band])
@@ -54,8 +55,8 @@ def layers(driver: str, file: File | Remote, companions: tuple[File, ...], readi
             )
             own = dataset.tags(band + 1)
             name = dataset.descriptions[band] or own.get("DESCRIPTION")
-            tags = tuple((key, text) for key, text in (dataset.tags() | own).items() if key in _TAGS)
-            read = partial(_read_masked if masked else _read, file, driver, band)
+            tags = tuple((key, text) for key, text in (shared | own).items() if key in _TAGS)
+            read = Image(file, driver, band, masked)
             found.append(Layer(file, name, None, y, x, packing, read, companions, tags))
         return found
 
@@ -81,7 +82,7 @@ def axis(name: str, edge: float, step: float, count: int, chunk: int, crs: str |
 
 
 _crs = cache(CRS.from_user_input)
-_local_tiles = lru_cache(maxsize=2048)(plain_tiles)
+_local_tiles = lru_cache(maxsize=16384)(plain_tiles)
 
 
 @contextmanager
@@ -100,41 +101,38 @@ def _open(file: File | Remote, driver: str, beside: bool, **options: Any) -> Ite
             yield dataset
 
 
-def _read(
-    file: File | Remote,
-    driver: str,
-    band: int,
-    steps: Sequence[int],
-    rows: range,
-    columns: range,
-    out: np.ndarray,
-    reading: Reading,
-) -> None:
-    if driver == "GTiff" and reading.direct:
-        tiles = (
-            _local_tiles(file) if isinstance(file, File) else reading.kept(file, partial(plain_tiles, file))
-        )
-        if tiles:
-            tiles.read(band, rows, columns, out[0], reading)
+@dataclass(frozen=True, slots=True)
+class Image:
+    """The reader of one band."""
+
+    file: File | Remote
+    driver: str
+    band: int
+    masked: bool
+
+    def __call__(
+        self, steps: Sequence[int], rows: range, columns: range, out: np.ndarray, reading: Reading
+    ) -> None:
+        if tiles := self._tiles(reading):
+            tiles.read(window(tiles, self.band, rows, columns), out[..., None], reading)
             return
-    with _open(file, driver, beside=False, GEOREF_SOURCES="NONE") as dataset:
-        dataset.read(band + 1, window=_window(rows, columns), out=out[0])
+        place = Window(columns.start, rows.start, len(columns), len(rows))
+        if not self.masked:
+            with _open(self.file, self.driver, beside=False, GEOREF_SOURCES="NONE") as dataset:
+                dataset.read(self.band + 1, window=place, out=out[0])
+            return
+        with _open(self.file, self.driver, beside=isinstance(self.file, File)) as dataset:
+            out[0] = dataset.read(self.band + 1, window=place)
+            out[0][dataset.read_masks(self.band + 1, window=place) == 0] = np.nan
 
+    def spans(self, rows: range, columns: range, reading: Reading) -> list[Span]:
+        """The bytes that reading a window takes, if that is known."""
+        tiles = self._tiles(reading)
+        return tiles.spans_under(window(tiles, self.band, rows, columns)) if tiles else []
 
-def _read_masked(
-    file: File | Remote,
-    driver: str,
-    band: int,
-    steps: Sequence[int],
-    rows: range,
-    columns: range,
-    out: np.ndarray,
-    reading: Reading,
-) -> None:
-    with _open(file, driver, beside=isinstance(file, File)) as dataset:
-        out[0] = dataset.read(band + 1, window=_window(rows, columns))
-        out[0][dataset.read_masks(band + 1, window=_window(rows, columns)) == 0] = np.nan
-
-
-def _window(rows: range, columns: range) -> Window:
-    return Window(columns.start, rows.start, len(columns), len(rows))
+    def _tiles(self, reading: Reading) -> Indexed | None:
+        if self.driver != "GTiff" or self.masked or not reading.direct:
+            return None
+        if isinstance(self.file, File):
+            return _local_tiles(self.file)
+        return reading.kept(self.file, partial(plain_tiles, self.file))

@@ -3,12 +3,12 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from functools import lru_cache, partial
 
-import numpy as np
 import xarray as xr
 
-from lineo.sources.datasets import UNDECODED
+from lineo.sources import classic, hdf5
+from lineo.sources.datasets import UNDECODED, Stored
 from lineo.sources.files import File
 from lineo.sources.reading import Reading
 from lineo.sources.remote import Remote
@@ -30,35 +30,37 @@ def opened(file: File | Remote, reading: Reading) -> Iterator[xr.Dataset]:
 
 
 def _open(file: File | Remote, reading: Reading) -> xr.Dataset:
-    with file.stream() as stream:
-        classic = stream.read(3) == b"CDF"
-    if isinstance(file, Remote) and not classic:
+    if _is_classic(file):
+        file = _local(file)
+        classic.variables(file)  # which checks its length
+    if isinstance(file, Remote):
         return _open_in_parts(file, reading)
-    dataset = xr.open_dataset(
-        file.path if isinstance(file, File) else file.download(), engine="netcdf4", **UNDECODED
-    )
-    # The library would make up zeros for the missing end.
-    if classic and file.size < _least_header(dataset) + dataset.nbytes:
-        dataset.close()
-        raise ValueError("it is cut short")
-    return dataset
+    return xr.open_dataset(file.path, engine="netcdf4", **UNDECODED)
 
 
-def _least_header(dataset: xr.Dataset) -> int:
-    """The bytes before the values of a NetCDF 3 file, by its specification. Newer kinds need a few more."""
+def _is_classic(file: File | Remote) -> bool:
+    with file.stream() as stream:
+        return stream.read(3) == b"CDF"
 
-    def counted(value: Any) -> int:
-        size = len(value) if isinstance(value, str) else np.asarray(value).nbytes
-        return 4 + size + -size % 4
 
-    def listed(attributes: dict[Any, Any]) -> int:
-        return 8 + sum(counted(key) + 4 + counted(value) for key, value in attributes.items())
+def _local(file: File | Remote) -> File:
+    return file if isinstance(file, File) else File.at(file.download())
 
-    dimensions = sum(counted(name) + 4 for name in dataset.dims)
-    variables = sum(
-        counted(name) + 16 + 4 * each.ndim + listed(each.attrs) for name, each in dataset.variables.items()
-    )
-    return 24 + dimensions + listed(dataset.attrs) + variables
+
+def located(file: File | Remote, name: str, reading: Reading) -> Stored | None:
+    if isinstance(file, File):
+        return _local_layout(file, name)
+    return reading.kept((file, name), partial(_layout, file, name))
+
+
+def _layout(file: File | Remote, name: str) -> Stored | None:
+    if _is_classic(file):
+        return classic.variables(_local(file)).get(name)
+    with LOCK:  # h5py may be built on the same copy of HDF5
+        return hdf5.layout(file, name)
+
+
+_local_layout = lru_cache(maxsize=16384)(_layout)
 
 
 def _open_in_parts(file: Remote, reading: Reading) -> xr.Dataset:
@@ -66,8 +68,8 @@ def _open_in_parts(file: Remote, reading: Reading) -> xr.Dataset:
     import h5py
 
     # h5netcdf leaves a file open if it fails, and HDF5 then crashes as Python ends.
-    hdf5 = reading.enter_context(h5py.File(file.stream()))
-    group = h5netcdf.File(hdf5, phony_dims="sort", decode_vlen_strings=True)
+    root = reading.enter_context(h5py.File(file.stream()))
+    group = h5netcdf.File(root, phony_dims="sort", decode_vlen_strings=True)
     return xr.open_dataset(xr.backends.H5NetCDFStore(group, mode="r"), **UNDECODED)
 
 

@@ -1,12 +1,11 @@
 """A file behind a URL, of which only the ranges that are needed get fetched."""
 
-import bisect
 import hashlib
 import io
 import shutil
 import tempfile
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache, partial
 from pathlib import Path
@@ -15,13 +14,11 @@ from typing import Any, BinaryIO
 import requests
 
 from lineo.record import without_secrets
-from lineo.sources.files import Span, unreadable
+from lineo.sources.files import Bytes, Fetch, Span, unreadable
 from lineo.sources.web import Web, unreachable
 from lineo_processes.errors import OpenEOError
 
 _BLOCK = 2**15  # headers are read in many small pieces, so those are fetched and kept by the block
-_GAP = 2**12  # spans this close are one request,
-_LARGEST_REQUEST = 2**24  # up to this size
 
 
 class Remote:
@@ -58,21 +55,20 @@ class Remote:
         return _Stream(self)  # type: ignore[return-value]
 
     @contextmanager
-    def ranges(self, spans: Sequence[Span]) -> Iterator[Callable[[int, int], bytes]]:
-        """Gives a function that reads any of the spans. Neighbours come with one request."""
-        starts, stops = [-_LARGEST_REQUEST], [-_LARGEST_REQUEST]
-        for offset, length in sorted(spans):
-            if offset - stops[-1] > _GAP or offset + length - starts[-1] > _LARGEST_REQUEST:
-                starts.append(offset)
-                stops.append(offset)
-            stops[-1] = max(stops[-1], offset + length)
-        group = lru_cache(maxsize=2)(lambda index: self.read(starts[index], stops[index] - starts[index]))
+    def ranges(self, spans: Sequence[Span]) -> Iterator[Fetch]:
+        """Gives a function that reads any of the spans. Its first use asks for them all."""
+        coming = self._web.downloads.claim(self.read, spans)
 
-        def read(offset: int, length: int) -> bytes:
-            index = bisect.bisect_right(starts, offset) - 1
-            return group(index)[offset - starts[index] : offset - starts[index] + length]
+        def fetch(wanted: Sequence[Span]) -> list[Bytes]:
+            if not all(span in coming for span in wanted):
+                coming.update(self._web.downloads.start(self.read, {*spans} - coming.keys()))
+            return [coming[span]() for span in wanted]
 
-        yield read
+        yield fetch
+
+    def expect(self, spans: Iterable[Span]) -> None:
+        """Start to fetch what will soon be read."""
+        self._web.downloads.expect(self.read, spans)
 
     def whole(self, limit: int, **request: Any) -> bytes:
         """With a single request, for a small file."""

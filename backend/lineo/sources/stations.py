@@ -1,7 +1,5 @@
 """NetCDF files and Zarr stores of stations."""
 
-from functools import partial
-
 import shapely
 
 from lineo.sources import cf, datasets
@@ -13,7 +11,7 @@ from lineo_processes.cubes.features import geometry_dimension
 from lineo_processes.extents import LON_LAT
 
 
-def stations(opened: datasets.Opener, file: File, reading: Reading) -> Table | None:
+def stations(opened: datasets.Opener, located: datasets.Locator, file: File, reading: Reading) -> Table | None:
     """A CF `timeSeries`: variables along one dimension that has a longitude and a latitude."""
     with opened(file, reading) as dataset:
         found = cf.variables(dataset)
@@ -29,7 +27,7 @@ def stations(opened: datasets.Opener, file: File, reading: Reading) -> Table | N
         for name, variable in cf.measurements(dataset).items():
             index = tuple("y" if each == station else "t" if each == time else "" for each in variable.dims)
             if "y" in index and all(index) and name != station and not cf.role(name, variable):
-                read = partial(datasets.read, opened, file, name, index)
+                read = datasets.Slice(opened, located, file, name, variable.shape, index)
                 columns[name] = Column(cf.packing(variable), read, "t" in index)
         texts = {name: cf.texts(each) for name, each in found.items() if each.dims[:1] == (station,)}
         texts = {name: each for name, each in texts.items() if each}

@@ -16,6 +16,7 @@ from lineo import __version__
 from lineo.record import without_secrets
 from lineo.sources import s3
 from lineo.sources.access import Access, refused
+from lineo.sources.downloads import Downloads
 from lineo_processes.errors import OpenEOError
 
 Result = TypeVar("Result")
@@ -37,6 +38,7 @@ class Web:
     def __init__(self, access: Access) -> None:
         self._access, self._buckets = access, s3.Buckets()
         self.fetched = 0  # bytes
+        self.downloads = Downloads(CONNECTIONS)
         self._gated, self._open = _Gated(access), HTTPAdapter(pool_maxsize=CONNECTIONS)
         self._session = requests.Session()
         self._session.trust_env = access.own_machine  # or users would get the passwords in .netrc
@@ -44,6 +46,7 @@ class Web:
         self._environment = requests.Session().merge_environment_settings  # proxies and certificates
 
     def close(self) -> None:
+        self.downloads.close()
         self._gated.close()
         self._open.close()
 

@@ -8,7 +8,7 @@ from typing import Any
 import xarray as xr
 
 from lineo.sources import cf
-from lineo.sources.datasets import UNDECODED
+from lineo.sources.datasets import UNDECODED, Stored
 from lineo.sources.files import File
 from lineo.sources.reading import Reading
 from lineo.sources.remote import Remote
@@ -33,3 +33,19 @@ def opened(file: File | Remote, reading: Reading) -> Iterator[xr.Dataset]:
         return dataset
 
     yield reading.kept(file, open_store)
+
+
+def located(file: File | Remote, name: str, reading: Reading) -> Stored | None:
+    def find() -> Stored | None:
+        import zarr
+
+        from lineo.sources.zarr_chunks import plain_chunks
+        from lineo.sources.zarr_store import Files
+
+        if not (isinstance(file, File) and file.path.is_dir()):
+            return None
+        with opened(file, reading):  # which notes the metadata and the coordinates as read
+            array = zarr.open_array(Files(file, reading), path=name, mode="r")
+        return plain_chunks(file.path / name, array, reading.members[file])
+
+    return reading.kept((file, name), find)

@@ -1,0 +1,113 @@
+"""Reads a part of an array that is stored in chunks, as in TIFF, HDF5 and Zarr.
+
+A chunk is decoded straight into the engine's buffer where it fits there. Small chunks are taken in batches,
+so that all but their decompression is one NumPy call for many.
+"""
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from functools import lru_cache, partial
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from lineo.sources.reading import Reading
+from lineo_processes.cubes.region import Positions, Region, as_array, shape
+
+_SMALL, _BATCH = 2**16, 2**19  # bytes: chunks under the first are taken together, up to the second
+
+# Fills a stack of whole chunks, in C order, from their indices along each axis.
+Decode = Callable[[Region, np.ndarray], None]
+
+
+class Chunks(Protocol):
+    @property
+    def dtype(self) -> np.dtype: ...
+
+    @property
+    def extent(self) -> tuple[int, ...]: ...
+
+    @property
+    def chunk(self) -> tuple[int, ...]: ...
+
+    def decoding(self, places: Region) -> AbstractContextManager[Decode]:
+        """For any part of these chunks."""
+
+
+class _Cut(NamedTuple):
+    """A batch, along one axis."""
+
+    places: Positions  # of its chunks
+    inside: slice | np.ndarray  # what is wanted of them
+    target: slice  # and where that goes
+    whole: bool
+    shared: bool  # it has values that another read may want
+
+
+def read(chunks: Chunks, region: Region, out: np.ndarray, reading: Reading) -> None:
+    """Only one axis of the region may skip positions."""
+    places, batches = _batches(chunks.chunk, chunks.extent, chunks.dtype.itemsize, region)
+    with chunks.decoding(places) as decode:
+        for batch, inside, target, whole, shared in batches:
+            if all(whole):
+                _fill(chunks, decode, batch, out[target])
+                continue
+            make = partial(_decoded, chunks, decode, batch)
+            out[target] = (reading.tile((chunks, batch), make) if any(shared) else make())[inside]
+
+
+def places_under(region: Region, chunk: Sequence[int]) -> Region:
+    return tuple(
+        range(along[0] // size, along[-1] // size + 1)
+        if isinstance(along, range)
+        else tuple(dict.fromkeys(position // size for position in along))
+        for along, size in zip(region, chunk, strict=True)
+    )
+
+
+@lru_cache(maxsize=64)  # the same for each date and band of a block
+def _batches(
+    chunk: tuple[int, ...], extent: tuple[int, ...], itemsize: int, region: Region
+) -> tuple[Region, list[tuple]]:
+    places, weight = places_under(region, chunk), math.prod(chunk) * itemsize
+    room = _BATCH // weight if weight < _SMALL else 1
+    axes: list[list[_Cut]] = []
+    for along, own, size, end in reversed(list(zip(region, places, chunk, extent, strict=True))):
+        count = min(room, len(own))
+        axes.insert(0, _cuts(along, own, count, size, end))
+        room //= count
+    return places, [tuple(zip(*cuts, strict=True)) for cuts in itertools.product(*axes)]
+
+
+def _cuts(along: Positions, places: Positions, count: int, size: int, end: int) -> list[_Cut]:
+    wanted = as_array(along)
+    stacked = np.searchsorted(as_array(places), wanted // size) * size + wanted % size
+    starts = range(0, len(places), count)
+    limits = [*np.searchsorted(stacked, as_array(range(len(starts))) * count * size).tolist(), len(along)]
+    cuts = []
+    for start, (first, last) in zip(starts, itertools.pairwise(limits), strict=True):
+        own, picks = places[start : start + count], stacked[first:last] - start * size
+        low, high = picks.item(0), picks.item(-1) + 1
+        inside = slice(low, high) if high - low == len(picks) else picks
+        unwanted = len(own) * size - len(picks)
+        padding = max((own[-1] + 1) * size - end, 0)
+        cuts.append(_Cut(own, inside, slice(first, last), not unwanted, unwanted > padding))
+    return cuts
+
+
+def _decoded(chunks: Chunks, decode: Decode, batch: Region) -> np.ndarray:
+    values = np.empty([len(own) * size for own, size in zip(batch, chunks.chunk, strict=True)], chunks.dtype)
+    _fill(chunks, decode, batch, values)
+    return values
+
+
+def _fill(chunks: Chunks, decode: Decode, batch: Region, target: np.ndarray) -> None:
+    split = target.reshape([*itertools.chain(*zip(shape(batch), chunks.chunk, strict=True))])
+    by_chunk = split.transpose(*range(0, split.ndim, 2), *range(1, split.ndim, 2))
+    fits = by_chunk.flags.c_contiguous and target.dtype == chunks.dtype
+    stack = by_chunk if fits else np.empty(by_chunk.shape, chunks.dtype)
+    decode(batch, stack.reshape(-1, *chunks.chunk))
+    if not fits:
+        by_chunk[...] = stack

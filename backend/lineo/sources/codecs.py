@@ -1,0 +1,80 @@
+"""From the bytes of chunks to their values. Each step releases the GIL."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import imagecodecs
+import numpy as np
+
+from lineo.sources.files import Bytes
+
+
+def _copy(data: Bytes, out: np.ndarray) -> np.ndarray:
+    source = np.frombuffer(data, np.uint8)[: len(out)]
+    out[: len(source)] = source
+    return source
+
+
+def _blosc(data: Bytes, out: np.ndarray) -> Any:
+    # The library takes the header's word for the length, and would read past the end.
+    if len(data) < 16 or int.from_bytes(data[12:16], "little") > len(data):
+        raise ValueError("a chunk is cut short")
+    return imagecodecs.blosc_decode(data, numthreads=1, out=out)
+
+
+def _lzw(data: Bytes, out: np.ndarray) -> Any:
+    from lineo.sources.lzw import expand  # which is compiled
+
+    if data[0] != 0x80:  # the kind from before TIFF 6
+        return imagecodecs.lzw_decode(data, out=out)
+    return out[: expand(np.frombuffer(data, np.uint8), out)]
+
+
+_OWN = {"none": _copy, "blosc": _blosc, "lzw": _lzw}
+
+
+@dataclass(frozen=True)
+class Codec:
+    compression: str  # as imagecodecs names it, or "none"
+    swapped: bool = False  # in the other byte order than this machine's
+    shuffled: bool = False  # the first byte of every value, then the second, and so on
+    predictor: int = 1  # TIFF's, for chunks that end in the axes column and band
+    fill: Any = 0  # of a chunk that was never written
+
+    def decode(self, chunks: Sequence[Bytes | None], stack: np.ndarray, spare: int = 0, short: int = 0) -> None:
+        """The last `short` chunks may lack `spare` bytes."""
+        planes = np.empty_like(stack) if self.shuffled or self.predictor == 3 else stack
+        rows = planes.reshape(len(stack), -1).view(np.uint8)
+        expand: Callable = _OWN.get(self.compression) or getattr(imagecodecs, f"{self.compression}_decode")
+        absent, length = [], rows.shape[1]
+        for index, data in enumerate(chunks):
+            if data is None:
+                absent.append(index)
+            elif len(expand(data, out=rows[index])) < length - spare * (index >= len(chunks) - short):
+                raise ValueError("a chunk is cut short")
+        self._restore(planes, stack)
+        if absent:
+            stack[absent] = self.fill
+
+    def _restore(self, planes: np.ndarray, stack: np.ndarray) -> None:
+        size = stack.itemsize
+        if self.shuffled:
+            _interleave(planes.reshape(len(stack), -1).view(np.uint8), stack, range(size))
+        if self.swapped:
+            stack[...] = stack.view(stack.dtype.newbyteorder())
+        if self.predictor == 2:  # differences of the bit patterns, whatever the type
+            bits = stack.view(f"u{size}")
+            imagecodecs.delta_decode(bits, axis=-2, out=bits)
+        elif self.predictor == 3:  # differences of bytes, in rows that are shuffled with the highest first
+            columns, bands = stack.shape[-2:]
+            rows = planes.reshape(-1).view(np.uint8).reshape(-1, columns * size, bands)
+            imagecodecs.delta_decode(rows, axis=1, out=rows)
+            _interleave(rows, stack, range(size)[:: -1 if np.little_endian else 1])
+
+
+def _interleave(shuffled: np.ndarray, stack: np.ndarray, order: range) -> None:
+    planes = shuffled.reshape(len(shuffled), len(order), -1)
+    target = stack.reshape(-1).view(np.uint8).reshape(len(shuffled), -1, len(order))
+    for plane, byte in enumerate(order):  # far faster than one transposed copy
+        target[..., byte] = planes[:, plane]

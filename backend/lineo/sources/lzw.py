@@ -1,0 +1,50 @@
+"""TIFF's LZW, at several times the speed of imagecodecs'."""
+
+import numpy as np
+from numba import njit
+
+_CLEAR, _END, _FIRST, _MOST = 256, 257, 258, 5120  # like libtiff, it allows a late clearing
+
+
+@njit(nogil=True, cache=True)
+def expand(data: np.ndarray, out: np.ndarray) -> int:
+    """Gives the number of bytes that it wrote.
+
+    Each entry of the table is what one code gave and the byte after that, so it is in the output already,
+    and the table only notes where the output of each code starts.
+    """
+    starts = np.empty(_MOST, np.int64)
+    entry, width = _FIRST, 9
+    bits = held = taken = done = 0
+    while done < len(out):
+        if held < width:
+            if taken + 4 <= len(data):
+                four = data[taken] << 24 | data[taken + 1] << 16 | data[taken + 2] << 8 | data[taken + 3]
+                bits, held, taken = bits << 32 | np.int64(four), held + 32, taken + 4
+            elif taken < len(data):
+                bits, held, taken = bits << 8 | np.int64(data[taken]), held + 8, taken + 1
+                continue
+            else:
+                break
+        held -= width
+        code = bits >> held & (1 << width) - 1
+        if code == _CLEAR:
+            entry, width = _FIRST, 9
+            continue
+        if code == _END:
+            break
+        if code >= entry or entry == _MOST:
+            raise ValueError("its LZW data has a code that is not in the table")
+        starts[np.uint64(entry)] = done
+        if code < _CLEAR:
+            out[np.uint64(done)] = code
+            done += 1
+        else:
+            source = starts[np.uint64(code)]
+            length = min(starts[np.uint64(code + 1)] + 1 - source, len(out) - done)
+            for byte in range(length):  # in order, since the last may be the first of this very run
+                out[np.uint64(done + byte)] = out[np.uint64(source + byte)]
+            done += length
+        entry += 1
+        width += entry == 1 << width and width < 12
+    return done
