@@ -1,3 +1,7 @@
+import threading
+from contextlib import suppress
+
+import imagecodecs
 import numpy as np
 import pytest
 import rasterio
@@ -7,14 +11,16 @@ from numpy.testing import assert_allclose, assert_array_equal
 from rasterio.transform import Affine
 
 from lineo.engine.tuning import Tuning
+from lineo.sources import files
 from lineo.sources.files import File
+from lineo.sources.lzw import expand
 from lineo.sources.reading import Reading
-from lineo.sources.tiles import plain_tiles
+from lineo.sources.tiles import plain_tiles, read_band
 from lineo_processes.errors import OpenEOError
 from tests.support import NORTH, WEST, evaluate, load, write_tif
 
 
-@settings(max_examples=150)
+@settings(max_examples=200, deadline=None)
 @given(st.data())
 def test_direct_decoding_equals_gdal(tmp_path_factory, draws):
     def one_of(*options):
@@ -28,29 +34,65 @@ def test_direct_decoding_equals_gdal(tmp_path_factory, draws):
     shape = one_of(1, 3), one_of(16, 32, 41), one_of(7, 16, 50)
     values = np.random.default_rng(0).integers(0, 256, (*shape, dtype.itemsize), "uint8").view(dtype)[..., 0]
     options = {
-        "compress": one_of("none", "deflate", "lzw", "zstd"),
+        "compress": one_of("none", "deflate", "lzw", "zstd", "packbits"),
         "predictor": one_of(1, 2, 3) if dtype.kind == "f" else one_of(1, 2),
         "interleave": one_of("pixel", "band"),
         "blockysize": one_of(16, 32),
         "bigtiff": one_of("yes", "no"),
+        "sparse_ok": one_of(True, False),
+        "nodata": one_of(None, 7),
     }
+    options["endianness"] = "little" if options["predictor"] == 3 else one_of("little", "big")
+    values[:, : one_of(0, 16)] = options["nodata"] or 0
     path = write_tif(tmp_path_factory.mktemp("tiles") / "a.tif", values, tile=one_of(16, 32, None), **options)
     band, rows, columns = one_of(*range(shape[0])), window(shape[1]), window(shape[2])
     out = np.empty((len(rows), len(columns)), dtype)
-    plain_tiles(File.at(path)).read(band, rows, columns, out, Reading())
+    tiles, reading = plain_tiles(File.at(path)), Reading()
+    reading.bands[tiles.file] = {0, shape[0] - 1}
     with rasterio.open(path) as file:
-        assert_array_equal(out, file.read(band + 1)[np.ix_(rows, columns)])
+        for each in band, 0, shape[0] - 1:
+            read_band(tiles, each, rows, columns, out, reading)
+            assert_array_equal(out, file.read(each + 1)[np.ix_(rows, columns)])
 
 
 @pytest.mark.parametrize(
     "options",
-    [{"endianness": "big"}, {"compress": "packbits"}, {"sparse_ok": True}, {"nbits": 12}],
+    [{"compress": "lerc"}, {"compress": "lzma"}, {"nbits": 12}],
 )
 def test_other_layouts_are_left_to_gdal(tmp_path, options):
     values = np.arange(40 * 40, dtype="uint16").reshape(40, 40)
     values[:16] = 0
     assert plain_tiles(File.at(write_tif(tmp_path / "a.tif", values, **options))) is None
     assert_array_equal(evaluate(load("a"), tmp_path, Tuning())[0], values)
+
+
+@pytest.mark.parametrize("levels", [1, 2, 20, 256])
+def test_lzw_is_decoded_past_a_full_table(tmp_path, levels):
+    values = np.random.default_rng(0).integers(0, levels, (512, 500), "uint8")
+    write_tif(tmp_path / "a.tif", values, tile=512, compress="lzw")
+    assert_array_equal(evaluate(load("a"), tmp_path, Tuning())[0], values)
+
+
+def test_damaged_lzw_stays_inside_its_buffer():
+    random = np.random.default_rng(0)
+    whole = np.frombuffer(imagecodecs.lzw_encode(random.integers(0, 4, 30_000, "uint8")), "uint8")
+    for length in random.integers(1, 30_000, 300):
+        data, out = whole.copy(), np.full(length + 16, 9, "uint8")
+        data[random.integers(len(data))] = random.integers(256)
+        with suppress(ValueError):
+            assert expand(np.frombuffer(data.tobytes(), "uint8"), out[:length]) <= length
+        assert (out[length:] == 9).all()
+
+
+def test_a_mapped_file_gives_the_same_values_and_errors(tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "_mapping", threading.Event())
+    files.allow_mapping()
+    values = np.random.default_rng(0).integers(0, 2**16, (512, 1024), "uint16")
+    path = write_tif(tmp_path / "a.tif", values, tile=512)
+    assert_array_equal(evaluate(load("a"), tmp_path, Tuning())[0], values)
+    path.write_bytes(path.read_bytes()[:-200])
+    with pytest.raises(OpenEOError, match="damaged"):
+        evaluate(load("a"), tmp_path, Tuning())
 
 
 def test_a_south_up_file_loads_north_up(tmp_path):

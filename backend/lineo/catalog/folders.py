@@ -30,12 +30,16 @@ class Catalog:
         self._index = Index(index)
 
     def collection(self, collection_id: str, selection: Selection | None = None) -> Collection:
+        return self.located(collection_id, selection)[0]
+
+    def located(self, collection_id: str, selection: Selection | None = None) -> tuple[Collection, Path]:
+        """With its file or folder."""
         named = self._contents()[0]
         if collection_id not in named:
             listed = listing(name for name, entry in named.items() if entry.listed)
             known = f"There are {listed}" if self.data else "No data folder was given"
             raise OpenEOError("CollectionNotFound", f"There is no collection '{collection_id}'. {known}.")
-        return self._open(collection_id, named[collection_id], selection)
+        return self._open(collection_id, named[collection_id], selection), named[collection_id].path
 
     def collections(self) -> Iterator[Collection]:
         """Those that can be read. The others go to the server's log."""
@@ -52,9 +56,6 @@ class Catalog:
                     yield collection_id, entry.path, self._open(collection_id, entry)
             except OpenEOError as error:
                 yield collection_id, entry.path, error
-
-    def path(self, collection_id: str) -> Path:
-        return self._contents()[0][collection_id].path
 
     def strays(self) -> list[Path]:
         """The files directly in a data folder that are of no format that Lineo reads."""

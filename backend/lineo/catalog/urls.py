@@ -36,7 +36,7 @@ def collection_at(url: str, format: str, options: dict[str, Any], reading: Readi
     known = INPUT_FORMATS[name]["parameters"]
     if unknown := options.keys() - known.keys():
         warn(f"{name} has no option {listing(sorted(unknown))}. That is ignored.")
-    location = reading.access.locate(url)
+    location = reading.locate(url)
     source = File.at(location) if isinstance(location, Path) else reading.remote(location)
     try:
         if "raster" in INPUT_FORMATS[name]["gis_data_types"]:

@@ -18,6 +18,7 @@ import numpy as np
 
 from lineo import parallel
 from lineo.engine import chunks
+from lineo.engine.ahead import Ahead
 from lineo.engine.block import compute_strips
 from lineo.engine.monitor import Monitor
 from lineo.engine.plan import Held, Step, plan
@@ -133,7 +134,8 @@ class _Computation:
             finally:
                 self._trace.add_work(work)
 
-        parallel.each(task, blocks, self._tuning.threads)
+        ahead = Ahead(blocks, planner)
+        parallel.each(lambda _: task(ahead.next_block()), blocks, self._tuning.threads)
         return result
 
     def _allocate(self, lengths: tuple[int, ...], dtype: np.dtype) -> np.ndarray:

@@ -59,15 +59,15 @@ class Workspace:
         self.udfs = Session(reading, monitor, self.touched, self._dry)
 
     def load_collection(self, collection: str, selection: Selection) -> Loaded:
-        found = self._catalog.collection(collection, selection)
-        self._sources[_node()] = Source(self._catalog.path(collection), collection)
+        found, path = self._catalog.located(collection, selection)
+        self._sources[_node()] = Source(path, collection)
         if found.link:
             found = fetch_linked(found, selection, self.reading, self._monitor.check)
         return self._load(found, selection)
 
     def load_stac(self, url: str, selection: Selection) -> Loaded:
         found = fetch(url, selection, self.reading, self._monitor.check)
-        self._sources[_node()] = Source(self.reading.access.locate(url))
+        self._sources[_node()] = Source(self.reading.locate(url))
         described = dimensions_in(found.stac)
         folded = folding(described, [*found.bands.labels, *found.unlisted])
         cube, covered = self._load(found, replace(selection, bands=folded.bands) if folded else selection)
@@ -85,7 +85,7 @@ class Workspace:
 
     def load_url(self, url: str, format: str, options: dict[str, Any]) -> Cube:
         found = collection_at(url, format, options, self.reading, partial(self.log, "warning"))
-        self._sources[_node()] = Source(self.reading.access.locate(url))
+        self._sources[_node()] = Source(self.reading.locate(url))
         cube = self._load(found, Selection()).cube
         assert cube  # nothing was filtered out
         return cube

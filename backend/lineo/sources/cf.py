@@ -174,6 +174,13 @@ def _spatial(
     # A `GeoTransform` goes stale when a file is cropped or thinned, so it counts only for a single pixel.
     transform = str(mapping.get("GeoTransform", "0 0 0 0 0 0")).split()
     step = float(steps.mean()) if len(steps) else float(transform[1 if axis == "x" else 5])
+    return _axis(axis, centres.tobytes(), step, rounding, crs)
+
+
+@lru_cache(maxsize=256)
+def _axis(axis: str, coordinates: bytes, step: float, rounding: float, crs: CRS | None) -> Dimension:
+    """Cached, so that the files of one grid share their dimensions."""
+    centres = np.frombuffer(coordinates)
     even = replace(
         regular_axis(axis, float(centres[0]) - step / 2, step, len(centres), crs), rounding=rounding
     )

@@ -16,7 +16,8 @@ import numpy as np
 from lineo.sources.reading import Reading
 from lineo_processes.cubes.region import Positions, Region, as_array, shape
 
-_SMALL, _BATCH = 2**16, 2**19  # bytes: chunks under the first are taken together, up to the second
+_BATCH = 2**19  # bytes
+_WORTH_KEEPING = 2**14  # a chunk of this many bytes is kept by itself, for the reads that share it
 
 # Fills a stack of whole chunks, in C order, from their indices along each axis.
 Decode = Callable[[Region, np.ndarray], None]
@@ -43,19 +44,19 @@ class _Cut(NamedTuple):
     inside: slice | np.ndarray  # what is wanted of them
     target: slice  # and where that goes
     whole: bool
-    shared: bool  # it has values that another read may want
 
 
-def read(chunks: Chunks, region: Region, out: np.ndarray, reading: Reading) -> None:
-    """Only one axis of the region may skip positions."""
-    places, batches = _batches(chunks.chunk, chunks.extent, chunks.dtype.itemsize, region)
+def read(chunks: Chunks, region: Region, out: np.ndarray, reading: Reading, shared_axes: int | None = None) -> None:
+    """Only one axis may skip positions. Other reads may want the rest of a chunk along the first axes."""
+    places, shared, batches = _batches(chunks.chunk, chunks.extent, chunks.dtype.itemsize, region, shared_axes)
     with chunks.decoding(places) as decode:
-        for batch, inside, target, whole, shared in batches:
-            if all(whole):
+        for batch, inside, target, whole in batches:
+            # Even a chunk that is wanted whole may hold the halo of the next block.
+            if all(whole) and not (shared and max(shape(batch)) == 1):
                 _fill(chunks, decode, batch, out[target])
                 continue
             make = partial(_decoded, chunks, decode, batch)
-            out[target] = (reading.tile((chunks, batch), make) if any(shared) else make())[inside]
+            out[target] = (reading.tile((chunks, batch), make) if shared else make())[inside]
 
 
 def places_under(region: Region, chunk: Sequence[int]) -> Region:
@@ -69,31 +70,34 @@ def places_under(region: Region, chunk: Sequence[int]) -> Region:
 
 @lru_cache(maxsize=64)  # the same for each date and band of a block
 def _batches(
-    chunk: tuple[int, ...], extent: tuple[int, ...], itemsize: int, region: Region
-) -> tuple[Region, list[tuple]]:
+    chunk: tuple[int, ...], extent: tuple[int, ...], itemsize: int, region: Region, shared_axes: int | None
+) -> tuple[Region, bool, list[tuple]]:
     places, weight = places_under(region, chunk), math.prod(chunk) * itemsize
-    room = _BATCH // weight if weight < _SMALL else 1
+    sides = list(zip(region, places, chunk, extent, strict=True))
+    shared = any(
+        len(along) < len(own) * length - max((own[-1] + 1) * length - end, 0)
+        for along, own, length, end in sides[:shared_axes]
+    )
+    room = 1 if shared and weight >= _WORTH_KEEPING else max(_BATCH // weight, 1)
     axes: list[list[_Cut]] = []
-    for along, own, size, end in reversed(list(zip(region, places, chunk, extent, strict=True))):
+    for along, own, length, _ in reversed(sides):
         count = min(room, len(own))
-        axes.insert(0, _cuts(along, own, count, size, end))
+        axes.insert(0, _cuts(along, own, count, length))
         room //= count
-    return places, [tuple(zip(*cuts, strict=True)) for cuts in itertools.product(*axes)]
+    return places, shared, [tuple(zip(*cuts, strict=True)) for cuts in itertools.product(*axes)]
 
 
-def _cuts(along: Positions, places: Positions, count: int, size: int, end: int) -> list[_Cut]:
+def _cuts(along: Positions, places: Positions, count: int, size: int) -> list[_Cut]:
     wanted = as_array(along)
     stacked = np.searchsorted(as_array(places), wanted // size) * size + wanted % size
     starts = range(0, len(places), count)
-    limits = [*np.searchsorted(stacked, as_array(range(len(starts))) * count * size).tolist(), len(along)]
+    limits = [*np.searchsorted(stacked, np.multiply(starts, size)).tolist(), len(along)]
     cuts = []
     for start, (first, last) in zip(starts, itertools.pairwise(limits), strict=True):
         own, picks = places[start : start + count], stacked[first:last] - start * size
         low, high = picks.item(0), picks.item(-1) + 1
         inside = slice(low, high) if high - low == len(picks) else picks
-        unwanted = len(own) * size - len(picks)
-        padding = max((own[-1] + 1) * size - end, 0)
-        cuts.append(_Cut(own, inside, slice(first, last), not unwanted, unwanted > padding))
+        cuts.append(_Cut(own, inside, slice(first, last), len(picks) == len(own) * size))
     return cuts
 
 

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -54,7 +54,7 @@ def layers(
             t, y, x = axes(names.get("t"), names["y"], names["x"], mapping, crs)
             chunks = variable.encoding.get("preferred_chunks", {})
             y, x = (_chunked(axis, chunks.get(names[str(axis.axis)], 1)) for axis in (y, x))
-            t = t and _chunked(t, chunks.get(names.get("t"), 1))
+            t = t and replace(t, chunk=chunks.get(names.get("t"), 1))
             tags = cf.variant(dataset, variable)
             for band, index in _bands(name, variable, order, variables):
                 reader = Slice(opened, located, file, name, variable.shape, index)
@@ -93,6 +93,7 @@ def _rasters(
     return labelled or orders
 
 
+@lru_cache(maxsize=256)
 def _chunked(axis: Any, chunk: int) -> Any:
     return axis if chunk == 1 else replace(axis, chunk=chunk)
 

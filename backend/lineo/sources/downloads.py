@@ -18,13 +18,13 @@ _MOST_UNCLAIMED = 2**28  # bytes
 
 class Downloads:
     def __init__(self, connections: int) -> None:
-        self._pool = ThreadPoolExecutor(connections, "lineo-download")
+        self.pool = ThreadPoolExecutor(connections, "lineo-download")
         self._unclaimed: OrderedDict[tuple[Read, Span], Callable[[], Bytes]] = OrderedDict()
         self._bytes = 0
         self._lock = threading.Lock()
 
     def close(self) -> None:
-        self._pool.shutdown(cancel_futures=True)
+        self.pool.shutdown(cancel_futures=True)
         self._unclaimed.clear()
 
     def start(self, read: Read, spans: Iterable[Span]) -> Coming:
@@ -36,7 +36,7 @@ class Downloads:
         coming: Coming = {}
         for group in groups:
             start = group[0][0]
-            request = self._pool.submit(read, start, max(map(sum, group)) - start)
+            request = self.pool.submit(read, start, max(map(sum, group)) - start)
             coming |= {span: partial(_part, request, span[0] - start, span[1]) for span in group}
         return coming
 

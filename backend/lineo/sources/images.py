@@ -20,7 +20,7 @@ from lineo.sources.indexed import Indexed
 from lineo.sources.layer import Layer, Packing
 from lineo.sources.reading import Reading
 from lineo.sources.remote import Remote
-from lineo.sources.tiles import plain_tiles, window
+from lineo.sources.tiles import plain_tiles, read_band, window
 from lineo_processes.cubes.dimension import Dimension, regular_axis
 
 # Pixels are read without the georeference, which takes longer to parse than they do.
@@ -58,7 +58,9 @@ def layers(driver: str, file: File | Remote, companions: tuple[File, ...], readi
             tags = tuple((key, text) for key, text in (shared | own).items() if key in _TAGS)
             read = Image(file, driver, band, masked)
             found.append(Layer(file, name, None, y, x, packing, read, companions, tags))
-        return found
+    if isinstance(file, Remote):  # headers are fetched many at a time, and this may take more of one
+        read.tiles(reading)
+    return found
 
 
 def _nodata(value: float | None, dtype: str) -> tuple[float, ...]:
@@ -113,24 +115,25 @@ class Image:
     def __call__(
         self, steps: Sequence[int], rows: range, columns: range, out: np.ndarray, reading: Reading
     ) -> None:
-        if tiles := self._tiles(reading):
-            tiles.read(window(tiles, self.band, rows, columns), out[..., None], reading)
+        if tiles := self.tiles(reading):
+            read_band(tiles, self.band, rows, columns, out[0], reading)
             return
         place = Window(columns.start, rows.start, len(columns), len(rows))
-        if not self.masked:
-            with _open(self.file, self.driver, beside=False, GEOREF_SOURCES="NONE") as dataset:
+        options = {} if self.masked else {"GEOREF_SOURCES": "NONE"}
+        with _open(self.file, self.driver, self.masked and isinstance(self.file, File), **options) as dataset:
+            if self.masked or not out.flags.c_contiguous:
+                out[0] = dataset.read(self.band + 1, window=place)
+            else:
                 dataset.read(self.band + 1, window=place, out=out[0])
-            return
-        with _open(self.file, self.driver, beside=isinstance(self.file, File)) as dataset:
-            out[0] = dataset.read(self.band + 1, window=place)
-            out[0][dataset.read_masks(self.band + 1, window=place) == 0] = np.nan
+            if self.masked:
+                out[0][dataset.read_masks(self.band + 1, window=place) == 0] = np.nan
 
     def spans(self, rows: range, columns: range, reading: Reading) -> list[Span]:
         """The bytes that reading a window takes, if that is known."""
-        tiles = self._tiles(reading)
+        tiles = self.tiles(reading)
         return tiles.spans_under(window(tiles, self.band, rows, columns)) if tiles else []
 
-    def _tiles(self, reading: Reading) -> Indexed | None:
+    def tiles(self, reading: Reading) -> Indexed | None:
         if self.driver != "GTiff" or self.masked or not reading.direct:
             return None
         if isinstance(self.file, File):

@@ -1,4 +1,4 @@
-"""TIFF's LZW, at several times the speed of imagecodecs'."""
+"""TIFF's LZW, faster than imagecodecs'."""
 
 import numpy as np
 from numba import njit
@@ -6,14 +6,19 @@ from numba import njit
 _CLEAR, _END, _FIRST, _MOST = 256, 257, 258, 5120  # like libtiff, it allows a late clearing
 
 
-@njit(nogil=True, cache=True)
 def expand(data: np.ndarray, out: np.ndarray) -> int:
-    """Gives the number of bytes that it wrote.
+    """Gives the number of bytes that it wrote."""
+    words = np.ndarray(max(len(out) - 7, 0), "<u8", out, strides=(1,))  # one that starts at each byte
+    return _expand(data, out, words)
 
-    Each entry of the table is what one code gave and the byte after that, so it is in the output already,
-    and the table only notes where the output of each code starts.
+
+@njit(nogil=True, cache=True)
+def _expand(data: np.ndarray, out: np.ndarray, words: np.ndarray) -> int:
+    """An entry of the table is what one code gave and the byte after that, which is in the output already.
+
+    So the table only notes where the output of each code starts. For single bytes it has zeros.
     """
-    starts = np.empty(_MOST, np.int64)
+    starts = np.zeros(_MOST, np.int64)
     entry, width = _FIRST, 9
     bits = held = taken = done = 0
     while done < len(out):
@@ -36,15 +41,18 @@ def expand(data: np.ndarray, out: np.ndarray) -> int:
         if code >= entry or entry == _MOST:
             raise ValueError("its LZW data has a code that is not in the table")
         starts[np.uint64(entry)] = done
-        if code < _CLEAR:
+        source = starts[np.uint64(code)]
+        length = starts[np.uint64(code + 1)] + 1 - source
+        if (length <= 8) & (source + length <= done) & (done < len(words)):  # nearly always, so no branch is missed
+            word = words[np.uint64(source)]
+            words[np.uint64(done)] = np.uint64(code) if code < _CLEAR else word
+        elif code < _CLEAR:
             out[np.uint64(done)] = code
-            done += 1
         else:
-            source = starts[np.uint64(code)]
-            length = min(starts[np.uint64(code + 1)] + 1 - source, len(out) - done)
+            length = min(length, len(out) - done)
             for byte in range(length):  # in order, since the last may be the first of this very run
                 out[np.uint64(done + byte)] = out[np.uint64(source + byte)]
-            done += length
+        done += length
         entry += 1
         width += entry == 1 << width and width < 12
     return done

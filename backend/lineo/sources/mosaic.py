@@ -1,27 +1,29 @@
 """The layers of one band, as one lazy cube on a given grid and time axis."""
 
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cache, lru_cache
+from functools import cache, partial
 
 import numpy as np
 
 from lineo import parallel
 from lineo.sources.describe import blaming
-from lineo.sources.files import File
-from lineo.sources.layer import Layer
+from lineo.sources.files import File, Span
+from lineo.sources.images import Image
+from lineo.sources.layer import Layer, Packing
+from lineo.sources.pieces import Piece, Pieces
 from lineo.sources.reading import Reading
-from lineo.sources.remote import Remote
+from lineo.sources.remote import Remote, RemoteBlock
 from lineo.sources.web import CONNECTIONS
 from lineo_processes.cubes.cube import Cube, Recipe, common_encoding
 from lineo_processes.cubes.dimension import Dimension
-from lineo_processes.cubes.grid import nearest
 from lineo_processes.cubes.instant import Instant
-from lineo_processes.cubes.layout import NOWHERE
 from lineo_processes.cubes.pixelwise import pixelwise
-from lineo_processes.cubes.region import Positions, Region, as_array, shape
+from lineo_processes.cubes.region import Region, shape
 from lineo_processes.errors import OpenEOError, listing
+
+_WORTH_THREADS = 2_000_000  # values
 
 
 @dataclass
@@ -33,7 +35,7 @@ class Touched:
     bands: set[str] = field(default_factory=set)
     times: set[Instant] = field(default_factory=set)
     values: int = 0  # read from them
-    watch: Callable[["_Piece", np.ndarray], None] | None = None  # hears of the stored values too
+    watch: Callable[[Piece, np.ndarray], None] | None = None  # hears of the stored values too
 
     def summary(self) -> dict[str, object]:
         dates = (
@@ -50,26 +52,6 @@ class Touched:
         )
 
 
-@dataclass(frozen=True)
-class _Span:
-    """How some of the grid's pixels map to a file's, along one axis."""
-
-    window: range  # to read
-    target: slice  # the grid's pixels that the file covers
-    order: np.ndarray | None  # for each of those, its place in the window; None if that is its own
-
-
-@dataclass(frozen=True)
-class _Piece:
-    """What one layer gives to a block."""
-
-    layer: Layer
-    places: list[int]  # in the block's dates
-    steps: list[int]  # in the layer's own
-    down: _Span
-    across: _Span
-
-
 class Mosaic:
     """Where layers overlap, the first wins. Unless they are `scenes`, those on one grid may not disagree."""
 
@@ -82,143 +64,142 @@ class Mosaic:
         reading: Reading,
         touched: Touched,
     ) -> None:
-        self._layers, self._t, (self._y, self._x) = layers, t, grid
+        self._layers, self._t, self._dimensions = layers, t, (t, *grid) if t else grid
         self._scenes, self._reading, self._touched = scenes, reading, touched
+        self._pieces = Pieces(layers, t, *grid)
+        self._remote = any(isinstance(layer.file, Remote) for layer in layers)
+        self._rivals = cache(self._on_one_grid)
         self._packings = list(dict.fromkeys(layer.packing for layer in layers))
         self._dtype = np.result_type(*(packing.dtype for packing in self._packings))
-        self._span = lru_cache(maxsize=4096)(_span)
-        self._threads = CONNECTIONS if any(isinstance(layer.file, Remote) for layer in layers) else 1
-        # A row for each date that a layer has: that date, the layer, and the layer's own step.
-        dates = cache(lambda own: [t.position(time) or 0 for time in own.labels] if t else [0])
-        rows = [
-            (date, index, step)
-            for index, each in enumerate(layers)
-            for step, date in enumerate(dates(each.t))
-        ]
-        self._rows = np.array(sorted(rows), np.intp)
-        self._starts = np.searchsorted(self._rows[:, 0], np.arange((len(t) if t else 1) + 1))
-        edges = cache(Dimension.edges)
-        self._edges = np.array([(*edges(layer.y), *edges(layer.x)) for layer in layers])
-        self._uniform = (
-            len(self._packings) == 1
-            and (np.diff(self._starts) == 1).all()
-            and all(_covers(*pair) for each in layers for pair in ((each.y, self._y), (each.x, self._x)))
-        )
-        self._as_read = self._packings[0].as_read if self._uniform else self._dtype
+        # Where the files are packed alike, a block is held as it is stored and unpacked strip by strip.
+        blank = _blank(self._packings[0])
+        self._packed = len(self._packings) == 1 and (self._pieces.exact or blank is not None)
+        self._blank = blank if self._packed and blank is not None else np.nan
+        self._held = self._packings[0].as_read if self._packed else self._dtype
 
     def cube(self) -> Cube:
-        """Where the files are alike, a block is held as it is stored and unpacked strip by strip."""
-        dimensions = (self._t, self._y, self._x) if self._t else (self._y, self._x)
+        @cache
+        def announce() -> None:
+            """A band that no plan comes to is never read."""
+            for layer in self._layers:
+                if isinstance(layer.read, Image):
+                    self._reading.bands[layer.file].add(layer.read.band)
+
+        def recipe(region: Region) -> Recipe:
+            announce()
+            read = partial(self._read, region)
+            return Recipe((), RemoteBlock(read, partial(self._spans, region)) if self._remote else read)
+
         encodings = (common_encoding([packing.encoding for packing in self._packings]),)
-        read = Cube(
-            dimensions, self._as_read, lambda region: Recipe((), lambda: self._read(region)), encodings
-        )
-        if not self._uniform:
+        read = Cube(self._dimensions, self._held, recipe, encodings)
+        if not self._packed:
             return read
         return pixelwise(self._packings[0].unpack, [read], encodings, promote=False, dtype=self._dtype)
 
+    def _dated(self, region: Region) -> Region:
+        return region if self._t else (range(1), *region)
+
+    def _spans(self, region: Region) -> Iterable[tuple[Remote, list[Span]]]:
+        for layer, _, _, down, across in self._pieces.under(*self._dated(region)):
+            if isinstance(layer.file, Remote) and isinstance(layer.read, Image):
+                with blaming(layer.file):
+                    spans = layer.read.spans(down.window, across.window, self._reading)
+                yield layer.file, spans
+
     def _read(self, region: Region) -> np.ndarray:
-        dates, rows, columns = region if self._t else (range(1), *region)
-        size = (len(dates), len(rows), len(columns))
-        pieces = self._pieces(dates, rows, columns)
-        if self._uniform:
-            block = np.empty(size, self._as_read)
-            parallel.each(lambda piece: self._place(piece, block), pieces, self._threads)
-            return block.reshape(shape(region))
-        block = np.full(size, np.nan, self._as_read)
-        for start in range(0, len(pieces), self._threads):
-            batch = pieces[start : start + self._threads]
-            for piece, stored in zip(batch, parallel.each(self._values, batch, self._threads), strict=True):
-                for place, plane in zip(piece.places, piece.layer.packing.unpack(stored), strict=True):
-                    self._paste(
-                        piece.layer, dates[place], plane, block[place, piece.down.target, piece.across.target]
-                    )
+        dated = self._dated(region)
+        block = np.empty(shape(dated), self._held)
+        first, later = self._pieces.under(*dated), list[Piece]()
+        if not self._pieces.exact:
+            first, later = self._prepare(first, block)
+        threads = CONNECTIONS if self._remote else 1
+        # A block that is most of the cube leaves the other cores idle.
+        if not self._remote and block.size > max(_WORTH_THREADS, math.prod(map(len, self._dimensions)) / 2):
+            threads = parallel.THREADS
+            count = -(-threads // max(len(first), 1))
+            first = [part for piece in first for part in (piece.split(count) if count > 1 else [piece])]
+        parallel.each(partial(self._place, block), first, threads)
+        for start in range(0, len(later), threads):
+            batch = later[start : start + threads]
+            for piece, values in zip(batch, parallel.each(self._values, batch, threads), strict=True):
+                for place, plane in zip(piece.places, values, strict=True):
+                    target = block[place, piece.down.target, piece.across.target]
+                    self._paste(piece.layer, dated[0][place], plane, target)
         return block.reshape(shape(region))
 
-    def _pieces(self, dates: Positions, rows: Positions, columns: Positions) -> list[_Piece]:
-        """One for each layer that the block needs, in their order."""
-        wanted = as_array(dates)
-        found = self._rows[self._starts[wanted[0]] : self._starts[wanted[-1] + 1]]
-        if not isinstance(dates, range):
-            found = found[np.isin(found[:, 0], wanted)]
-        if not self._uniform:
-            for side, axis, along in (0, self._y, rows), (2, self._x, columns):
-                low, high = sorted([axis.labels[along[0]], axis.labels[along[-1]]])
-                edges = self._edges[found[:, 1], side : side + 2]
-                found = found[(edges[:, 0] <= high + axis.tolerance) & (edges[:, 1] >= low - axis.tolerance)]
-        grouped: dict[int, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
-        for place, (_, index, step) in zip(
-            np.searchsorted(wanted, found[:, 0]).tolist(), found.tolist(), strict=True
-        ):
-            grouped[index][0].append(place)
-            grouped[index][1].append(step)
-        pieces = []
-        for index, (places, steps) in sorted(grouped.items()):
-            layer = self._layers[index]
-            down, across = self._span(layer.y, self._y, rows), self._span(layer.x, self._x, columns)
-            if down and across:
-                pieces.append(_Piece(layer, places, steps, down, across))
-        return pieces
+    def _prepare(self, pieces: list[Piece], block: np.ndarray) -> tuple[list[Piece], list[Piece]]:
+        """The pieces that are the first on all their dates, and the others. What the former leave is blanked."""
+        first, later = [], []
+        begun, filled = set[int](), np.zeros(len(block), bool)
+        everywhere = tuple(slice(0, length) for length in block.shape[1:])
+        for piece in pieces:
+            if begun.isdisjoint(piece.places) and len({*piece.places}) == len(piece.places):
+                first.append(piece)
+                filled[piece.places] = (piece.down.target, piece.across.target) == everywhere
+            else:
+                later.append(piece)
+            begun.update(piece.places)
+        block[~filled] = self._blank
+        return first, later
 
-    def _place(self, piece: _Piece, block: np.ndarray) -> None:
-        first, last = piece.places[0], piece.places[-1]
-        if piece.down.order is None and piece.across.order is None and last - first + 1 == len(piece.places):
-            self._fetch(piece, block[first : last + 1])
+    def _place(self, block: np.ndarray, piece: Piece) -> None:
+        _, places, _, down, across = piece
+        dates = slice(places.start, places.stop) if isinstance(places, range) else list(places)
+        if self._packed and isinstance(dates, slice) and down.direction and across.direction:
+            target = block[dates, down.target, across.target]
+            self._fetch(piece, target[:, :: down.direction, :: across.direction])
         else:
-            block[piece.places] = self._values(piece)
+            block[dates, down.target, across.target] = self._values(piece)
 
-    def _values(self, piece: _Piece) -> np.ndarray:
-        size = len(piece.steps), len(piece.down.window), len(piece.across.window)
-        values = np.empty(size, piece.layer.packing.as_read)
+    def _values(self, piece: Piece) -> np.ndarray:
+        packing = piece.layer.packing
+        values = np.empty((len(piece.steps), len(piece.down.window), len(piece.across.window)), packing.as_read)
         self._fetch(piece, values)
-        for axis, span in (1, piece.down), (2, piece.across):
-            values = values if span.order is None else values.take(span.order, axis)
+        values = values if self._packed else packing.unpack(values)
+        for axis, span in (2, piece.across), (1, piece.down):  # whole rows are the cheaper to repeat
+            values = values if span.order is None else values.take(span.order, axis, mode="clip")
         return values
 
     def _paste(self, layer: Layer, date: int, plane: np.ndarray, target: np.ndarray) -> None:
-        """Fill the gaps. Files that all have one grid are no tiles: if they disagree, they are two things."""
-        indices = self._rows[self._starts[date] : self._starts[date + 1], 1]
-        if len(indices) == 1:
-            target[...] = plane
-            return
-        if not self._scenes and ((target < plane) | (target > plane)).any():
-            others = [self._layers[index] for index in indices]
-            if all(each.y.matches(layer.y) and each.x.matches(layer.x) for each in others):
-                message = (
-                    f"The files {listing(each.file.path for each in others)} hold different values of "
-                    f"'{layer.band}' for the same place and time. Put them in separate collections, or give "
-                    "a 'pattern' in collection.toml that tells them apart."
-                )
-                raise OpenEOError("FileContentInvalid", message)
-        gaps = np.isnan(target)
+        """Fill the gaps."""
+        gaps = self._gaps(target)
+        if (rivals := self._rivals(date)) and ((target != plane) & ~gaps & ~self._gaps(plane)).any():
+            message = (
+                f"The files {listing(each.file.path for each in rivals)} hold different values of "
+                f"'{layer.band}' for the same place and time. Put them in separate collections, or give "
+                "a 'pattern' in collection.toml that tells them apart."
+            )
+            raise OpenEOError("FileContentInvalid", message)
         if layer.packing.filler is not None:
-            gaps |= (target == layer.packing.filler) & ~np.isnan(plane)
+            gaps |= (target == layer.packing.filler) & ~self._gaps(plane)
         np.copyto(target, plane, where=gaps)
 
-    def _fetch(self, piece: _Piece, out: np.ndarray) -> None:
+    def _gaps(self, values: np.ndarray) -> np.ndarray:
+        return values == self._blank if self._packed else np.isnan(values)
+
+    def _on_one_grid(self, date: int) -> list[Layer]:
+        """Files that all have one grid are no tiles: if they disagree, they are two things."""
+        first, *others = layers = self._pieces.layers_on(date)
+        alike = not self._scenes and all(each.y.matches(first.y) and each.x.matches(first.x) for each in others)
+        return layers if alike else []
+
+    def _fetch(self, piece: Piece, out: np.ndarray) -> None:
         layer, touched = piece.layer, self._touched
         touched.files.add(layer.file)
         touched.companions.update(layer.companions)
         touched.values += out.size
         touched.bands.add(str(layer.band))
-        touched.times.update(layer.t.labels[step] for step in piece.steps if layer.t)
+        if layer.t:
+            touched.times.update(map(layer.t.labels.__getitem__, piece.steps))
         with blaming(layer.file):
             layer.read(piece.steps, piece.down.window, piece.across.window, out, self._reading)
         if touched.watch:
-            touched.watch(piece, out)
+            touched.watch(piece, out.copy())
 
 
-@lru_cache(maxsize=64)
-def _covers(own: Dimension, target: Dimension) -> bool:
-    return bool((nearest(own, np.array([target.labels[0], target.labels[-1]])) != NOWHERE).all())
-
-
-def _span(own: Dimension, target: Dimension, along: Positions) -> _Span | None:
-    sources = nearest(own, target.coordinates[as_array(along)])
-    covered = np.flatnonzero(sources != NOWHERE)
-    if not len(covered):
+def _blank(packing: Packing) -> np.generic | None:
+    """The stored value for no-data, if there is just one and nothing else marks a gap."""
+    if packing.as_read.kind == "f" or len(packing.nodata) != 1 or packing.valid or packing.filler is not None:
         return None
-    sources = sources[covered]
-    window = range(sources.min(), sources.max() + 1)
-    order = None if (np.diff(sources) == 1).all() else sources - window.start
-    return _Span(window, slice(covered[0], covered[-1] + 1), order)
+    value, limits = packing.nodata[0], np.iinfo(packing.stored)
+    return packing.stored.type(value) if limits.min <= value <= limits.max and value == int(value) else None

@@ -4,6 +4,8 @@ import threading
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Hashable
 from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -28,6 +30,7 @@ class Reading(ExitStack):
             set
         )  # what was read of each Zarr store
         self.stated: dict[str, str] = {}  # the checksums that STAC gives, by URL
+        self.bands: dict[Hashable, set[int]] = defaultdict(set)  # that are going to be read of each image
         self._kept: dict[Hashable, Any] = {}
         self._remotes: dict[str, Remote] = {}
         self.handles: dict[Hashable, Any] = {}
@@ -36,6 +39,10 @@ class Reading(ExitStack):
         self._lock = threading.Lock()
         self.callback(self._tiles.clear)
         self.callback(self.web.close)
+
+    def locate(self, href: str) -> Path | str:
+        """As the gate has it, which is asked once in a run."""
+        return self.kept(("location", href), partial(self.access.locate, href))
 
     def remote(self, url: str) -> Remote:
         with self._lock:
@@ -48,12 +55,21 @@ class Reading(ExitStack):
         """What `make` gave the first time."""
         return self._kept[key] if key in self._kept else self._kept.setdefault(key, make())
 
+    def take(self, key: Hashable) -> np.ndarray | None:
+        """A tile that nothing else will want."""
+        with self._lock:
+            if (tile := self._tiles.pop(key, None)) is not None:
+                self._tile_bytes -= tile.nbytes
+        return tile
+
     def tile(self, key: Hashable, decode: Callable[[], np.ndarray]) -> np.ndarray:
         with self._lock:
             if key in self._tiles:
                 self._tiles.move_to_end(key)
                 return self._tiles[key]
-        tile = decode()
+        return self.keep(key, decode())
+
+    def keep(self, key: Hashable, tile: np.ndarray) -> np.ndarray:
         with self._lock:
             if self._tiles.setdefault(key, tile) is tile:
                 self._tile_bytes += tile.nbytes

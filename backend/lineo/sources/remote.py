@@ -5,12 +5,14 @@ import io
 import shutil
 import tempfile
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import numpy as np
 import requests
 
 from lineo.record import without_secrets
@@ -139,6 +141,17 @@ class Remote:
         if self.size and (size != self.size or (etag and self.etag and etag != self.etag)):
             raise unreadable(self.path, "it changed while the job ran")
         self.size, self.etag = size, etag or self.etag
+
+
+@dataclass(frozen=True)
+class RemoteBlock:
+    """The reading of a block, which can tell what it is going to fetch."""
+
+    read: Callable[[], np.ndarray]
+    spans: Callable[[], Iterable[tuple[Remote, list[Span]]]]
+
+    def __call__(self) -> np.ndarray:
+        return self.read()
 
 
 def _body(response: requests.Response, limit: int) -> bytes:

@@ -11,11 +11,13 @@ import numpy as np
 import tifffile
 from tifffile import COMPRESSION, PLANARCONFIG
 
+from lineo.sources import chunked
 from lineo.sources.codecs import Codec
 from lineo.sources.files import File
 from lineo.sources.indexed import Indexed
+from lineo.sources.reading import Reading
 from lineo.sources.remote import Remote
-from lineo_processes.cubes.region import Region
+from lineo_processes.cubes.region import Region, positions
 
 logging.getLogger("tifffile").setLevel(logging.ERROR)  # it remarks on tags that are left to GDAL
 
@@ -73,6 +75,24 @@ def _fill(nodata: str | None, dtype: np.dtype) -> Any:
     with np.errstate(all="ignore"):
         stored = np.float64(value).astype(dtype)
     return stored if (stored == value and abs(value) < 2**53) or np.isnan(stored) else None
+
+
+def read_band(tiles: Indexed, band: int, rows: range, columns: range, out: np.ndarray, reading: Reading) -> None:
+    """Of interleaved bands, the others that the run needs are put by, so that a tile is decoded once."""
+    if tiles.chunk[3] == 1:
+        tiles.read(window(tiles, band, rows, columns), out[None, ..., None], reading)
+    elif (kept := reading.take((tiles, band, rows, columns))) is not None:
+        out[...] = kept
+    else:
+        bands = sorted({band, *reading.bands[tiles.file]})
+        planes = np.empty((len(bands), *out.shape), tiles.dtype)
+        region = range(1), rows, columns, positions(bands)
+        chunked.read(tiles, region, planes.transpose(1, 2, 0)[None], reading, shared_axes=3)
+        for other, plane in zip(bands, planes, strict=True):
+            if other == band:
+                out[...] = plane
+            else:  # as a copy, so that each is freed by itself
+                reading.keep((tiles, other, rows, columns), plane.copy())
 
 
 def window(tiles: Indexed, band: int, rows: range, columns: range) -> Region:

@@ -18,34 +18,37 @@ METADATA = ("zarr.json", ".zgroup", ".zmetadata", ".zarray", ".zattrs")
 warnings.filterwarnings("ignore", "Object at .* is not recognized as a component of a Zarr hierarchy")
 
 
+def _group(file: File | Remote, reading: Reading) -> Any:
+    import zarr  # which takes a while
+
+    from lineo.sources.zarr_store import Files
+
+    def open_group() -> Any:
+        store = Files(file, reading)
+        # Consolidated metadata goes stale when a store grows, so it serves only where nothing else can.
+        return zarr.open_group(store, mode="r", use_consolidated=not store.supports_listing)
+
+    return reading.kept((file, "group", None), open_group)
+
+
 @contextmanager
 def opened(file: File | Remote, reading: Reading) -> Iterator[xr.Dataset]:
-    from lineo.sources.zarr_store import Files  # the library takes a while to import
-
-    def open_store() -> xr.Dataset:
-        store: Any = Files(file, reading)
-        # Consolidated metadata goes stale when a store grows, so it serves only where nothing else can.
-        dataset = xr.open_dataset(store, engine="zarr", consolidated=not store.supports_listing, **UNDECODED)
+    def open_dataset() -> xr.Dataset:
+        dataset = xr.open_dataset(xr.backends.ZarrStore(_group(file, reading), mode="r"), **UNDECODED)
         if isinstance(file, File):  # the catalog remembers its labels, but their chunks are inputs too
             for name, each in cf.variables(dataset).items():
                 if each.ndim == 1 and (name in each.dims or cf.role(name, each)):
                     each.load()
         return dataset
 
-    yield reading.kept(file, open_store)
+    yield reading.kept(file, open_dataset)
 
 
 def located(file: File | Remote, name: str, reading: Reading) -> Stored | None:
     def find() -> Stored | None:
-        import zarr
-
         from lineo.sources.zarr_chunks import plain_chunks
-        from lineo.sources.zarr_store import Files
 
-        if not (isinstance(file, File) and file.path.is_dir()):
-            return None
         with opened(file, reading):  # which notes the metadata and the coordinates as read
-            array = zarr.open_array(Files(file, reading), path=name, mode="r")
-        return plain_chunks(file.path / name, array, reading.members[file])
+            return plain_chunks(_group(file, reading)[name], file, reading)
 
     return reading.kept((file, name), find)

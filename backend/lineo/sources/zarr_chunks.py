@@ -1,11 +1,13 @@
-"""The chunks of a Zarr array in a folder, read without the library's event loop."""
+"""The chunks of a Zarr array in a folder or behind a URL, read without the library's event loop."""
 
-import itertools
 import math
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
+from functools import cache, partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,8 @@ from lineo.sources import chunked
 from lineo.sources.codecs import Codec
 from lineo.sources.files import Bytes, File
 from lineo.sources.reading import Reading
+from lineo.sources.remote import Remote
+from lineo.sources.zarr_store import is_zip
 from lineo_processes.cubes.region import Region
 
 Place = tuple[int, ...]
@@ -26,27 +30,43 @@ _ABSENT = 2**64 - 1
 
 
 @dataclass(frozen=True, eq=False)
-class Folder:
-    path: Path
+class _Array:
     key: Callable[[Place], str]  # the name of a chunk's or a shard's file
     dtype: np.dtype
     extent: tuple[int, ...]
     chunk: tuple[int, ...]
     codec: Codec
-    shard: tuple[int, ...] | None  # in chunks
-    seen: set  # the files that were read
-    _indexes: dict[Place, tuple[File, np.ndarray] | None] = field(default_factory=dict)
 
     def read(self, region: Region, out: np.ndarray, reading: Reading) -> None:
         chunked.read(self, region, out, reading)
 
-    @contextmanager
-    def decoding(self, places: Region) -> Iterator[chunked.Decode]:
-        def decode(batch: Region, stack: np.ndarray) -> None:
-            own = list(itertools.product(*batch))
-            self.codec.decode(self._in_shards(own) if self.shard else list(map(self._whole, own)), stack)
+    def decoding(self, places: Region) -> AbstractContextManager[chunked.Decode]:
+        fetch = self._fetcher(places)
+        return nullcontext(lambda batch, stack: self.codec.decode(fetch(list(product(*batch))), stack))
 
-        yield decode
+    def _fetcher(self, places: Region) -> Callable[[list[Place]], list[Bytes | None]]:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, eq=False)
+class _Served(_Array):
+    request: Callable[[str], Future]
+
+    def _fetcher(self, places: Region) -> Callable[[list[Place]], list[Bytes | None]]:
+        """Its first use asks for them all."""
+        coming = cache(lambda: {place: self.request(self.key(place)) for place in product(*places)})
+        return lambda wanted: [coming().pop(place).result() for place in wanted]
+
+
+@dataclass(frozen=True, eq=False)
+class _Folder(_Array):
+    path: Path
+    shard: tuple[int, ...] | None  # in chunks
+    seen: set  # the files that were read
+    _indexes: dict[Place, tuple[File, np.ndarray] | None] = field(default_factory=dict)
+
+    def _fetcher(self, places: Region) -> Callable[[list[Place]], list[Bytes | None]]:
+        return self._in_shards if self.shard else lambda wanted: list(map(self._whole, wanted))
 
     def _file(self, place: Place) -> File | None:
         try:
@@ -88,8 +108,8 @@ def _read(file: File, offset: int, length: int) -> Bytes:
         return fetch([(offset, length)])[0]
 
 
-def plain_chunks(path: Path, array: Any, seen: set) -> Folder | None:
-    """Of a `zarr.Array` in that folder. None if it takes the library to read them."""
+def plain_chunks(array: Any, store: File | Remote, reading: Reading) -> _Array | None:
+    """Of a `zarr.Array`. None if it takes the library to read them."""
     stated, dtype, shard = array.metadata.to_dict(), array.dtype, None
     if stated["zarr_format"] == 2:
         plain, swapped = not stated["filters"] and stated["order"] == "C", not dtype.isnative
@@ -109,5 +129,13 @@ def plain_chunks(path: Path, array: Any, seen: set) -> Folder | None:
         return None
     fill = 0 if array.fill_value is None else array.fill_value
     codec = Codec(_COMPRESSIONS[names[0]] if names else "none", swapped, fill=fill)
-    key = array.metadata.encode_chunk_key
-    return Folder(path, key, dtype.newbyteorder("="), array.shape, array.chunks, codec, shard, seen)
+    layout = dtype.newbyteorder("="), array.shape, array.chunks, codec
+
+    def key(place: Place) -> str:
+        return f"{array.path}/{array.metadata.encode_chunk_key(place)}"
+
+    if is_zip(store) or (shard and isinstance(store, Remote)):
+        return None
+    if isinstance(store, Remote):
+        return _Served(key, *layout, partial(reading.web.downloads.pool.submit, array.store.fetch))
+    return _Folder(key, *layout, store.path, shard, reading.members[store])

@@ -26,7 +26,7 @@ class Files(Store):
         super().__init__(read_only=True)
         self._reading, self._read = reading, reading.members[source]
         self._root: Path | zipfile.Path | str = source.url if isinstance(source, Remote) else source.path
-        if _is_zip(source):
+        if is_zip(source):
             self._read.add(source)
             archive = zipfile.ZipFile(source.download() if isinstance(source, Remote) else source.path)
             # The group is at the zip's root, or in its one folder.
@@ -45,10 +45,10 @@ class Files(Store):
         return id(self)
 
     async def get(self, key: str, prototype: BufferPrototype, byte_range: Any = None) -> Buffer | None:
-        data = await asyncio.to_thread(self._fetch, key, byte_range)
+        data = await asyncio.to_thread(self.fetch, key, byte_range)
         return None if data is None else prototype.buffer.from_bytes(data)
 
-    def _fetch(self, key: str, part: ByteRequest | None) -> bytes | None:
+    def fetch(self, key: str, part: ByteRequest | None = None) -> bytes | None:
         if ".." in key.split("/") or key.startswith("/"):
             return None
         if isinstance(self._root, str):
@@ -86,7 +86,7 @@ class Files(Store):
         return [await self.get(key, prototype, part) for key, part in key_ranges]
 
     async def exists(self, key: str) -> bool:
-        return await asyncio.to_thread(self._fetch, key, RangeByteRequest(0, 1)) is not None
+        return await asyncio.to_thread(self.fetch, key, RangeByteRequest(0, 1)) is not None
 
     async def list_dir(self, prefix: str) -> AsyncIterator[str]:
         if isinstance(self._root, str):
@@ -101,7 +101,7 @@ class Files(Store):
     set = delete = list = list_prefix = _unused
 
 
-def _is_zip(source: File | Remote) -> bool:
+def is_zip(source: File | Remote) -> bool:
     if isinstance(source, File):
         return not source.path.is_dir()
     return urlsplit(source.url).path.lower().endswith(".zip")

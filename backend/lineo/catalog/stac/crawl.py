@@ -45,7 +45,8 @@ class Crawler:
     def open(self, href: str, parent: Document | None = None, **request: Any) -> Document | None:
         """None if it has been opened before, or is out of reach."""
         self.check()
-        location = self.access.locate(href)
+        gate = self._reading if self._reading and self._reading.access is self.access else self.access
+        location = gate.locate(href)
         if (key := (location, repr(request))) in self._seen:
             return None
         source: File | Remote

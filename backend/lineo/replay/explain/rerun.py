@@ -14,7 +14,8 @@ from lineo.engine.execute import Order, _Execution
 from lineo.engine.monitor import Monitor
 from lineo.graph.model import Graph, Node, leaves
 from lineo.record import Input
-from lineo.sources.mosaic import Touched, _Piece
+from lineo.sources.mosaic import Touched
+from lineo.sources.pieces import Piece
 from lineo.sources.reading import Reading
 from lineo_processes.cubes.cube import Cube, current_node
 from lineo_processes.cubes.series import Series
@@ -23,7 +24,7 @@ from lineo_processes.cubes.series import Series
 _SEE_THROUGH = ("apply", "apply_dimension", "reduce_dimension")
 _MASKS = ("mask", "mask_polygon")
 
-Fetched = tuple[_Piece, np.ndarray]
+Fetched = tuple[Piece, np.ndarray]
 
 
 def cubes_in(value: Any) -> list[Cube]:
@@ -39,7 +40,7 @@ class Seen:
     ahead: set[str | None] = field(default_factory=set)  # nodes that needed values to be evaluated at all
     fetched: list[Fetched] | None = None  # while somebody listens
 
-    def hear(self, piece: _Piece, stored: np.ndarray) -> None:
+    def hear(self, piece: Piece, stored: np.ndarray) -> None:
         if self.fetched is not None:
             self.fetched.append((piece, stored))
 

@@ -1,0 +1,150 @@
+"""NetCDF and Zarr that are read without their libraries."""
+
+import itertools
+
+import netCDF4
+import numpy as np
+import pytest
+import zarr
+from numpy.testing import assert_array_equal
+
+from lineo import parallel
+from lineo.engine.tuning import Tuning
+from lineo.sources import chunked, describe, mosaic, netcdf
+from lineo.sources import zarr as stores
+from lineo.sources.files import File
+from lineo.sources.reading import Reading
+from lineo_processes.errors import OpenEOError
+from tests.support import evaluate, load
+
+pytestmark = pytest.mark.filterwarnings("ignore:endian-ness")
+
+SIZES = {"time": 13, "level": 2, "lat": 9, "lon": 11}
+UNITS = {"time": "days since 2000-01-01", "level": "hPa", "lat": "degrees_north", "lon": "degrees_east"}
+WRITTEN = 10  # dates. The others hold the fill value
+
+
+def choice(random, *options):
+    return options[random.integers(len(options))]
+
+
+def variable(random):
+    """Its dimensions in any order, its values in the order of SIZES, and a shape for its chunks."""
+    names = ["time", *random.permutation(list(SIZES)[1:]).tolist()]
+    values = random.integers(0, 100, list(SIZES.values())).astype(choice(random, "i1", "i2", "f4", "f8"))
+    values[WRITTEN:] = 101
+    return names, values, tuple(int(random.integers(1, SIZES[name] + 1)) for name in names)
+
+
+def as_stored(values, names):
+    return values.transpose([list(SIZES).index(name) for name in names])
+
+
+def write_netcdf(path, random, format, **options):
+    names, values, chunks = variable(random)
+    contiguous = format == "NETCDF4" and not options
+    if format == "NETCDF4" and options:
+        options |= {"chunksizes": chunks, "endian": choice(random, "little", "big") if values.itemsize > 1 else "native"}
+    with netCDF4.Dataset(path, "w", format=format) as file:
+        for name, size in SIZES.items():
+            file.createDimension(name, choice(random, size, None) if name == "time" and not contiguous else size)
+            file.createVariable(name, "f8", [name]).units = UNITS[name]
+            file[name][:] = np.arange(size)
+        file.createVariable("a", values.dtype, names, fill_value=101, **options)
+        file["a"][:WRITTEN] = as_stored(values, names)[:WRITTEN]
+    return values
+
+
+def write_zarr(path, random, version, compressor, sharded=False):
+    names, values, chunks = variable(random)
+    group = zarr.create_group(path, zarr_format=version)
+
+    def add(name, data, dimensions, attributes, **options):
+        if version == 2:
+            attributes["_ARRAY_DIMENSIONS"] = dimensions
+        else:
+            options["dimension_names"] = dimensions
+        group.create_array(name, data=data, attributes=attributes, **options)
+
+    for name, size in SIZES.items():
+        add(name, np.arange(size), [name], {"units": UNITS[name]}, fill_value=-1)
+    data = as_stored(values, names).astype(values.dtype.newbyteorder(choice(random, "<", ">")))
+    shards = tuple(2 * size for size in chunks) if sharded else None
+    add("a", data, names, {}, chunks=chunks, shards=shards, compressors=compressor, fill_value=101)
+    return values
+
+
+def assert_any_part_is_right(path, format, values, random, direct=True):
+    with Reading() as reading:
+        file = File.at(path)
+        assert bool((stores if format == "Zarr" else netcdf).located(file, "a", reading)) == direct
+        layers = describe.layers(file, format, reading)
+        for level, _ in itertools.product(range(2), range(5)):
+            steps = choice(random, range(13), range(2, 7), random.permutation(13)[:5].tolist())
+            rows, columns = (
+                choice(random, range(size), range(*sorted(random.choice(size + 1, 2, replace=False))))
+                for size in (9, 11)
+            )
+            out = np.empty((len(steps), len(rows), len(columns)), values.dtype)[:, :: choice(random, 1, -1)]
+            layers[level].read(steps, rows, columns, out, reading)
+            assert_array_equal(out, values[:, level][np.ix_(steps, rows, columns)])
+
+
+@pytest.fixture(params=range(4))
+def random(request, monkeypatch):
+    """Batches and pieces are small enough to have borders."""
+    monkeypatch.setattr(chunked, "_BATCH", 3000)
+    monkeypatch.setattr("lineo.sources.flat._PIECE", 300)
+    monkeypatch.setattr("lineo.sources.flat.GAP", 30)
+    yield np.random.default_rng([request.param, *request.node.name.encode()])
+    chunked._batches.cache_clear()
+
+
+@pytest.mark.parametrize(
+    ("format", "options"),
+    [
+        ("NETCDF3_CLASSIC", {}),
+        ("NETCDF3_64BIT_OFFSET", {}),
+        ("NETCDF3_64BIT_DATA", {}),
+        ("NETCDF4", {}),
+        ("NETCDF4", {"zlib": False}),
+        ("NETCDF4", {"zlib": True, "shuffle": True}),
+        ("NETCDF4", {"zlib": True, "shuffle": False}),
+        ("NETCDF4", {"zlib": True, "fletcher32": True}),
+    ],
+)
+def test_any_part_of_a_netcdf_file_is_what_was_written(tmp_path, random, format, options):
+    values = write_netcdf(tmp_path / "a.nc", random, format, **options)
+    assert_any_part_is_right(tmp_path / "a.nc", "netCDF", values, random, "fletcher32" not in options)
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        (2, {"id": "blosc"}),
+        (2, {"id": "zlib"}),
+        (2, None),
+        (3, {"name": "gzip", "configuration": {"level": 1}}),
+        (3, "auto", True),
+    ],
+)
+def test_any_part_of_a_zarr_store_is_what_was_written(tmp_path, random, kind):
+    values = write_zarr(tmp_path / "a.zarr", random, *kind)
+    assert_any_part_is_right(tmp_path / "a.zarr", "Zarr", values, random)
+
+
+@pytest.mark.parametrize("kind", [(2, {"id": "blosc"}), (2, None), (3, "auto"), (3, "auto", True)])
+@pytest.mark.parametrize("kept", [0, -3])
+def test_a_zarr_chunk_that_is_cut_short_is_an_error(tmp_path, kind, kept):
+    write_zarr(tmp_path / "a.zarr", np.random.default_rng(0), *kind)
+    chunk = tmp_path / "a.zarr/a" / ("0.0.0.0" if kind[0] == 2 else "c/0/0/0/0")
+    chunk.write_bytes(chunk.read_bytes()[:kept])
+    with pytest.raises(OpenEOError, match="damaged"):
+        evaluate(load("a"), tmp_path, Tuning())
+
+
+def test_a_block_that_is_read_on_several_threads_is_the_same(tmp_path, random, monkeypatch):
+    monkeypatch.setattr(mosaic, "_WORTH_THREADS", 0)
+    monkeypatch.setattr(parallel, "THREADS", 3)
+    values = write_netcdf(tmp_path / "a.nc", random, "NETCDF4", zlib=True)
+    assert_array_equal(evaluate(load("a"), tmp_path, Tuning()), np.where(values == 101, np.nan, values)[:, :, ::-1])
