@@ -2,6 +2,7 @@
 
 import itertools
 
+import h5py
 import netCDF4
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from numpy.testing import assert_array_equal
 
 from lineo import parallel
 from lineo.engine.tuning import Tuning
-from lineo.sources import chunked, describe, mosaic, netcdf
+from lineo.sources import chunked, describe, hdf5, mosaic, netcdf
 from lineo.sources import zarr as stores
 from lineo.sources.files import File
 from lineo.sources.reading import Reading
@@ -44,10 +45,15 @@ def write_netcdf(path, random, format, **options):
     names, values, chunks = variable(random)
     contiguous = format == "NETCDF4" and not options
     if format == "NETCDF4" and options:
-        options |= {"chunksizes": chunks, "endian": choice(random, "little", "big") if values.itemsize > 1 else "native"}
+        options |= {
+            "chunksizes": chunks,
+            "endian": choice(random, "little", "big") if values.itemsize > 1 else "native",
+        }
     with netCDF4.Dataset(path, "w", format=format) as file:
         for name, size in SIZES.items():
-            file.createDimension(name, choice(random, size, None) if name == "time" and not contiguous else size)
+            file.createDimension(
+                name, choice(random, size, None) if name == "time" and not contiguous else size
+            )
             file.createVariable(name, "f8", [name]).units = UNITS[name]
             file[name][:] = np.arange(size)
         file.createVariable("a", values.dtype, names, fill_value=101, **options)
@@ -118,6 +124,37 @@ def test_any_part_of_a_netcdf_file_is_what_was_written(tmp_path, random, format,
     assert_any_part_is_right(tmp_path / "a.nc", "netCDF", values, random, "fletcher32" not in options)
 
 
+@pytest.mark.parametrize("libver", ["earliest", "latest"])
+@pytest.mark.parametrize(
+    "most", [None, (None, 9, 11), (13, None, 11), (13, 9, None), (None, None, 11), (20, 30, 40)]
+)
+def test_each_kind_of_hdf5_index_is_followed(tmp_path, libver, most):
+    values = np.arange(13 * 9 * 11).reshape(13, 9, 11)
+    with h5py.File(tmp_path / "a.nc", "w", libver=libver) as file:
+        file.create_dataset("a", data=values, chunks=(4, 3, 5), maxshape=most, compression="gzip")
+    if stored := hdf5.layout(File.at(tmp_path / "a.nc"), "a"):
+        stored.read(tuple(map(range, values.shape)), out := np.empty_like(values), Reading())
+        assert_array_equal(out, values)
+
+
+@pytest.mark.parametrize("fill", [False, None])
+def test_a_damaged_netcdf_chunk_is_an_error(tmp_path, fill):
+    values = np.random.default_rng(0).random((50, 50), "f4")
+    with netCDF4.Dataset(path := tmp_path / "a.nc", "w") as file:
+        for name in "lat", "lon":
+            file.createDimension(name, 50)
+            file.createVariable(name, "f8", [name])[:] = np.arange(50)
+        file.createVariable("a", "f4", ["lat", "lon"], zlib=True, fill_value=fill)[:] = values
+    assert_array_equal(evaluate(load("a"), tmp_path, Tuning())[0], values[::-1])
+    with h5py.File(path) as file:
+        chunk = file["a"].id.get_chunk_info(0)
+    data = bytearray(path.read_bytes())
+    data[chunk.byte_offset + chunk.size // 2] ^= 1
+    path.write_bytes(data)
+    with pytest.raises(OpenEOError, match="damaged"):
+        evaluate(load("a"), tmp_path, Tuning())
+
+
 @pytest.mark.parametrize(
     "kind",
     [
@@ -147,4 +184,6 @@ def test_a_block_that_is_read_on_several_threads_is_the_same(tmp_path, random, m
     monkeypatch.setattr(mosaic, "_WORTH_THREADS", 0)
     monkeypatch.setattr(parallel, "THREADS", 3)
     values = write_netcdf(tmp_path / "a.nc", random, "NETCDF4", zlib=True)
-    assert_array_equal(evaluate(load("a"), tmp_path, Tuning()), np.where(values == 101, np.nan, values)[:, :, ::-1])
+    assert_array_equal(
+        evaluate(load("a"), tmp_path, Tuning()), np.where(values == 101, np.nan, values)[:, :, ::-1]
+    )

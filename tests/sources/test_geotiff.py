@@ -1,4 +1,3 @@
-import threading
 from contextlib import suppress
 
 import imagecodecs
@@ -11,7 +10,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from rasterio.transform import Affine
 
 from lineo.engine.tuning import Tuning
-from lineo.sources import files
 from lineo.sources.files import File
 from lineo.sources.lzw import expand
 from lineo.sources.reading import Reading
@@ -82,17 +80,6 @@ def test_damaged_lzw_stays_inside_its_buffer():
         with suppress(ValueError):
             assert expand(np.frombuffer(data.tobytes(), "uint8"), out[:length]) <= length
         assert (out[length:] == 9).all()
-
-
-def test_a_mapped_file_gives_the_same_values_and_errors(tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "_mapping", threading.Event())
-    files.allow_mapping()
-    values = np.random.default_rng(0).integers(0, 2**16, (512, 1024), "uint16")
-    path = write_tif(tmp_path / "a.tif", values, tile=512)
-    assert_array_equal(evaluate(load("a"), tmp_path, Tuning())[0], values)
-    path.write_bytes(path.read_bytes()[:-200])
-    with pytest.raises(OpenEOError, match="damaged"):
-        evaluate(load("a"), tmp_path, Tuning())
 
 
 def test_a_south_up_file_loads_north_up(tmp_path):

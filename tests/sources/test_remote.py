@@ -11,12 +11,13 @@ import pytest
 import rasterio.shutil
 from numpy.testing import assert_array_equal
 
+from lineo.engine.tuning import Tuning
 from lineo.sources.access import Access
 from lineo.sources.web import Web
 from tests import loopback
 from tests.loopback import Reply, Server
 from tests.stac_documents import asset, dataset, failure, item, link, page, read, stac, write
-from tests.support import NORTH, WEST, load, run_into, save, write_tif
+from tests.support import NORTH, WEST, evaluate, load, run_into, save, write_tif
 
 web = pytest.fixture(loopback.web)
 pytestmark = pytest.mark.filterwarnings("ignore:Consolidated metadata")
@@ -80,6 +81,14 @@ def test_a_server_without_ranges_sends_a_file_once(web, loading, name):
     web.ranges = False
     assert_right(loading(name))
     assert web.paths().count(f"/files/{name}") == 1
+
+
+@pytest.mark.parametrize("name", ["cog.tif", "strips.tif"])
+def test_the_tiles_of_many_blocks_come_with_one_request(web, loading, name):
+    loading(name)
+    tuning = Tuning(block_values=128 * 128, most_values=128 * 128)
+    assert_array_equal(evaluate(stac(f"{web.url}/item.json"), None, tuning).squeeze(), VALUES)
+    assert web.paths().count(f"/files/{name}") == 2  # with the header
 
 
 def test_a_zarr_store_needs_consolidated_metadata(loading):

@@ -40,6 +40,8 @@ class Ahead:
                     with suppress(OpenEOError):  # the block's own read reports it, with its node
                         for file, spans in step.compute.spans():
                             wanted[file] += spans
-            self._asked = self._asked + 1 if values else len(self._blocks)  # local files are not planned twice
+            self._asked = (
+                self._asked + 1 if values else len(self._blocks)
+            )  # local files are not planned twice
         for file, spans in wanted.items():
             file.expect(spans)

@@ -9,8 +9,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.process import BaseProcess
 
-from lineo.sources.files import allow_mapping
-
 
 class Children:
     """They are forked, so the parent must have only imported: no threads, no open database, no data."""
@@ -33,7 +31,6 @@ class Children:
             signal.signal(number, signal.SIG_DFL)
         os.close(self._parents_end)
         threading.Thread(target=self._die_with_parent, daemon=True).start()
-        allow_mapping()
         target()
 
     def _die_with_parent(self) -> None:

@@ -6,7 +6,7 @@ so that all but their decompression is one NumPy call for many.
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager
 from functools import lru_cache, partial
 from typing import NamedTuple, Protocol
@@ -23,7 +23,7 @@ _WORTH_KEEPING = 2**14  # a chunk of this many bytes is kept by itself, for the 
 Decode = Callable[[Region, np.ndarray], None]
 
 
-class Chunks(Protocol):
+class Chunks(Hashable, Protocol):
     @property
     def dtype(self) -> np.dtype: ...
 
@@ -46,9 +46,9 @@ class _Cut(NamedTuple):
     whole: bool
 
 
-def read(chunks: Chunks, region: Region, out: np.ndarray, reading: Reading, shared_axes: int | None = None) -> None:
-    """Only one axis may skip positions. Other reads may want the rest of a chunk along the first axes."""
-    places, shared, batches = _batches(chunks.chunk, chunks.extent, chunks.dtype.itemsize, region, shared_axes)
+def read(chunks: Chunks, region: Region, out: np.ndarray, reading: Reading) -> None:
+    """Only one axis of the region may skip positions."""
+    places, shared, batches = _batches(chunks.chunk, chunks.extent, chunks.dtype.itemsize, region)
     with chunks.decoding(places) as decode:
         for batch, inside, target, whole in batches:
             # Even a chunk that is wanted whole may hold the halo of the next block.
@@ -56,7 +56,7 @@ def read(chunks: Chunks, region: Region, out: np.ndarray, reading: Reading, shar
                 _fill(chunks, decode, batch, out[target])
                 continue
             make = partial(_decoded, chunks, decode, batch)
-            out[target] = (reading.tile((chunks, batch), make) if shared else make())[inside]
+            out[target] = (reading.tiles.get((chunks, batch), make) if shared else make())[inside]
 
 
 def places_under(region: Region, chunk: Sequence[int]) -> Region:
@@ -70,13 +70,13 @@ def places_under(region: Region, chunk: Sequence[int]) -> Region:
 
 @lru_cache(maxsize=64)  # the same for each date and band of a block
 def _batches(
-    chunk: tuple[int, ...], extent: tuple[int, ...], itemsize: int, region: Region, shared_axes: int | None
+    chunk: tuple[int, ...], extent: tuple[int, ...], itemsize: int, region: Region
 ) -> tuple[Region, bool, list[tuple]]:
     places, weight = places_under(region, chunk), math.prod(chunk) * itemsize
     sides = list(zip(region, places, chunk, extent, strict=True))
     shared = any(
         len(along) < len(own) * length - max((own[-1] + 1) * length - end, 0)
-        for along, own, length, end in sides[:shared_axes]
+        for along, own, length, end in sides
     )
     room = 1 if shared and weight >= _WORTH_KEEPING else max(_BATCH // weight, 1)
     axes: list[list[_Cut]] = []

@@ -1,7 +1,6 @@
 """Where the variables of a NetCDF 3 file lie, which the library does not tell."""
 
 import math
-from functools import lru_cache
 from typing import BinaryIO
 
 import numpy as np
@@ -41,7 +40,6 @@ class _Header:
             self._stream.seek(size + -size % 4, 1)
 
 
-@lru_cache(maxsize=16384)
 def variables(file: File) -> dict[str, Flat]:
     """Raises if the file ends before its values do, where the library would make up zeros."""
     with file.stream() as stream:

@@ -11,19 +11,24 @@ from lineo.sources.files import Bytes
 
 
 def _copy(data: Bytes, out: np.ndarray) -> np.ndarray:
-    source = np.frombuffer(data, np.uint8)[: len(out)]
-    out[: len(source)] = source
-    return source
+    if len(data) > len(out):
+        raise ValueError("a chunk is too long")
+    out[: len(data)] = np.frombuffer(data, np.uint8)
+    return out[: len(data)]
 
 
-def _blosc(data: Bytes, out: np.ndarray) -> Any:
+def _padded(data: Bytes, out: np.ndarray) -> np.ndarray:
+    return _copy(data[: len(out)], out)
+
+
+def _blosc(data: Any, out: Any) -> Any:
     # The library takes the header's word for the length, and would read past the end.
     if len(data) < 16 or int.from_bytes(data[12:16], "little") > len(data):
         raise ValueError("a chunk is cut short")
     return imagecodecs.blosc_decode(data, numthreads=1, out=out)
 
 
-def _lzw(data: Bytes, out: np.ndarray) -> Any:
+def _lzw(data: Any, out: Any) -> Any:
     from lineo.sources.lzw import expand  # which is compiled
 
     if data[0] != 0x80:  # the kind from before TIFF 6
@@ -31,18 +36,20 @@ def _lzw(data: Bytes, out: np.ndarray) -> Any:
     return out[: expand(np.frombuffer(data, np.uint8), out)]
 
 
-_OWN = {"none": _copy, "blosc": _blosc, "lzw": _lzw}
+_OWN = {"none": _copy, "padded": _padded, "blosc": _blosc, "lzw": _lzw}
 
 
 @dataclass(frozen=True)
 class Codec:
-    compression: str  # as imagecodecs names it, or "none"
+    compression: str  # as imagecodecs names it, or one of the above
     swapped: bool = False  # in the other byte order than this machine's
     shuffled: bool = False  # the first byte of every value, then the second, and so on
     predictor: int = 1  # TIFF's, for chunks that end in the axes column and band
     fill: Any = 0  # of a chunk that was never written
 
-    def decode(self, chunks: Sequence[Bytes | None], stack: np.ndarray, spare: int = 0, short: int = 0) -> None:
+    def decode(
+        self, chunks: Sequence[Bytes | None], stack: np.ndarray, spare: int = 0, short: int = 0
+    ) -> None:
         """The last `short` chunks may lack `spare` bytes."""
         planes = np.empty_like(stack) if self.shuffled or self.predictor == 3 else stack
         rows = planes.reshape(len(stack), -1).view(np.uint8)

@@ -144,7 +144,9 @@ class Slice:
             return
         dates = hull(steps) if len(hull(steps)) == len(steps) else tuple(steps)
         wanted: dict[Any, Positions] = {"t": dates, "y": rows, "x": columns}
-        region = tuple(range(each, each + 1) if isinstance(each, int) else wanted[each] for each in self.index)
+        region = tuple(
+            range(each, each + 1) if isinstance(each, int) else wanted[each] for each in self.index
+        )
         # The same memory, with the variable's axes.
         roles = sorted("tyx", key=lambda role: self.index.index(role) if role in self.index else -1)
         target = out.transpose(["tyx".index(role) for role in roles]).reshape(shape(region))
@@ -152,6 +154,8 @@ class Slice:
         if stored and stored.extent == self.extent:
             stored.read(region, target, reading)
             return
-        key = tuple(slice(each.start, each.stop) if isinstance(each, range) else list(each) for each in region)
+        key = tuple(
+            slice(each.start, each.stop) if isinstance(each, range) else list(each) for each in region
+        )
         with self.opened(self.file, reading) as dataset:
             target[...] = dataset.variables[self.name][key].to_numpy()

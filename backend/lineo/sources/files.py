@@ -1,13 +1,11 @@
 """A file's identity, and its checksum."""
 
 import hashlib
-import mmap
 import os
 import sqlite3
-import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -20,8 +18,6 @@ Bytes = bytes | memoryview
 Fetch = Callable[[Sequence[Span]], list[Bytes]]
 
 GAP = 2**12  # reading this many bytes costs about as much as another call
-_WORTH_MAPPING = 2**17
-_mapping = threading.Event()
 
 
 class File(NamedTuple):
@@ -53,6 +49,13 @@ class File(NamedTuple):
     def stream(self) -> BinaryIO:
         return self.path.open("rb")
 
+    def read(self, offset: int, length: int) -> bytes:
+        descriptor = os.open(self.path, os.O_RDONLY)
+        try:
+            return os.pread(descriptor, length, offset)
+        finally:
+            os.close(descriptor)
+
     @contextmanager
     def ranges(self, spans: Sequence[Span]) -> Iterator[Fetch]:
         """Gives a function that reads any of the spans."""
@@ -70,29 +73,8 @@ def _fetch(descriptor: int, spans: Sequence[Span]) -> list[Bytes]:
     start, stop = min(spans)[0], sum(max(spans))
     if stop - start > sum(length for _, length in spans) + GAP * len(spans):
         return [os.pread(descriptor, length, offset) for offset, length in spans]
-    data = _bytes(descriptor, start, stop)
+    data = memoryview(os.pread(descriptor, stop - start, start))
     return [data[offset - start : offset - start + length] for offset, length in spans]
-
-
-def _bytes(descriptor: int, start: int, stop: int) -> memoryview:
-    if _mapping.is_set() and stop - start >= _WORTH_MAPPING:
-        with suppress(OSError, ValueError):
-            # Only what is in memory already, since mapping is a slow way to read a disk or a network.
-            if os.preadv(descriptor, [bytearray(1)], stop - 1, os.RWF_NOWAIT):
-                before = start % mmap.ALLOCATIONGRANULARITY
-                flags, length = mmap.MAP_SHARED | mmap.MAP_POPULATE, before + stop - start
-                mapped = mmap.mmap(descriptor, length, flags, mmap.PROT_READ, offset=start - before)
-                return memoryview(mapped)[before:]
-    return memoryview(os.pread(descriptor, stop - start, start))
-
-
-def allow_mapping() -> None:
-    """Decode from the system's file cache, without a copy.
-
-    For a process that is replaced if it dies, as it does if a file is truncated just while it is decoded.
-    """
-    if hasattr(os, "RWF_NOWAIT"):
-        _mapping.set()
 
 
 class Unsuitable(ValueError):

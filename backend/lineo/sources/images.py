@@ -19,6 +19,7 @@ from lineo.sources.files import File, Span, Unsuitable
 from lineo.sources.indexed import Indexed
 from lineo.sources.layer import Layer, Packing
 from lineo.sources.reading import Reading
+from lineo.sources.recent import LAYOUTS
 from lineo.sources.remote import Remote
 from lineo.sources.tiles import plain_tiles, read_band, window
 from lineo_processes.cubes.dimension import Dimension, regular_axis
@@ -84,7 +85,6 @@ def axis(name: str, edge: float, step: float, count: int, chunk: int, crs: str |
 
 
 _crs = cache(CRS.from_user_input)
-_local_tiles = lru_cache(maxsize=16384)(plain_tiles)
 
 
 @contextmanager
@@ -136,6 +136,5 @@ class Image:
     def tiles(self, reading: Reading) -> Indexed | None:
         if self.driver != "GTiff" or self.masked or not reading.direct:
             return None
-        if isinstance(self.file, File):
-            return _local_tiles(self.file)
-        return reading.kept(self.file, partial(plain_tiles, self.file))
+        kept = LAYOUTS.get if isinstance(self.file, File) else reading.kept
+        return kept(self.file, partial(plain_tiles, self.file))

@@ -24,6 +24,10 @@ class Indexed:
     codec: Codec
     spare: int = 0  # bytes that the last chunks along the second axis may lack, as a TIFF's last strip does
 
+    @property
+    def nbytes(self) -> int:
+        return self.index.nbytes
+
     def read(self, region: Region, out: np.ndarray, reading: Reading) -> None:
         chunked.read(self, region, out, reading)
 

@@ -20,7 +20,7 @@ def _expand(data: np.ndarray, out: np.ndarray, words: np.ndarray) -> int:
     """
     starts = np.zeros(_MOST, np.int64)
     entry, width = _FIRST, 9
-    bits = held = taken = done = 0
+    bits, held, taken, done = np.int64(0), 0, 0, 0
     while done < len(out):
         if held < width:
             if taken + 4 <= len(data):
@@ -43,7 +43,9 @@ def _expand(data: np.ndarray, out: np.ndarray, words: np.ndarray) -> int:
         starts[np.uint64(entry)] = done
         source = starts[np.uint64(code)]
         length = starts[np.uint64(code + 1)] + 1 - source
-        if (length <= 8) & (source + length <= done) & (done < len(words)):  # nearly always, so no branch is missed
+        if (
+            (length <= 8) & (source + length <= done) & (done < len(words))
+        ):  # nearly always, so no branch is missed
             word = words[np.uint64(source)]
             words[np.uint64(done)] = np.uint64(code) if code < _CLEAR else word
         elif code < _CLEAR:

@@ -128,7 +128,7 @@ class Mosaic:
         return block.reshape(shape(region))
 
     def _prepare(self, pieces: list[Piece], block: np.ndarray) -> tuple[list[Piece], list[Piece]]:
-        """The pieces that are the first on all their dates, and the others. What the former leave is blanked."""
+        """The pieces that are first on all their dates, and the others. It blanks what the former leave."""
         first, later = [], []
         begun, filled = set[int](), np.zeros(len(block), bool)
         everywhere = tuple(slice(0, length) for length in block.shape[1:])
@@ -153,7 +153,9 @@ class Mosaic:
 
     def _values(self, piece: Piece) -> np.ndarray:
         packing = piece.layer.packing
-        values = np.empty((len(piece.steps), len(piece.down.window), len(piece.across.window)), packing.as_read)
+        values = np.empty(
+            (len(piece.steps), len(piece.down.window), len(piece.across.window)), packing.as_read
+        )
         self._fetch(piece, values)
         values = values if self._packed else packing.unpack(values)
         for axis, span in (2, piece.across), (1, piece.down):  # whole rows are the cheaper to repeat
@@ -180,7 +182,9 @@ class Mosaic:
     def _on_one_grid(self, date: int) -> list[Layer]:
         """Files that all have one grid are no tiles: if they disagree, they are two things."""
         first, *others = layers = self._pieces.layers_on(date)
-        alike = not self._scenes and all(each.y.matches(first.y) and each.x.matches(first.x) for each in others)
+        alike = not self._scenes and all(
+            each.y.matches(first.y) and each.x.matches(first.x) for each in others
+        )
         return layers if alike else []
 
     def _fetch(self, piece: Piece, out: np.ndarray) -> None:

@@ -2,8 +2,8 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import lru_cache, partial
+from contextlib import contextmanager, nullcontext
+from functools import partial
 
 import xarray as xr
 
@@ -11,6 +11,7 @@ from lineo.sources import classic, hdf5
 from lineo.sources.datasets import UNDECODED, Stored
 from lineo.sources.files import File
 from lineo.sources.reading import Reading
+from lineo.sources.recent import LAYOUTS
 from lineo.sources.remote import Remote
 
 LOCK = threading.RLock()  # the NetCDF library is not thread-safe
@@ -48,9 +49,10 @@ def _local(file: File | Remote) -> File:
 
 
 def located(file: File | Remote, name: str, reading: Reading) -> Stored | None:
-    if isinstance(file, File):
-        return _local_layout(file, name)
-    return reading.kept((file, name), partial(_layout, file, name))
+    kept = LAYOUTS.get if isinstance(file, File) else reading.kept
+    # The first time, other threads wait for it and do not do the same.
+    with nullcontext() if (file, name) in LAYOUTS else LOCK:
+        return kept((file, name), partial(_layout, file, name))
 
 
 def _layout(file: File | Remote, name: str) -> Stored | None:
@@ -58,9 +60,6 @@ def _layout(file: File | Remote, name: str) -> Stored | None:
         return classic.variables(_local(file)).get(name)
     with LOCK:  # h5py may be built on the same copy of HDF5
         return hdf5.layout(file, name)
-
-
-_local_layout = lru_cache(maxsize=16384)(_layout)
 
 
 def _open_in_parts(file: Remote, reading: Reading) -> xr.Dataset:

@@ -81,7 +81,9 @@ class Pieces:
                 pieces.append(Piece(layer, *runs[index], down, across))
         return pieces
 
-    def _by_layer(self, dates: Positions) -> tuple[np.ndarray, dict[int, tuple[Sequence[int], Sequence[int]]]]:
+    def _by_layer(
+        self, dates: Positions
+    ) -> tuple[np.ndarray, dict[int, tuple[Sequence[int], Sequence[int]]]]:
         """The layers that have any of the dates, and for each its places and steps."""
         wanted = as_array(dates)
         found = self._rows[:, self._starts[wanted[0]] : self._starts[wanted[-1] + 1]]

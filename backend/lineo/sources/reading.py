@@ -1,17 +1,16 @@
 """What the readers of one run share. Nothing here outlives that run."""
 
 import threading
-from collections import OrderedDict, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Hashable
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from lineo.sources.access import Access
 from lineo.sources.files import File
+from lineo.sources.recent import Recent
 from lineo.sources.remote import Remote
 from lineo.sources.web import Web
 
@@ -34,10 +33,9 @@ class Reading(ExitStack):
         self._kept: dict[Hashable, Any] = {}
         self._remotes: dict[str, Remote] = {}
         self.handles: dict[Hashable, Any] = {}
-        self._tiles: OrderedDict[Hashable, np.ndarray] = OrderedDict()
-        self._tile_bytes = 0
+        self.tiles = Recent(_TILE_BYTES)
         self._lock = threading.Lock()
-        self.callback(self._tiles.clear)
+        self.callback(self.tiles.clear)
         self.callback(self.web.close)
 
     def locate(self, href: str) -> Path | str:
@@ -54,25 +52,3 @@ class Reading(ExitStack):
     def kept(self, key: Hashable, make: Callable[[], Any]) -> Any:
         """What `make` gave the first time."""
         return self._kept[key] if key in self._kept else self._kept.setdefault(key, make())
-
-    def take(self, key: Hashable) -> np.ndarray | None:
-        """A tile that nothing else will want."""
-        with self._lock:
-            if (tile := self._tiles.pop(key, None)) is not None:
-                self._tile_bytes -= tile.nbytes
-        return tile
-
-    def tile(self, key: Hashable, decode: Callable[[], np.ndarray]) -> np.ndarray:
-        with self._lock:
-            if key in self._tiles:
-                self._tiles.move_to_end(key)
-                return self._tiles[key]
-        return self.keep(key, decode())
-
-    def keep(self, key: Hashable, tile: np.ndarray) -> np.ndarray:
-        with self._lock:
-            if self._tiles.setdefault(key, tile) is tile:
-                self._tile_bytes += tile.nbytes
-            while self._tile_bytes > _TILE_BYTES:
-                self._tile_bytes -= self._tiles.popitem(last=False)[1].nbytes
-        return tile

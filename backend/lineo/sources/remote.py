@@ -64,7 +64,7 @@ class Remote:
         def fetch(wanted: Sequence[Span]) -> list[Bytes]:
             if not all(span in coming for span in wanted):
                 coming.update(self._web.downloads.start(self.read, {*spans} - coming.keys()))
-            return [coming[span]() for span in wanted]
+            return [coming[span].wait() for span in wanted]
 
         yield fetch
 

@@ -11,7 +11,9 @@ from lineo_processes.cubes.features import geometry_dimension
 from lineo_processes.extents import LON_LAT
 
 
-def stations(opened: datasets.Opener, located: datasets.Locator, file: File, reading: Reading) -> Table | None:
+def stations(
+    opened: datasets.Opener, located: datasets.Locator, file: File, reading: Reading
+) -> Table | None:
     """A CF `timeSeries`: variables along one dimension that has a longitude and a latitude."""
     with opened(file, reading) as dataset:
         found = cf.variables(dataset)

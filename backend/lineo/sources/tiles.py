@@ -4,7 +4,12 @@ That takes half of GDAL's time, and it is stricter: GDAL lets some damaged DEFLA
 A strip counts as a tile as wide as the image.
 """
 
+import itertools
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,17 +22,17 @@ from lineo.sources.files import File
 from lineo.sources.indexed import Indexed
 from lineo.sources.reading import Reading
 from lineo.sources.remote import Remote
-from lineo_processes.cubes.region import Region, positions
+from lineo_processes.cubes.region import Region
 
 logging.getLogger("tifffile").setLevel(logging.ERROR)  # it remarks on tags that are left to GDAL
 
-_PREDICTING = {
+_PREDICTING: dict[int, str] = {
     COMPRESSION.ADOBE_DEFLATE: "deflate",
     COMPRESSION.DEFLATE: "deflate",
     COMPRESSION.LZW: "lzw",
     COMPRESSION.ZSTD: "zstd",
 }
-_CODECS: dict[int, str] = {COMPRESSION.NONE: "none", COMPRESSION.PACKBITS: "packbits", **_PREDICTING}
+_CODECS: dict[int, str] = {COMPRESSION.NONE: "padded", COMPRESSION.PACKBITS: "packbits", **_PREDICTING}
 _LARGEST_TILE = 2**25  # bytes. GDAL can read a part of a larger one, such as an image in a single strip
 
 
@@ -77,22 +82,60 @@ def _fill(nodata: str | None, dtype: np.dtype) -> Any:
     return stored if (stored == value and abs(value) < 2**53) or np.isnan(stored) else None
 
 
-def read_band(tiles: Indexed, band: int, rows: range, columns: range, out: np.ndarray, reading: Reading) -> None:
-    """Of interleaved bands, the others that the run needs are put by, so that a tile is decoded once."""
-    if tiles.chunk[3] == 1:
-        tiles.read(window(tiles, band, rows, columns), out[None, ..., None], reading)
-    elif (kept := reading.take((tiles, band, rows, columns))) is not None:
-        out[...] = kept
+def read_band(
+    tiles: Indexed, band: int, rows: range, columns: range, out: np.ndarray, reading: Reading
+) -> None:
+    _, height, width, interleaved = tiles.chunk
+    is_one_tile = out.shape == (height, width) and not (rows.start % height or columns.start % width)
+    if interleaved > 1:
+        chunked.read(_Interleaved(tiles, band, reading), (rows, columns), out, reading)
+    elif is_one_tile and out.flags.c_contiguous and isinstance(tiles.file, File):
+        # The usual block. The general way would add a twentieth to its time.
+        offset, length = tiles.index[band, rows.start // height, columns.start // width, 0].tolist()
+        tiles.codec.decode([tiles.file.read(offset, length) if length else None], out[None, ..., None])
     else:
-        bands = sorted({band, *reading.bands[tiles.file]})
-        planes = np.empty((len(bands), *out.shape), tiles.dtype)
-        region = range(1), rows, columns, positions(bands)
-        chunked.read(tiles, region, planes.transpose(1, 2, 0)[None], reading, shared_axes=3)
-        for other, plane in zip(bands, planes, strict=True):
-            if other == band:
-                out[...] = plane
-            else:  # as a copy, so that each is freed by itself
-                reading.keep((tiles, other, rows, columns), plane.copy())
+        tiles.read(window(tiles, band, rows, columns), out[None, ..., None], reading)
+
+
+@dataclass(frozen=True)
+class _Interleaved:
+    """One band of tiles that hold several. The others that the run needs are put by as it is decoded."""
+
+    tiles: Indexed
+    band: int
+    reading: Reading
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.tiles.dtype
+
+    @property
+    def extent(self) -> tuple[int, ...]:
+        return self.tiles.extent[1:3]
+
+    @property
+    def chunk(self) -> tuple[int, ...]:
+        return self.tiles.chunk[1:3]
+
+    @contextmanager
+    def decoding(self, places: Region) -> Iterator[chunked.Decode]:
+        with self.tiles.decoding((range(1), *places, range(1))) as decode:
+            yield partial(self._decode, decode)
+
+    def _decode(self, decode: chunked.Decode, batch: Region, stack: np.ndarray) -> None:
+        tiles, reading, places = self.tiles, self.reading, list(itertools.product(*batch))
+        kept = [
+            plane for place in places if (plane := reading.tiles.take((tiles, self.band, place))) is not None
+        ]
+        if len(kept) == len(places):
+            np.stack(kept, out=stack)
+            return
+        every = np.empty((len(places), *tiles.chunk), tiles.dtype)
+        decode((range(1), *batch, range(1)), every)
+        stack[...] = every[:, 0, ..., self.band]
+        for band in reading.bands[tiles.file] - {self.band}:
+            for place, tile in zip(places, every, strict=True):
+                reading.tiles.keep((tiles, band, place), tile[0, ..., band].copy())
 
 
 def window(tiles: Indexed, band: int, rows: range, columns: range) -> Region:

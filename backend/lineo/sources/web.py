@@ -2,8 +2,9 @@
 
 import re
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import cache
 from time import sleep
 from typing import Any, TypeVar
 from urllib.parse import SplitResult, urljoin, urlsplit
@@ -43,7 +44,7 @@ class Web:
         self._session = requests.Session()
         self._session.trust_env = access.own_machine  # or users would get the passwords in .netrc
         self._session.headers["User-Agent"] = f"Lineo/{__version__}"
-        self._environment = requests.Session().merge_environment_settings  # proxies and certificates
+        self._environment = cache(_environment)
 
     def close(self) -> None:
         self.downloads.close()
@@ -102,14 +103,19 @@ class Web:
     def _send(self, url: str, headers: dict[str, str], json: Any, is_endpoint: bool) -> requests.Response:
         request = requests.Request("GET" if json is None else "POST", url, headers, json=json)
         prepared = self._session.prepare_request(request)
-        settings = self._environment(str(prepared.url), {}, True, None, None)
         parts = urlsplit(str(prepared.url))
+        settings = self._environment(f"{parts.scheme}://{parts.netloc}/")
         proxied = bool(requests.utils.select_proxy(str(prepared.url), settings["proxies"]))
         if not is_endpoint:  # which the operator chose
             with suppress(*[socket.gaierror] * proxied):  # a proxy knows hosts that this machine does not
                 _check_host(self._access, parts)
         adapter = self._open if is_endpoint or proxied else self._gated
         return adapter.send(prepared, timeout=_TIMEOUTS, **settings)
+
+
+def _environment(site: str) -> Mapping[str, Any]:
+    """Its proxies and certificates. Finding them takes as long as the rest of a request."""
+    return requests.Session().merge_environment_settings(site, {}, True, None, None)
 
 
 def _check_host(access: Access, url: SplitResult) -> None:

@@ -77,7 +77,7 @@ class _Folder(_Array):
         return file
 
     def _whole(self, place: Place) -> Bytes | None:
-        return (file := self._file(place)) and _read(file, 0, file.size)
+        return (file := self._file(place)) and file.read(0, file.size)
 
     def _in_shards(self, places: list[Place]) -> list[Bytes | None]:
         shards, inner = np.divmod(places, self.shard or ())
@@ -97,15 +97,10 @@ class _Folder(_Array):
     def _index(self, shard: File) -> np.ndarray:
         grid = self.shard or ()
         size = 16 * math.prod(grid) + 4
-        data = bytes(_read(shard, max(shard.size - size, 0), size))
+        data = shard.read(max(shard.size - size, 0), size)
         if len(data) < size or google_crc32c.value(data[:-4]) != int.from_bytes(data[-4:], "little"):
             raise ValueError("the index of a shard does not match its checksum")
         return np.frombuffer(data[:-4], "<u8").reshape(*grid, 2)
-
-
-def _read(file: File, offset: int, length: int) -> Bytes:
-    with file.ranges(()) as fetch:
-        return fetch([(offset, length)])[0]
 
 
 def plain_chunks(array: Any, store: File | Remote, reading: Reading) -> _Array | None:
