@@ -1,3 +1,4 @@
+import itertools
 from contextlib import suppress
 
 import imagecodecs
@@ -112,3 +113,19 @@ def test_a_damaged_file_is_an_error_that_names_it(tmp_path, tile, damage):
 def test_a_rounded_no_data_value_stands_for_the_lowest_float(tmp_path):
     write_tif(tmp_path / "a.tif", np.float32([[1, np.finfo("float32").min]]), nodata=-3.40282e38)
     assert_array_equal(evaluate(load("a"), tmp_path).squeeze(), [1, np.nan])
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_overlapping_tiles_fill_each_others_gaps_in_order(tmp_path, seed):
+    random = np.random.default_rng(seed)
+    expected = np.full((2, 40, 40), np.nan)
+    for date, (tile, corner) in itertools.product(range(2), enumerate([0, 16, *random.integers(1, 16, 1)])):
+        values = random.integers(0, 4, (24, 24)).astype(("uint8", "int16", "float32")[seed % 3])
+        nodata = 3 if seed < 3 else tile
+        place = WEST + 10 * corner, NORTH - 10 * corner
+        write_tif(tmp_path / f"a/part{tile}/2024010{date + 1}_B04.tif", values, *place, nodata=nodata)
+        target = expected[date, corner : corner + 24, corner : corner + 24]
+        np.copyto(target, values, where=np.isnan(target) & (values != nodata))
+    assert_array_equal(
+        evaluate(load("a"), tmp_path, Tuning(block_values=500, most_values=500))[:, 0], expected
+    )

@@ -18,6 +18,7 @@ Bytes = bytes | memoryview
 Fetch = Callable[[Sequence[Span]], list[Bytes]]
 
 GAP = 2**12  # reading this many bytes costs about as much as another call
+_TASKS = 128  # at most, since one costs more than the checksum of a small file
 
 
 class File(NamedTuple):
@@ -102,7 +103,9 @@ def checksums(files: Sequence[File], cache: Path | None) -> dict[File, str]:
         known = {file: row[0] for file in files for row in database.execute(query, _key(file))}
         new = [file for file in files if file not in known]
         settled = [file for file in new if file.is_settled]
-        known.update(zip(new, parallel.each(_current_sha256, new), strict=True))
+        shares = [new[start::_TASKS] for start in range(min(len(new), _TASKS))]
+        for sums in parallel.each(lambda share: {file: _current_sha256(file) for file in share}, shares):
+            known.update(sums)
         intact = {file: known[file] for file in files if known[file] and is_unchanged(file)}
         rows = [(*_key(file), intact[file]) for file in settled if file in intact]
         database.executemany("REPLACE INTO checksums VALUES (?, ?, ?)", rows)

@@ -12,6 +12,11 @@ def expand(data: np.ndarray, out: np.ndarray) -> int:
     return _expand(data, out, words)
 
 
+def load() -> None:
+    """Compile it, or take it from the disk, before a job needs it."""
+    expand(np.frombuffer(b"\x80\x40\x40", np.uint8), np.empty(16, np.uint8))
+
+
 @njit(nogil=True, cache=True)
 def _expand(data: np.ndarray, out: np.ndarray, words: np.ndarray) -> int:
     """An entry of the table is what one code gave and the byte after that, which is in the output already.

@@ -10,7 +10,7 @@ _ENTRY = 1000  # bytes, roughly, besides what a value says it has in `nbytes`
 
 class Recent:
     def __init__(self, limit: int) -> None:
-        self._limit, self._bytes = limit, 0
+        self.limit, self._bytes = limit, 0
         self._values: OrderedDict[Hashable, Any] = OrderedDict()
         self._lock = threading.Lock()
 
@@ -30,7 +30,7 @@ class Recent:
             if key not in self._values:
                 self._values[key] = value
                 self._bytes += _weight(value)
-            while self._bytes > self._limit:
+            while self._bytes > self.limit:
                 self._bytes -= _weight(self._values.popitem(last=False)[1])
 
     def take(self, key: Hashable) -> Any:
