@@ -6,6 +6,7 @@ import sqlite3
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -13,6 +14,11 @@ from lineo import parallel
 from lineo_processes.errors import OpenEOError
 
 Span = tuple[int, int]  # an offset and a length, in bytes
+Bytes = bytes | memoryview
+Fetch = Callable[[Sequence[Span]], list[Bytes]]
+
+GAP = 2**12  # reading this many bytes costs about as much as another call
+_TASKS = 128  # at most, since one costs more than the checksum of a small file
 
 
 class File(NamedTuple):
@@ -27,9 +33,12 @@ class File(NamedTuple):
     @classmethod
     def at(cls, path: Path) -> "File":
         try:
-            status = path.stat()
+            return cls.of(path, path.stat())
         except OSError as error:
             raise unreadable(path, error.strerror) from None
+
+    @classmethod
+    def of(cls, path: Path, status: os.stat_result) -> "File":
         return cls(path, status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns)
 
     @property
@@ -41,14 +50,32 @@ class File(NamedTuple):
     def stream(self) -> BinaryIO:
         return self.path.open("rb")
 
+    def read(self, offset: int, length: int) -> bytes:
+        descriptor = os.open(self.path, os.O_RDONLY)
+        try:
+            return os.pread(descriptor, length, offset)
+        finally:
+            os.close(descriptor)
+
     @contextmanager
-    def ranges(self, spans: Sequence[Span]) -> Iterator[Callable[[int, int], bytes]]:
+    def ranges(self, spans: Sequence[Span]) -> Iterator[Fetch]:
         """Gives a function that reads any of the spans."""
         descriptor = os.open(self.path, os.O_RDONLY)
         try:
-            yield lambda offset, length: os.pread(descriptor, length, offset)
+            yield partial(_fetch, descriptor)
         finally:
             os.close(descriptor)
+
+
+def _fetch(descriptor: int, spans: Sequence[Span]) -> list[Bytes]:
+    """Spans that lie close together take one call."""
+    if not spans:
+        return []
+    start, stop = min(spans)[0], sum(max(spans))
+    if stop - start > sum(length for _, length in spans) + GAP * len(spans):
+        return [os.pread(descriptor, length, offset) for offset, length in spans]
+    data = memoryview(os.pread(descriptor, stop - start, start))
+    return [data[offset - start : offset - start + length] for offset, length in spans]
 
 
 class Unsuitable(ValueError):
@@ -76,7 +103,9 @@ def checksums(files: Sequence[File], cache: Path | None) -> dict[File, str]:
         known = {file: row[0] for file in files for row in database.execute(query, _key(file))}
         new = [file for file in files if file not in known]
         settled = [file for file in new if file.is_settled]
-        known.update(zip(new, parallel.each(_current_sha256, new), strict=True))
+        shares = [new[start::_TASKS] for start in range(min(len(new), _TASKS))]
+        for sums in parallel.each(lambda share: {file: _current_sha256(file) for file in share}, shares):
+            known.update(sums)
         intact = {file: known[file] for file in files if known[file] and is_unchanged(file)}
         rows = [(*_key(file), intact[file]) for file in settled if file in intact]
         database.executemany("REPLACE INTO checksums VALUES (?, ?, ?)", rows)
