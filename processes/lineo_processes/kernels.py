@@ -115,25 +115,6 @@ def _interpolate(lane: np.ndarray, pixel: int, count: int, probability: float) -
 
 
 @_kernel
-def correlate(planes: np.ndarray, weights: np.ndarray, factor: float) -> np.ndarray:
-    """The weighted sum under each place where `weights` fits wholly inside a plane."""
-    height, width = planes.shape[1] - weights.shape[0] + 1, planes.shape[2] - weights.shape[1] + 1
-    result = np.empty((len(planes), height, width), planes.dtype)
-    sums = np.empty(width)
-    for plane in range(len(planes)):
-        for row in range(height):
-            sums[:] = 0
-            for down in range(weights.shape[0]):
-                for across in range(weights.shape[1]):
-                    weight, source = weights[down, across], planes[plane, row + down, across:]
-                    for pixel in range(width):
-                        sums[pixel] += weight * source[pixel]
-            for pixel in range(width):
-                result[plane, row, pixel] = sums[pixel] * factor
-    return result
-
-
-@_kernel
 def interpolate(table: np.ndarray, places: np.ndarray) -> np.ndarray:
     """Each column with straight lines across its gaps. `places` are those of the rows."""
     result = table.copy()
@@ -160,4 +141,3 @@ def load(dtype: type) -> None:
     quantiles(table, np.zeros(1))
     interpolate(table, np.arange(2.0))
     quantiles(np.zeros((9, 2), dtype), np.zeros(1))
-    correlate(table[None], np.ones((1, 1)), 1.0)

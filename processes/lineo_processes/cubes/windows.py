@@ -42,6 +42,13 @@ def planar(cube: Cube) -> Cube:
     return broadcast(cube, [*(each for each in cube.dimensions if each.axis is None), *cube.grid])
 
 
+def as_planes(block: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """A stack of planes for a compiled loop. Always read-only, or numba would compile it for both kinds."""
+    planes = np.ascontiguousarray(block, dtype).reshape(-1, *block.shape[-2:])
+    planes.flags.writeable = False
+    return planes
+
+
 def long_array(length: int) -> Dimension:
     """Like `unlabeled`, but taking no room."""
     return replace(unlabeled(0), labels=range(length))
