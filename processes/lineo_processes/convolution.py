@@ -62,7 +62,11 @@ def correlate(
     # The last `tall` lines that were read, then the sum of some of them, then zeros.
     lines, sums = np.zeros((tall + 2) * wide), np.empty(width)
     merged, zeros = tall * wide, (tall + 1) * wide
-    line, downs, acrosses = lines[merged:zeros], np.full(tall + 1, zeros), np.arange(wide - width + 2) + merged
+    line, downs, acrosses = (
+        lines[merged:zeros],
+        np.full(tall + 1, zeros),
+        np.arange(wide - width + 2) + merged,
+    )
     acrosses[-1] = zeros
     start, stop = _longest_run(columns)
     for plane in range(len(planes)):
@@ -98,7 +102,13 @@ def _longest_run(columns: np.ndarray) -> tuple[int, int]:
 
 @_inline
 def _read(
-    row: np.ndarray, columns: np.ndarray, start: int, stop: int, line: np.ndarray, border: float, invalid: float
+    row: np.ndarray,
+    columns: np.ndarray,
+    start: int,
+    stop: int,
+    line: np.ndarray,
+    border: float,
+    invalid: float,
 ) -> None:
     source, target, stand_in = row[columns[start] :], line[start:], row.dtype.type(invalid)
     for pixel in range(stop - start):
@@ -110,7 +120,9 @@ def _read(
 
 
 @_inline
-def _add_up(lines: np.ndarray, offsets: np.ndarray, kernel: Terms, run: int, sums: np.ndarray, anew: bool) -> None:
+def _add_up(
+    lines: np.ndarray, offsets: np.ndarray, kernel: Terms, run: int, sums: np.ndarray, anew: bool
+) -> None:
     weights, places = kernel.weights, kernel.places
     for k in range(kernel.starts[run], kernel.starts[run + 1]):
         u, v, w, x, y = weights[k, 0], weights[k, 1], weights[k, 2], weights[k, 3], weights[k, 4]

@@ -3,17 +3,17 @@
 import math
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import lru_cache, partial
 
 import numpy as np
 
 from lineo_processes.cubes.centres import Centres
-from lineo_processes.cubes.cube import Cube, Recipe
+from lineo_processes.cubes.cube import Cube, from_array
 from lineo_processes.cubes.dimension import PIXEL_TOLERANCE, Dimension, same_crs
 from lineo_processes.cubes.layout import NOWHERE, broadcast, gather, with_dimension
-from lineo_processes.cubes.region import Positions, Region, as_array, shape
+from lineo_processes.cubes.windows import planar
 from lineo_processes.errors import OpenEOError
-from lineo_processes.extents import transformer
+from lineo_processes.warping.places import Mapping
+from lineo_processes.warping.sampled import NEAREST, sampled
 
 
 def nearest(source: Dimension, coordinates: np.ndarray) -> np.ndarray:
@@ -102,54 +102,8 @@ def _reproject(cube: Cube, y: Dimension, x: Dimension) -> Cube:
             "One cube has a coordinate reference system and the other has none, so they cannot be aligned."
         )
         raise OpenEOError("IncompatibleDataCubes", message)
-    others = [dimension for dimension in cube.dimensions if dimension.axis is None]
-    cube = broadcast(cube, [*others, own_y, own_x])
-    project = transformer(x.crs, own_x.crs).transform
-
-    def locate(ys: np.ndarray, xs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        xs, ys = project(xs, ys)
-        with np.errstate(invalid="ignore"):
-            return ys, _wrapped(own_x, xs)
-
-    @lru_cache(maxsize=256)
-    def window(rows: Positions, columns: Positions) -> tuple[range, range]:
-        """What lies under a region is bounded by what lies under its rim, so planning needs no more."""
-        ys, xs = y.coordinates[as_array(rows)], x.coordinates[as_array(columns)]
-        sides = np.meshgrid(ys, xs[[0, -1]]), np.meshgrid(ys[[0, -1]], xs)
-        own_ys, own_xs = locate(*(np.concatenate(both, axis=None) for both in zip(*sides, strict=True)))
-        # But not if the rim leaves the globe, or goes round a pole or across the seam of the longitudes.
-        if not np.isfinite([own_ys, own_xs]).all() or (x.is_longitude and np.ptp(xs) > 90):
-            return range(len(own_y)), range(len(own_x))
-        if own_x.is_longitude and np.ptp(own_xs) > 180:
-            return range(len(own_y)), range(len(own_x))
-        return _spanning(own_y, own_ys), _spanning(own_x, own_xs)
-
-    @lru_cache(maxsize=4)
-    def sources(rows: Positions, columns: Positions) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        ys, xs = np.meshgrid(y.coordinates[as_array(rows)], x.coordinates[as_array(columns)], indexing="ij")
-        row, column = map(nearest, (own_y, own_x), locate(ys, xs))
-        inside = (row != NOWHERE) & (column != NOWHERE)
-        held = window(rows, columns)
-        return inside, row[inside] - held[0].start, column[inside] - held[1].start
-
-    def compute(region: Region, block: np.ndarray) -> np.ndarray:
-        inside, row, column = sources(*region[-2:])
-        result = np.full(shape(region), np.nan, cube.dtype)
-        result[..., inside] = block[..., row, column]
-        return result
-
-    def recipe(region: Region) -> Recipe:
-        if not all(needed := window(*region[-2:])):
-            return Recipe((), lambda: np.full(shape(region), np.nan, cube.dtype))
-        return Recipe([(cube, (*region[:-2], *needed))], partial(compute, region))
-
-    return Cube((*others, y, x), cube.dtype, recipe, cube.encodings)
-
-
-def _spanning(axis: Dimension, coordinates: np.ndarray) -> range:
-    """The pixels from the lowest coordinate to the highest, and one to spare at each end."""
-    (low, high), least, most = axis.edges(), coordinates.min(), coordinates.max()
-    if most < low or least > high:
-        return range(0)
-    ends = nearest(axis, np.clip([least, most], *sorted([axis.labels[0], axis.labels[-1]])))
-    return range(max(ends.min() - 1, 0), min(ends.max() + 2, len(axis)))
+    if len(own_y) and len(own_x) and own_y.pixel_size() and own_x.pixel_size():
+        return sampled(cube, Mapping(own_y, own_x, y, x), NEAREST, cube.encodings)
+    dimensions = (*planar(cube).dimensions[:-2], y, x)  # no centre can fall into data without an area
+    nothing = broadcast(from_array(np.array(np.nan, cube.dtype)), dimensions)
+    return replace(nothing, encodings=cube.encodings)

@@ -10,17 +10,17 @@ import numpy as np
 
 from lineo_processes.warping.kernels import EDGE, inline, kernel
 
-AVERAGE, RMS, MIN, MAX, MODE, Q1, MEDIAN, Q3 = range(8)
+AVERAGE, RMS, SUM = range(3)
 
 
 @kernel
-def _near(column: float, other: float, turn: float) -> float:
+def near(column: float, other: float, turn: float) -> float:
     """The same longitude, on the other's side of the seam."""
     return column - turn * np.rint((column - other) / turn) if abs(column - other) > turn / 2 > 0 else column
 
 
 @kernel
-def _span(a: float, b: float, length: int) -> tuple[float, float, int, int]:
+def span(a: float, b: float, length: int) -> tuple[float, float, int, int]:
     """The lower and the upper end, and the range of pixels that they touch."""
     low, high = min(a, b), max(a, b)
     high = max(high, low + 3 * EDGE)
@@ -40,13 +40,13 @@ def _around(a: float, b: float, c: float, d: float) -> tuple[float, float]:
 def _box(corners: np.ndarray, i: int, j: int, turn: float, height: int, width: int) -> tuple:
     y0, y1, y2, y3 = corners[0, i, j], corners[0, i + 1, j + 1], corners[0, i, j + 1], corners[0, i + 1, j]
     x0 = corners[1, i, j]
-    x1 = _near(corners[1, i + 1, j + 1], x0, turn)
-    x2, x3 = _near(corners[1, i, j + 1], x0, turn), _near(corners[1, i + 1, j], x0, turn)
+    x1 = near(corners[1, i + 1, j + 1], x0, turn)
+    x2, x3 = near(corners[1, i, j + 1], x0, turn), near(corners[1, i + 1, j], x0, turn)
     area = abs((y1 - y0) * (x3 - x2) - (x1 - x0) * (y3 - y2)) / 2
     if abs((y1 - y0) * (x1 - x0)) < area / 2:  # turned by nearly 45 degrees, GDAL's box shrinks to a line
         y0, y1 = _around(y0, y1, y2, y3)
         x0, x1 = _around(x0, x1, x2, x3)
-    return _span(y0, y1, height), _span(x0, x1, width)
+    return span(y0, y1, height), span(x0, x1, width)
 
 
 @kernel
@@ -72,83 +72,14 @@ def means(planes: np.ndarray, corners: np.ndarray, turn: float, method: int) -> 
 
 
 @kernel
-def choices(planes: np.ndarray, corners: np.ndarray, turn: float, method: int) -> np.ndarray:
-    """One of the values that are touched, however little."""
-    count, height, width = planes.shape
-    result = np.full((count, corners.shape[1] - 1, corners.shape[2] - 1), np.nan, planes.dtype)
-    values = np.empty(height * width, planes.dtype)  # the pages that stay untouched take no memory
-    for i in range(result.shape[1]):
-        for j in range(result.shape[2]):
+def boxes(corners: np.ndarray, turn: float, height: int, width: int) -> np.ndarray:
+    """The top, bottom, left and right of the pixels that are touched, however little."""
+    found = np.empty((4, corners.shape[1] - 1, corners.shape[2] - 1), np.int32)
+    for i in range(found.shape[1]):
+        for j in range(found.shape[2]):
             (_, _, top, bottom), (_, _, left, right) = _box(corners, i, j, turn, height, width)
-            for plane in range(count):
-                found = 0
-                for r in range(top, bottom):
-                    for c in range(left, right):
-                        values[found] = planes[plane, np.uintp(r), np.uintp(c)]
-                        found += math.isfinite(values[found])
-                if found:
-                    result[plane, i, j] = _choose(values, found, method)
-    return result
-
-
-@inline
-def _choose(values: np.ndarray, count: int, method: int) -> float:
-    if method == MODE:
-        return _mode(values, count)
-    if method > MODE:
-        return _ranked(values, count, math.ceil(count * (method - MODE) / 4) - 1)
-    best = values[0]
-    for k in range(1, count):
-        best = min(best, values[k]) if method == MIN else max(best, values[k])
-    return best
-
-
-@kernel
-def _ranked(values: np.ndarray, count: int, rank: int) -> float:
-    """Quickselect, with no branch on the values, since a processor cannot foresee those."""
-    low, high = 0, count
-    while True:
-        pivot, below = values[(low + high) // 2], low
-        for k in range(low, high):
-            value = values[k]
-            values[k], values[below] = values[below], value
-            below += value < pivot
-        if rank < below:
-            high = below
-            continue
-        low = below
-        for k in range(below, high):
-            value = values[k]
-            values[k], values[low] = values[low], value
-            low += value == pivot
-        if rank < low:
-            return pivot
-
-
-@kernel
-def _mode(values: np.ndarray, count: int) -> float:
-    """Of equally common values, the one whose count is complete first."""
-    if count > 100:
-        return _mode_of_many(values[:count])
-    best, most = values[0], 0
-    for k in range(1, count):
-        earlier = 0
-        for other in range(k):
-            earlier += values[other] == values[k]
-        if earlier > most:
-            best, most = values[k], earlier
-    return best
-
-
-@kernel
-def _mode_of_many(values: np.ndarray) -> float:
-    counts = {values[0]: 0}
-    best, most = values[0], 0
-    for value in values:
-        counts[value] = seen = counts.get(value, 0) + 1
-        if seen > most:
-            best, most = value, seen
-    return best
+            found[0, i, j], found[1, i, j], found[2, i, j], found[3, i, j] = top, bottom, left, right
+    return found
 
 
 @kernel
@@ -177,9 +108,9 @@ def sums(planes: np.ndarray, corners: np.ndarray, turn: float) -> np.ndarray:
             for k in range(4):
                 down, across = k // 2, (k + 1) // 2 % 2  # clockwise
                 ys[k] = corners[0, i + down, j + across]
-                xs[k] = _near(corners[1, i + down, j + across], corners[1, i, j], turn)
-            _, _, top, bottom = _span(ys.min(), ys.max(), height)
-            _, _, left, right = _span(xs.min(), xs.max(), width)
+                xs[k] = near(corners[1, i + down, j + across], corners[1, i, j], turn)
+            _, _, top, bottom = span(ys.min(), ys.max(), height)
+            _, _, left, right = span(xs.min(), xs.max(), width)
             totals[:] = np.nan
             for r in range(top, bottom):
                 for c in range(left, right):

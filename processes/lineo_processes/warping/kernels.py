@@ -4,130 +4,165 @@ Like those of `areas`, they take a stack of planes and `places`, which has the r
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from numba import njit
 
 kernel = njit(nogil=True, cache=True, error_model="numpy")
+weighing = njit(nogil=True, cache=True, error_model="numpy", fastmath={"contract"})  # may fuse * and +
 inline = njit(inline="always", error_model="numpy")
 
-KNOT_GAP = 32
 EDGE = 1e-6  # a point this near to a pixel's edge is on it
 BILINEAR, CUBIC, SPLINE, LANCZOS = range(4)
 RADII = (1, 2, 2, 3)
 
-
-@kernel
-def between_knots(knots: np.ndarray, skip: int, count: int) -> np.ndarray:
-    """A cubic through each row of knots, from `skip` past the third. NaN where it may be off by EDGE."""
-    result = np.empty((2, knots.shape[1], count))
-    for which in range(2):
-        for row in range(knots.shape[1]):
-            line = result[which, row]
-            for span in range(knots.shape[2] - 5):
-                a, b, c, d, e, f = knots[which, row, span : span + 6]
-                # The error of a cubic is about a fortieth of the fourth difference.
-                rough = abs(a - 4 * b + 6 * c - 4 * d + e) + abs(b - 4 * c + 6 * d - 4 * e + f)
-                base = c if rough < 40 * EDGE else np.nan
-                second, third = (b - 2 * c + d) / 2, (e - b + 3 * (c - d)) / 6
-                first, start = d - c - second - third, span * KNOT_GAP - skip
-                for column in range(max(start, 0), min(start + KNOT_GAP, count)):
-                    t = (column - start) / KNOT_GAP
-                    line[column] = base + t * (first + t * (second + t * third))
-    return result
+_SINC = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(12, -1, -1))  # of the angle's square
 
 
-@inline
-def _inside(planes: np.ndarray, row: float, column: float) -> bool:
-    return 0 <= row + EDGE < planes.shape[1] and 0 <= column + EDGE < planes.shape[2]
+class Taps(NamedTuple):
+    """For each new pixel, the source's rows or columns that count."""
+
+    first: np.ndarray
+    number: np.ndarray  # 0 outside the source
+    weights: np.ndarray  # by tap, and then by new pixel
 
 
 @kernel
 def nearest(planes: np.ndarray, places: np.ndarray) -> np.ndarray:
-    result = np.full((len(planes), *places.shape[1:]), np.nan, planes.dtype)
+    count, height, width = planes.shape
+    result = np.empty((count, *places.shape[1:]), planes.dtype)
     for i in range(places.shape[1]):
-        for plane in range(len(planes)):
+        for plane in range(count):
             for j in range(places.shape[2]):
-                row, column = places[0, i, j], places[1, i, j]
-                if _inside(planes, row, column):
-                    result[plane, i, j] = planes[plane, int(row + EDGE), int(column + EDGE)]
+                row, column = places[0, i, j] + EDGE, places[1, i, j] + EDGE
+                inside = 0 <= row < height and 0 <= column < width
+                result[plane, i, j] = planes[plane, np.uintp(row), np.uintp(column)] if inside else np.nan
     return result
 
 
 @inline
-def _weight(method: int, distance: float) -> float:
-    d = abs(distance)
-    if d >= RADII[method]:
-        return 0.0
+def _weight(method: int, d: float) -> float:
     if method == BILINEAR:
         return 1 - d
     if method == CUBIC:  # Catmull-Rom
         return (1.5 * d - 2.5) * d * d + 1 if d < 1 else ((2.5 - 0.5 * d) * d - 4) * d + 2
     if method == SPLINE:
         return (0.5 * d - 1) * d * d + 2 / 3 if d < 1 else (2 - d) ** 3 / 6
-    angle = math.pi * d / 3
-    sine = math.sin(angle)
-    return sine * sine * (3 - 4 * sine * sine) / (3 * angle * angle) if d > 1e-9 else 1.0
+    square, sinc = (math.pi / 3 * d) ** 2, 0.0
+    for k in range(len(_SINC)):  # unlike a call of sin, a series can use SIMD
+        sinc = sinc * square + _SINC[k]
+    return sinc * sinc * (1 - 4 / 3 * sinc * sinc * square)
 
 
 @inline
-def _taps(method: int, place: float, stretch: float, length: int, weights: np.ndarray) -> tuple[int, int]:
-    """Fills in the weights of the pixels around a place. Gives the first pixel, and how many there are."""
-    reach = RADII[method] * stretch
-    first, stop = max(math.floor(place - reach + 0.5), 0), min(math.floor(place + reach + 0.5), length)
-    for pixel in range(first, stop):
-        weights[pixel - first] = _weight(method, (pixel + 0.5 - place) / stretch)
-    return first, stop - first
+def _weigh(method: int, offsets: np.ndarray, stretch: float, weights: np.ndarray) -> None:
+    for tap in range(len(weights)):
+        for j in range(len(offsets)):
+            d = abs(offsets[j] + tap) * (1 / stretch)
+            weights[tap, j] = _weight(method, d) if d < RADII[method] else 0.0
 
 
-@kernel
+@weighing
+def taps(places: np.ndarray, length: int, method: int, stretch: float) -> Taps:
+    first, number = np.empty(len(places), np.intp), np.empty(len(places), np.intp)
+    reach, offsets, most = RADII[method] * stretch, np.empty(len(places)), 0
+    for j in range(len(places)):
+        inside = 0 <= places[j] + EDGE < length
+        place = places[j] if inside else 0.0
+        first[j] = max(math.floor(place - reach + 0.5), 0)
+        number[j] = min(math.floor(place + reach + 0.5), length) - first[j] if inside else 0
+        offsets[j], most = first[j] + 0.5 - place, max(most, number[j])
+    weights = np.empty((most, len(places)))
+    if method == BILINEAR:  # each gets a loop of its own
+        _weigh(BILINEAR, offsets, stretch, weights)
+    elif method == CUBIC:
+        _weigh(CUBIC, offsets, stretch, weights)
+    elif method == SPLINE:
+        _weigh(SPLINE, offsets, stretch, weights)
+    else:
+        _weigh(LANCZOS, offsets, stretch, weights)
+    return Taps(first, number, weights)
+
+
+@weighing
 def interpolate(
     planes: np.ndarray, places: np.ndarray, method: int, down: float, across: float
 ) -> np.ndarray:
     """The kernel is stretched `down` and `across`. Valid pixels share the weight of the others."""
     count, height, width = planes.shape
-    result = np.full((count, *places.shape[1:]), np.nan, planes.dtype)
-    ys = np.empty(min(int(6 * down) + 2, height))
-    xs = np.empty((places.shape[2], min(int(6 * across) + 2, width)))
-    # Without reprojection a column's weights serve every row, and a row's every column.
-    last_row, top, rows = np.nan, 0, 0
-    last_columns, spans = np.full(len(xs), np.nan), np.zeros((len(xs), 2), np.int64)
-    falls_back = method == CUBIC and down == across == 1  # to bilinear beside a gap, as in GDAL
+    result = np.empty((count, *places.shape[1:]), planes.dtype)
+    size = 2 * RADII[method] if down == across == 1 else 0
+    falls_back = method == CUBIC and size > 0
     for i in range(places.shape[1]):
-        for j in range(places.shape[2]):
-            row, column = places[0, i, j], places[1, i, j]
-            if not _inside(planes, row, column):
-                continue
-            if row != last_row:
-                last_row, (top, rows) = row, _taps(method, row, down, height, ys)
-            if column != last_columns[j]:
-                last_columns[j] = column
-                spans[j, 0], spans[j, 1] = _taps(method, column, across, width, xs[j])
-            left, columns = spans[j, 0], spans[j, 1]
-            for plane in range(count):
-                if not math.isfinite(planes[plane, int(row + EDGE), int(column + EDGE)]):
+        tops, talls, ys = taps(places[0, i], height, method, down)
+        lefts, wides, xs = taps(places[1, i], width, method, across)
+        for k in range(count):
+            plane, line = planes[k], result[k, i]
+            if size == 2:  # a loop of known length is unrolled
+                _without_gaps(plane, tops, talls, ys, lefts, wides, xs, 2, line)
+            elif size == 4:
+                _without_gaps(plane, tops, talls, ys, lefts, wides, xs, 4, line)
+            elif size == 6:
+                _without_gaps(plane, tops, talls, ys, lefts, wides, xs, 6, line)
+            else:
+                line[:] = np.nan
+            for j in range(len(line)):
+                if math.isfinite(line[j]) or not (talls[j] and wides[j]):
                     continue
+                row, column = places[0, i, j], places[1, i, j]
                 total, weight, valid = 0.0, 0.0, 0
-                for r in range(rows):
-                    line, share = 0.0, 0.0
-                    for c in range(columns):
-                        value = planes[plane, np.uintp(top + r), np.uintp(left + c)]
+                if not math.isfinite(plane[int(row + EDGE), int(column + EDGE)]):
+                    line[j] = np.nan
+                    continue
+                for r in range(talls[j]):
+                    part, share = 0.0, 0.0
+                    for c in range(wides[j]):
+                        value = plane[np.uintp(tops[j] + r), np.uintp(lefts[j] + c)]
                         if math.isfinite(value):
-                            line, share, valid = line + xs[j, c] * value, share + xs[j, c], valid + 1
-                    total, weight = total + ys[r] * line, weight + ys[r] * share
+                            part, share, valid = part + xs[c, j] * value, share + xs[c, j], valid + 1
+                    total, weight = total + ys[r, j] * part, weight + ys[r, j] * share
                 if falls_back and valid < 16:
-                    result[plane, i, j] = _bilinear(planes[plane], row, column)
-                elif weight > 1e-6:
-                    result[plane, i, j] = total / weight
+                    line[j] = bilinear(plane, row, column)
+                else:
+                    line[j] = total / weight if weight > 1e-6 else np.nan
     return result
 
 
+@inline
+def _without_gaps(
+    plane: np.ndarray,
+    tops: np.ndarray,
+    talls: np.ndarray,
+    ys: np.ndarray,
+    lefts: np.ndarray,
+    wides: np.ndarray,
+    xs: np.ndarray,
+    size: int,
+    line: np.ndarray,
+) -> None:
+    """The very sums of `interpolate` where a square of `size` pixels is all valid. Elsewhere not finite."""
+    for j in range(len(line)):
+        if talls[j] != size or wides[j] != size:
+            line[j] = np.nan
+            continue
+        total, weight = 0.0, 0.0
+        for r in range(size):
+            part, share = 0.0, 0.0
+            for c in range(size):
+                part += xs[c, j] * plane[np.uintp(tops[j] + r), np.uintp(lefts[j] + c)]
+                share += xs[c, j]
+            total, weight = total + ys[r, j] * part, weight + ys[r, j] * share
+        line[j] = total / weight
+
+
 @kernel
-def _bilinear(plane: np.ndarray, row: float, column: float) -> float:
+def bilinear(plane: np.ndarray, row: float, column: float) -> float:
+    """What stands in for an unstretched cubic beside a gap or an edge, as in GDAL."""
     total, weight = 0.0, 0.0
     for r in range(max(math.floor(row - 0.5), 0), min(math.floor(row + 1.5), plane.shape[0])):
         for c in range(max(math.floor(column - 0.5), 0), min(math.floor(column + 1.5), plane.shape[1])):
             if math.isfinite(plane[r, c]):
-                share = _weight(BILINEAR, r + 0.5 - row) * _weight(BILINEAR, c + 0.5 - column)
+                share = (1 - abs(r + 0.5 - row)) * (1 - abs(c + 0.5 - column))
                 total, weight = total + share * plane[r, c], weight + share
     return total / weight

@@ -10,9 +10,11 @@ from functools import cached_property
 import numpy as np
 
 from lineo_processes.cubes.dimension import Dimension, same_crs
+from lineo_processes.cubes.region import as_array
 from lineo_processes.extents import transformer
-from lineo_processes.warping import kernels
+from lineo_processes.warping.kernels import EDGE, kernel
 
+_KNOT_GAP = 32
 _MESH = 17  # points along each side of a region, to find what lies under it
 
 
@@ -69,20 +71,30 @@ class Mapping:
             found = [*map(_snapped, found, (self.source_y, self.source_x), (self.y, self.x))]
         return np.stack(np.broadcast_arrays(*found))
 
-    def grid(self, rows: np.ndarray, columns: range, shift: float) -> np.ndarray:
+    def lines(self, rows: range, columns: range, shift: float) -> list[np.ndarray]:
+        """Without reprojection, the source's row for each row plus `shift`, and its column for each column."""
+        ys, xs = as_array(rows) + shift, as_array(columns) + shift
+        return [self.exact(ys, xs[:1])[0], self.exact(ys[:1], xs)[1]]
+
+    def grid(self, rows: range, columns: range, shift: float) -> np.ndarray:
         """Like `exact` for every row and every column plus `shift`, but far quicker.
 
-        Projecting a point takes longer than resampling it. So only every 32nd column is projected, and a
-        cubic gives the others, wherever that is right to a millionth of a pixel.
+        Projecting a point takes longer than resampling it. So only every 32nd row and column is projected,
+        and cubics give the others, wherever that is right to a millionth of a pixel.
         """
-        along, gap = np.arange(columns.start, columns.stop) + shift, kernels.KNOT_GAP
-        if not self.reprojects or self.x.step is None:
-            return self.exact(rows[:, None], along)
-        knots = np.arange(columns[0] // gap - 2, columns[-1] // gap + 4) * gap + shift
-        found = kernels.between_knots(self.exact(rows[:, None], knots), columns[0] % gap, len(columns))
-        if (doubtful := np.isnan(found)).any():
-            row, column = np.nonzero(doubtful.any(axis=0))
-            found[:, row, column] = self.exact(rows[row], along[column])
+        ys, xs = as_array(rows) + shift, as_array(columns) + shift
+        if self.x.step is None or self.y.step is None:
+            return self.exact(ys[:, None], xs)
+        knot_xs = _knots(columns) + shift
+        mesh = self.exact(_knots(rows) + shift, knot_xs[:, None])
+        lines = self._between(mesh, rows, ys, knot_xs[:, None])
+        return self._between(lines.transpose(0, 2, 1).copy(), columns, ys[:, None], xs)
+
+    def _between(self, knots: np.ndarray, along: range, ys: np.ndarray, xs: np.ndarray) -> np.ndarray:
+        found, is_sure = _cubics(knots, along[0] % _KNOT_GAP, len(along))
+        if not is_sure:
+            doubtful = np.isnan(found).any(axis=0)
+            found[:, doubtful] = self.exact(*(each[doubtful] for each in np.broadcast_arrays(ys, xs)))
         return found
 
     def under(self, rows: range, columns: range) -> list[tuple[float, float]]:
@@ -103,6 +115,42 @@ class Mapping:
         known = spans[:, np.isfinite(spans).all(axis=0)]
         down, across = np.median(known, axis=1) * 100 if known.size else (1, 1)
         return round(float(down), 5), round(float(across), 5)
+
+
+def _knots(along: range) -> np.ndarray:
+    return np.arange(along[0] // _KNOT_GAP - 2, along[-1] // _KNOT_GAP + 4) * _KNOT_GAP
+
+
+@kernel
+def _cubics(knots: np.ndarray, skip: int, count: int) -> tuple[np.ndarray, bool]:
+    """Through each row of knots, from `skip` past the third. NaN where it may be off by EDGE, and if never."""
+    result, is_sure = np.empty((2, knots.shape[1], count)), True
+    line, steps = np.empty((knots.shape[2] - 5) * _KNOT_GAP), np.arange(_KNOT_GAP) / _KNOT_GAP
+    for which in range(2):
+        for row in range(knots.shape[1]):
+            known = knots[which, row]
+            for k in range(len(known) - 5):
+                a, b, c, d, e, f = (
+                    known[k],
+                    known[k + 1],
+                    known[k + 2],
+                    known[k + 3],
+                    known[k + 4],
+                    known[k + 5],
+                )
+                # The error of a cubic is about a fortieth of the fourth difference.
+                rough = abs(a - 4 * b + 6 * c - 4 * d + e) + abs(b - 4 * c + 6 * d - 4 * e + f)
+                base = c if rough < 40 * EDGE else np.nan
+                is_sure &= rough < 40 * EDGE
+                second, third = (b - 2 * c + d) / 2, (e - b + 3 * (c - d)) / 6
+                first = d - c - second - third
+                for step in range(_KNOT_GAP):
+                    t = steps[step]
+                    line[np.uintp(k * _KNOT_GAP + step)] = base + t * (first + t * (second + t * third))
+            wanted = line[skip:]
+            for column in range(count):
+                result[which, row, column] = wanted[column]
+    return result, is_sure
 
 
 def _mesh(rows: range, columns: range) -> tuple[np.ndarray, np.ndarray]:

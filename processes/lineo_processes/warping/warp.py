@@ -1,22 +1,18 @@
-"""A cube on another grid. A region reads just what lies under it, and what the method reaches from there."""
+"""A cube on another grid, by any method."""
 
-import math
-from collections.abc import Callable
 from dataclasses import replace
-from functools import lru_cache, partial
-from typing import NamedTuple
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from lineo_processes.cubes.cube import Cube, Encoding, Recipe
+from lineo_processes.cubes.cube import Cube, Encoding
 from lineo_processes.cubes.dimension import Dimension
 from lineo_processes.cubes.grid import resample
-from lineo_processes.cubes.layout import gather
-from lineo_processes.cubes.region import Region, crop, hull, shape
-from lineo_processes.cubes.windows import planar
 from lineo_processes.errors import OpenEOError
-from lineo_processes.warping import areas, kernels
+from lineo_processes.warping import aligned, areas, choices, kernels
 from lineo_processes.warping.places import Mapping
+from lineo_processes.warping.sampled import Sampler, sampled
 
 _KERNELS = {
     "bilinear": kernels.BILINEAR,
@@ -24,21 +20,15 @@ _KERNELS = {
     "cubicspline": kernels.SPLINE,
     "lanczos": kernels.LANCZOS,
 }
-_MEANS = {"average": areas.AVERAGE, "rms": areas.RMS}
+_MEANS = {"average": areas.AVERAGE, "rms": areas.RMS, "sum": areas.SUM}
 _CHOICES = {
-    "min": areas.MIN,
-    "max": areas.MAX,
-    "mode": areas.MODE,
-    "q1": areas.Q1,
-    "med": areas.MEDIAN,
-    "q3": areas.Q3,
+    "min": choices.MIN,
+    "max": choices.MAX,
+    "mode": choices.MODE,
+    "q1": choices.Q1,
+    "med": choices.MEDIAN,
+    "q3": choices.Q3,
 }
-
-
-class _Sampler(NamedTuple):
-    sample: Callable[[np.ndarray, np.ndarray], np.ndarray]  # of planes and places
-    corners: bool  # the places are those of the pixels' corners, not of their centres
-    reach: tuple[float, float] = (0, 0)  # in rows and in columns of the source
 
 
 def warp(cube: Cube, y: Dimension, x: Dimension, method: str) -> Cube:
@@ -50,11 +40,12 @@ def warp(cube: Cube, y: Dimension, x: Dimension, method: str) -> Cube:
     mapping = Mapping(own_y, own_x, y, x)
     same = own_y.matches(y) and own_x.matches(x) and method != "cubicspline"  # which smooths
     has_area = all(len(axis) and axis.pixel_size() for axis in (own_y, own_x, y, x))
-    if same or not has_area or (method == "near" and not mapping.reprojects):
+    if same or not has_area or method == "near":
         return resample(cube, y, x)
-    keeps_values = method == "near" or method in _CHOICES
-    encodings = cube.encodings if keeps_values else _as_floats(cube, linear=method not in ("sum", "rms"))
-    return _sampled(planar(cube), mapping, _sampler(method, mapping), encodings)
+    encodings = (
+        cube.encodings if method in _CHOICES else _as_floats(cube, linear=method not in ("sum", "rms"))
+    )
+    return sampled(cube, mapping, _sampler(method, mapping), encodings)
 
 
 def _as_floats(cube: Cube, linear: bool) -> tuple[Encoding, ...]:
@@ -62,62 +53,41 @@ def _as_floats(cube: Cube, linear: bool) -> tuple[Encoding, ...]:
     return tuple(Encoding(cube.dtype, None, each.units, each.scaling) for each in cube.encodings if linear)
 
 
-def _sampler(method: str, mapping: Mapping) -> _Sampler:
-    if method == "near":
-        return _Sampler(kernels.nearest, corners=False)
+def _sampler(method: str, mapping: Mapping) -> Sampler:
     if method in _KERNELS:
         # Onto larger pixels a kernel widens, so that every pixel counts. GDAL lets 5% pass.
         down, across = (
             max(each, 1.0) if max(mapping.stretch) > 1 / 0.95 else 1.0 for each in mapping.stretch
         )
-        sample = partial(kernels.interpolate, method=_KERNELS[method], down=down, across=across)
-        radius = kernels.RADII[_KERNELS[method]]
-        return _Sampler(sample, False, (radius * down, radius * across))
+        code, reach = _KERNELS[method], kernels.RADII[_KERNELS[method]] * np.array([down, across])
+
+        def sample(planes: np.ndarray, places: Any) -> np.ndarray:
+            if mapping.reprojects:
+                return kernels.interpolate(planes, places, code, down, across)
+            return aligned.interpolate(planes, *places, code, down, across)
+
+        return Sampler(sample, False, tuple(reach))
+    if method in _CHOICES:
+        choose = partial(choices.choices, method=_CHOICES[method])
+        return Sampler(choose, True, prepare=partial(_boxes, mapping))
+    if not mapping.reprojects:
+        return Sampler(
+            lambda planes, shares: aligned.means(planes, *shares, _MEANS[method]),
+            corners=True,
+            prepare=partial(_shares, mapping),
+        )
     if method == "sum":
-        return _Sampler(partial(areas.sums, turn=mapping.turn), corners=True)
-    loop, code = (areas.means, _MEANS[method]) if method in _MEANS else (areas.choices, _CHOICES[method])
-    return _Sampler(partial(loop, turn=mapping.turn, method=code), corners=True)
+        return Sampler(partial(areas.sums, turn=mapping.turn), corners=True)
+    return Sampler(partial(areas.means, turn=mapping.turn, method=_MEANS[method]), corners=True)
 
 
-def _sampled(cube: Cube, mapping: Mapping, sampler: _Sampler, encodings: tuple[Encoding, ...]) -> Cube:
-    own_x = mapping.source_x
-    extra = 0
-    if abs(mapping.turn - len(own_x)) < 0.01:  # round the globe, each end is the other's neighbour
-        extra = len(own_x) // 2 + 1
-        picks = np.arange(-extra, len(own_x) + extra) % len(own_x)
-        cube = gather([cube], replace(own_x, labels=range(len(picks))), picks)
+def _shares(mapping: Mapping, edges: Any, height: int, width: int) -> tuple[kernels.Taps, kernels.Taps]:
+    return aligned.shares(edges[0], height, 0.0), aligned.shares(edges[1], width, mapping.turn)
 
-    @lru_cache(maxsize=256)
-    def window(rows: range, columns: range) -> tuple[range, ...]:
-        ends = np.array(mapping.under(rows, columns)) + np.array([[0], [extra]])
-        return tuple(
-            range(max(math.floor(low - by - 1), 0), min(math.ceil(high + by + 1), len(whole)))
-            for (low, high), by, whole in zip(ends, sampler.reach, cube.whole[-2:], strict=True)
-        )
 
-    @lru_cache(maxsize=4)  # bands and dates often come one by one
-    def places(rows: range, columns: range) -> np.ndarray:
-        more, shift = (1, 0.0) if sampler.corners else (0, 0.5)
-        found = mapping.grid(
-            np.arange(rows.start, rows.stop + more) + shift, range(columns.start, columns.stop + more), shift
-        )
-        # Adding first rounds alike for every region, and taking a whole number away is then exact.
-        found[1] += extra
-        for along, held in zip(found, window(rows, columns), strict=True):
-            along -= held.start
-        return found
-
-    def recipe(region: Region) -> Recipe:
-        box = hull(region[-2]), hull(region[-1])
-        rows, columns = window(*box)
-        if not (rows and columns):
-            return Recipe((), partial(np.full, shape(region), np.nan, cube.dtype))
-
-        def compute(block: np.ndarray) -> np.ndarray:
-            planes = np.ascontiguousarray(block, cube.dtype).reshape(-1, *block.shape[-2:])
-            held = (*region[:-2], *box)
-            return crop(sampler.sample(planes, places(*box)).reshape(shape(held)), held, region)
-
-        return Recipe([(cube, (*region[:-2], rows, columns))], compute)
-
-    return Cube((*cube.dimensions[:-2], mapping.y, mapping.x), cube.dtype, recipe, encodings)
+def _boxes(mapping: Mapping, corners: Any, height: int, width: int) -> np.ndarray:
+    if mapping.reprojects:
+        return areas.boxes(corners, mapping.turn, height, width)
+    (top, tall, _), (left, wide, _) = _shares(mapping, corners, height, width)
+    sides = top[:, None], (top + tall)[:, None], left, left + wide
+    return np.array(np.broadcast_arrays(*sides), np.int32, order="C")

@@ -138,11 +138,10 @@ _RULES: dict[str, Callable[[Step, Blocks, np.ndarray, np.ndarray], Reach]] = {
     "cubes.arrays": _reduced,
     "families.spatial_reducers": _reduced,
     "cubes.layout": _laid_out,
-    "cubes.grid": _moved,
     "cubes.reshape": _moved,
     "cubes.windows": _moved,
     "families.conversion": _moved,
     "families.focal": _weighed,
-    "warping.warp": _weighed,
+    "warping.sampled": _weighed,
     "cubes.zones": _zonal,
 }
