@@ -35,11 +35,20 @@ def apply_neighborhood(
     if len(spanned) > 1 and (unnamed := [name for name in spanned if name not in given]):
         advice = "To keep them apart, give each a size of 1 px."
         backend.log("warning", f"Each window mixes all labels of {listing(unnamed)}. {advice}")
+    if _is_sliding_extreme(process, [each for name in spanned for each in exact[name]]):
+        for name in spanned:  # the extreme of a window is that of its rows' extremes
+            data = arrays.across(data, {name: exact[name]}, function)
+        return data
     return arrays.across(data, {name: exact[name] for name in spanned}, function)
 
 
 def _needs_cube(callback: Callback) -> bool:
     return any(PROCESSES[each].needs_cube for each in callback.process_ids if each in PROCESSES)
+
+
+def _is_sliding_extreme(callback: Callback, tilings: list[Tiling]) -> bool:
+    is_extreme = list(callback.process_ids) in (["min"], ["max"])
+    return is_extreme and len(tilings) > 1 and all(each.size == 1 for each in tilings)
 
 
 def _as_time_series(data: Cube, spanned: list[str], given: dict[str, Any]) -> list[str]:

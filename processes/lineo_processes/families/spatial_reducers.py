@@ -1,19 +1,21 @@
 """Reducing windows of pixels, and whole planes."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from lineo_processes import kernels
+from lineo_processes import plane_statistics
 from lineo_processes.cubes.cube import Cube, Recipe
 from lineo_processes.cubes.dimension import Dimension
 from lineo_processes.cubes.layout import pick, unchanged
 from lineo_processes.cubes.pixelwise import pixelwise
-from lineo_processes.cubes.region import Region, crop
+from lineo_processes.cubes.region import Region, crop, shape
 from lineo_processes.cubes.series import Series, collapse, unlabeled
-from lineo_processes.cubes.windows import Tiling, long_array, planar, windowed
+from lineo_processes.cubes.windows import Tiling, as_planes, long_array, planar, windowed
 from lineo_processes.errors import invalid
 from lineo_processes.families.callbacks import reduced
 from lineo_processes.limits import MAX_ARRAY_LENGTH
@@ -50,21 +52,50 @@ def _tiling(axis: Dimension, size: int, boundary: str, from_low: bool) -> Tiling
 def reduce_spatial(data: Cube, reducer: Callback, context: Any) -> Cube:
     data = planar(data)
     y, x = data.grid
-    if 0 < len(y) * len(x) <= LARGE_PLANE:
+    pixels = len(y) * len(x)
+    if 0 < pixels <= LARGE_PLANE:
         planes = windowed(data, {axis.name: Tiling(0, len(axis), 1) for axis in (y, x)})
-        return pick(pick(reduced(planes, reducer, context), y.name, 0), x.name, 0)
-    result = reduced(_flattened(data), reducer, context)
-    sole = reducer.process_ids[0] if len(reducer.process_ids) == 1 and len(y) * len(x) else None
-    if sole in ("min", "max", "any", "all", "first", "last"):
+        result = pick(pick(reduced(planes, reducer, context), y.name, 0), x.name, 0)
+    else:
+        result = reduced(_flattened(data), reducer, context)
+    if len(reducer.process_ids) != 1 or pixels <= LARGE_PLANE // 64:
+        return result
+    [sole] = reducer.process_ids
+    if sole in ("any", "all", "first", "last"):
         return reduced(Series(reduced(Series(data, x.name), reducer, context), y.name), reducer, context)
     if sole == "count":
         rows = Series(_double(reduced(Series(data, x.name), reducer, context)), y.name)
         return collapse(rows, lambda table: table.sum(axis=0), encodings=result.encodings)
-    if sole in ("sum", "mean", "variance", "sd"):
-        return _from_moments(
-            data, sole, ignore_nodata=reducer(data=[None, 0, 0], context=context) is not None
-        )
-    return result
+    if sole not in ("min", "max", "median", "sum", "mean", "variance", "sd"):
+        return result
+    if reducer(data=[0, 0], context=context) == reducer(data=[1, 2], context=context):
+        return result  # it reduces something other than its data
+    ignore_nodata = reducer(data=[None, 0, 0], context=context) is not None
+    if sole in ("min", "max"):
+        strict, lenient = (np.minimum, np.fmin) if sole == "min" else (np.maximum, np.fmax)
+        extremes = _over_last(data, partial((lenient if ignore_nodata else strict).reduce, axis=-1))
+        return reduced(Series(extremes, y.name), reducer, context)
+    if sole == "median":
+        return _median(data, ignore_nodata) if pixels > LARGE_PLANE else result
+    return _from_moments(data, sole, ignore_nodata)
+
+
+def _over_last(cube: Cube, function: Callable[[np.ndarray], np.ndarray]) -> Cube:
+    """Without its last dimension, which `function` reduces where it lies. A Series would move it first."""
+
+    def recipe(region: Region) -> Recipe:
+        return Recipe([(cube, (*region, cube.whole[-1]))], lambda block: function(cube.numbers(block)))
+
+    return Cube(cube.dimensions[:-1], cube.dtype, recipe)
+
+
+def _median(cube: Cube, ignore_nodata: bool) -> Cube:
+    def of_planes(block: np.ndarray) -> np.ndarray:
+        planes = as_planes(np.atleast_2d(block), cube.dtype).reshape(-1, block.shape[-1])
+        found = [plane_statistics.median(plane, ignore_nodata) for plane in planes]
+        return np.array(found, cube.dtype).reshape(block.shape[:-1])
+
+    return _over_last(_flattened(cube).cube, of_planes)
 
 
 def _flattened(cube: Cube) -> Series:
@@ -93,12 +124,14 @@ def _from_moments(cube: Cube, statistic: str, ignore_nodata: bool) -> Cube:
     (y, x), moments = cube.grid, unlabeled(3)
     dtype = np.dtype(np.float64) if statistic == "sum" else cube.dtype
 
-    def of_rows(table: np.ndarray) -> np.ndarray:
-        sums, counts = kernels.totals(table)
-        is_spread = statistic in ("variance", "sd")
-        return np.stack(
-            [sums, counts, kernels.squared_deviations(table, sums / counts) if is_spread else sums]
-        )
+    def by_row(region: Region) -> Recipe:
+        def compute(block: np.ndarray) -> np.ndarray:
+            found = plane_statistics.row_moments(
+                as_planes(block, cube.dtype), statistic in ("variance", "sd")
+            )
+            return found[list(region[0])].reshape(shape(region))
+
+        return Recipe([(cube, (*region[1:], range(len(x))))], compute)
 
     def of_plane(block: np.ndarray) -> np.ndarray:
         sums, counts, squares = np.ascontiguousarray(block)
@@ -109,7 +142,7 @@ def _from_moments(cube: Cube, statistic: str, ignore_nodata: bool) -> Cube:
         least = 1 + (statistic in ("variance", "sd")) if ignore_nodata else len(y) * len(x)
         return np.where(count >= least, value, np.nan).astype(dtype)
 
-    rows = replace(collapse(Series(cube, x.name), of_rows, moments), dtype=np.dtype(np.float64))
+    rows = Cube((moments, *cube.dimensions[:-1]), np.dtype(np.float64), by_row)
     return Cube(
         cube.dimensions[:-2],
         dtype,

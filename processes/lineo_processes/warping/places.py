@@ -72,7 +72,7 @@ class Mapping:
         return np.stack(np.broadcast_arrays(*found))
 
     def lines(self, rows: range, columns: range, shift: float) -> list[np.ndarray]:
-        """Without reprojection, the source's row for each row plus `shift`, and its column for each column."""
+        """Without reprojection: the source's rows for rows plus `shift`, and its columns for columns."""
         ys, xs = as_array(rows) + shift, as_array(columns) + shift
         return [self.exact(ys, xs[:1])[0], self.exact(ys[:1], xs)[1]]
 
@@ -91,7 +91,7 @@ class Mapping:
         return self._between(lines.transpose(0, 2, 1).copy(), columns, ys[:, None], xs)
 
     def _between(self, knots: np.ndarray, along: range, ys: np.ndarray, xs: np.ndarray) -> np.ndarray:
-        found, is_sure = _cubics(knots, along[0] % _KNOT_GAP, len(along))
+        found, is_sure = cubics(knots, along[0] % _KNOT_GAP, len(along))
         if not is_sure:
             doubtful = np.isnan(found).any(axis=0)
             found[:, doubtful] = self.exact(*(each[doubtful] for each in np.broadcast_arrays(ys, xs)))
@@ -122,22 +122,18 @@ def _knots(along: range) -> np.ndarray:
 
 
 @kernel
-def _cubics(knots: np.ndarray, skip: int, count: int) -> tuple[np.ndarray, bool]:
-    """Through each row of knots, from `skip` past the third. NaN where it may be off by EDGE, and if never."""
+def cubics(knots: np.ndarray, skip: int, count: int) -> tuple[np.ndarray, bool]:
+    """Through each row of knots, from `skip` past the third.
+
+    They are NaN where they may be off by EDGE. Also tells whether that is nowhere.
+    """
     result, is_sure = np.empty((2, knots.shape[1], count)), True
     line, steps = np.empty((knots.shape[2] - 5) * _KNOT_GAP), np.arange(_KNOT_GAP) / _KNOT_GAP
     for which in range(2):
         for row in range(knots.shape[1]):
             known = knots[which, row]
             for k in range(len(known) - 5):
-                a, b, c, d, e, f = (
-                    known[k],
-                    known[k + 1],
-                    known[k + 2],
-                    known[k + 3],
-                    known[k + 4],
-                    known[k + 5],
-                )
+                a, b, c, d, e, f = known[k : k + 6]
                 # The error of a cubic is about a fortieth of the fourth difference.
                 rough = abs(a - 4 * b + 6 * c - 4 * d + e) + abs(b - 4 * c + 6 * d - 4 * e + f)
                 base = c if rough < 40 * EDGE else np.nan

@@ -1,4 +1,4 @@
-"""A cube sampled at other places. A region reads just what lies under it, and what a method reaches from there."""
+"""A cube sampled at other places. A region reads just what lies under it, and what a method reaches."""
 
 import math
 from collections.abc import Callable
