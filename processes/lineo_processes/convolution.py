@@ -43,7 +43,9 @@ def terms(kernel: np.ndarray) -> Terms:
     places = [each + [-1] * (-len(each) % _GROUP) for each in places]
     weights = [np.append(run, 0)[each] for run, each in zip(runs, places, strict=True)]
     starts = np.cumsum([0, *map(len, places)]) // _GROUP
-    return Terms(*(np.concatenate(each).reshape(-1, _GROUP) for each in (weights, places)), starts)
+    return Terms(
+        np.concatenate(weights).reshape(-1, _GROUP), np.concatenate(places).reshape(-1, _GROUP), starts
+    )
 
 
 @_kernel

@@ -66,8 +66,9 @@ def _bounds(flags: np.ndarray, size: int, down: int, across: int) -> np.ndarray:
     counts = np.zeros((down + margin, across + margin), np.float32)
     _count(flags, counts)
     planes, bounds = as_planes(counts, counts.dtype), np.empty((2, 1, down, across), np.float32)
+    rows, columns = np.arange(down + margin), np.arange(across + margin)
     for terms, bound in zip(_between_cells(size), bounds, strict=True):
-        convolution.correlate(planes, *map(np.arange, counts.shape), terms, bound, 1.0, 0.0, 0.0)
+        convolution.correlate(planes, rows, columns, terms, bound, 1.0, 0.0, 0.0)
     return bounds[:, 0]
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from lineo_processes.cubes.cube import BOOLEAN, Cube, Recipe
 from lineo_processes.cubes.layout import take
-from lineo_processes.cubes.pixelwise import pixelwise
+from lineo_processes.cubes.pixelwise import as_cubes, pixelwise
 from lineo_processes.cubes.region import Region, crop, hull, shape
 from lineo_processes.cubes.windows import planar
 from lineo_processes.errors import invalid, listing
@@ -30,8 +30,8 @@ def to_scl_dilation_mask(
     erosion = _size(erosion_kernel_size, "erosion_kernel_size", most=101)
     small, large = _size(kernel1_size, "kernel1_size", 2001), _size(kernel2_size, "kernel2_size", 2001)
     classes = planar(_classification(data, scl_band_name))
-    not_clear = pixelwise(np.logical_not, [array_contains(mask1_values, classes)], promote=False)
-    cloudy = array_contains(mask2_values, classes)
+    clear, cloudy = as_cubes([array_contains([*values], classes) for values in (mask1_values, mask2_values)])
+    not_clear = pixelwise(np.logical_not, [clear], promote=False)
     masks = [_grown(not_clear, erosion, small, 0.057), _grown(cloudy, erosion, large, 0.025)]
     return pixelwise(np.logical_or, masks, (BOOLEAN,), promote=False, dtype=np.dtype(np.float32))
 

@@ -39,15 +39,15 @@ def apply_kernel(
 
     def recipe(region: Region) -> Recipe:
         held = (*region[:-2], hull(region[-2]), hull(region[-1]))
-        needed, picks = zip(under(-2, held[-2]), under(-1, held[-1]), strict=True)
+        (rows, row_picks), (columns, column_picks) = under(-2, held[-2]), under(-1, held[-1])
 
         def convolve(block: np.ndarray) -> np.ndarray:
             planes = as_planes(block, dtype)
             result = np.empty((len(planes), *shape(held[-2:])), dtype)
-            convolution.correlate(planes, *picks, terms, result, *numbers)
+            convolution.correlate(planes, row_picks, column_picks, terms, result, *numbers)
             return crop(result.reshape(shape(held)), held, region)
 
-        return Recipe([(data, (*region[:-2], *needed))], convolve)
+        return Recipe([(data, (*region[:-2], rows, columns))], convolve)
 
     return Cube(data.dimensions, dtype, recipe)
 

@@ -85,8 +85,10 @@ def interpolate(
     falls_back = method == CUBIC and tall == wide == 1
     for k in range(count):
         plane = planes[k]
-        for i in np.flatnonzero(down.number):
-            found = _add_up(plane, down, i, across, np.bool_(False), np.nan if falls_back else 0.0)
+        for i in range(len(rows)):
+            if not down.number[i]:
+                continue
+            found = _add_up(plane, down, i, across, False, np.nan if falls_back else 0.0)
             line, under, is_cut = result[k, i], plane[int(rows[i] + EDGE)], down.number[i] < 4
             for j in range(len(columns)):
                 if not (across.number[j] and math.isfinite(under[np.uintp(columns[j] + EDGE)])):

@@ -64,7 +64,7 @@ def _sampler(method: str, mapping: Mapping) -> Sampler:
         def sample(planes: np.ndarray, places: Any) -> np.ndarray:
             if mapping.reprojects:
                 return kernels.interpolate(planes, places, code, down, across)
-            return aligned.interpolate(planes, *places, code, down, across)
+            return aligned.interpolate(planes, places[0], places[1], code, down, across)
 
         return Sampler(sample, False, tuple(reach))
     if method in _CHOICES:
@@ -72,7 +72,7 @@ def _sampler(method: str, mapping: Mapping) -> Sampler:
         return Sampler(choose, True, prepare=partial(_boxes, mapping))
     if not mapping.reprojects:
         return Sampler(
-            lambda planes, shares: aligned.means(planes, *shares, _MEANS[method]),
+            lambda planes, shares: aligned.means(planes, shares[0], shares[1], _MEANS[method]),
             corners=True,
             prepare=partial(_shares, mapping),
         )
