@@ -103,3 +103,9 @@ def test_no_loop_is_left_to_compile_after_loading():
     for call in *calls, Call("reduce_spatial", data=data, reducer=reducer("sd")):
         evaluate(call, tuning=Tuning())
     assert [len(each.signatures) for each in loops] == before
+
+
+def test_a_long_turned_pixel_does_not_depend_on_the_blocks():
+    data = cube(noise(30, 62, dtype="float64"))
+    call = Call("resample_spatial", data=data, resolution=[130, 10], projection=3035, method="average")
+    assert_array_equal(evaluate(call, tuning=SMALL), evaluate(call, tuning=PLAIN))

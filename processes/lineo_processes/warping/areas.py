@@ -32,8 +32,11 @@ def span(a: float, b: float, length: int) -> tuple[float, float, int, int]:
 @kernel
 def _around(a: float, b: float, c: float, d: float) -> tuple[float, float]:
     """The ends of a side that is as long as the diagonals `a`, `b` and `c`, `d` typically reach."""
-    middle, half = (a + b + c + d) / 4, math.sqrt(((a - b) ** 2 + (c - d) ** 2) / 8)
-    return max(middle - half, min(a, b, c, d)), min(middle + half, max(a, b, c, d))
+    base = np.floor(a)  # from here, and in coarse steps, the ends round alike wherever the block starts
+    middle = ((a - base) + (b - base) + (c - base) + (d - base)) / 4
+    half = math.sqrt(((a - b) ** 2 + (c - d) ** 2) / 8)
+    low, high = np.rint((middle - half) * 2**24) / 2**24, np.rint((middle + half) * 2**24) / 2**24
+    return max(base + low, min(a, b, c, d)), min(base + high, max(a, b, c, d))
 
 
 @inline
