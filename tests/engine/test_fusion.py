@@ -87,9 +87,7 @@ def test_blocks_may_be_cropped_turned_or_repeated(width):
     assert_array_equal(loop(*blocks), formula(*blocks).squeeze(), strict=True)
 
 
-@pytest.mark.parametrize(
-    "formula", [np.log, lambda x: x + x, lambda x: np.asarray(x), lambda x: x or 1]
-)
+@pytest.mark.parametrize("formula", [np.log, lambda x: x + x, lambda x: np.asarray(x), lambda x: x or 1])
 def test_what_numpy_might_do_otherwise_is_left_to_it(formula):
     with pytest.raises(TypeError):
         Loop(formula, [np.dtype("uint16")])

@@ -1,5 +1,4 @@
 import itertools
-from contextlib import suppress
 
 import imagecodecs
 import numpy as np
@@ -11,8 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from rasterio.transform import Affine
 
 from lineo.engine.tuning import Tuning
+from lineo.sources.codecs import Codec
 from lineo.sources.files import File
-from lineo.sources.lzw import expand
 from lineo.sources.reading import Reading
 from lineo.sources.tiles import plain_tiles, read_band
 from lineo_processes.errors import OpenEOError
@@ -72,15 +71,10 @@ def test_lzw_is_decoded_past_a_full_table(tmp_path, levels):
     assert_array_equal(evaluate(load("a"), tmp_path, Tuning())[0], values)
 
 
-def test_damaged_lzw_stays_inside_its_buffer():
-    random = np.random.default_rng(0)
-    whole = np.frombuffer(imagecodecs.lzw_encode(random.integers(0, 4, 30_000, "uint8")), "uint8")
-    for length in random.integers(1, 30_000, 300):
-        data, out = whole.copy(), np.full(length + 16, 9, "uint8")
-        data[random.integers(len(data))] = random.integers(256)
-        with suppress(ValueError):
-            assert expand(np.frombuffer(data.tobytes(), "uint8"), out[:length]) <= length
-        assert (out[length:] == 9).all()
+def test_lzw_that_ends_early_is_an_error():
+    data = imagecodecs.lzw_encode(np.random.default_rng(0).integers(0, 4, 30_000, "uint8"))
+    with pytest.raises(imagecodecs.TiffError):
+        Codec("lzw").decode([data[:-100]], np.empty((1, 30_000), "uint8"))
 
 
 def test_a_south_up_file_loads_north_up(tmp_path):

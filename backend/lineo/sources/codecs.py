@@ -1,5 +1,6 @@
 """From the bytes of chunks to their values. Each step releases the GIL."""
 
+import struct
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -29,11 +30,11 @@ def _blosc(data: Any, out: Any) -> Any:
 
 
 def _lzw(data: Any, out: Any) -> Any:
-    from lineo.sources.lzw import expand  # which is compiled
-
-    if data[0] != 0x80:  # the kind from before TIFF 6
-        return imagecodecs.lzw_decode(data, out=out)
-    return out[: expand(np.frombuffer(data, np.uint8), out)]
+    """libtiff is twice as fast as `lzw_decode`, but wants a file: here one row of bytes, in one strip."""
+    tags = {256: len(out), 257: 1, 258: 8, 259: 5, 262: 1, 273: 98, 279: len(data)}
+    entries = (struct.pack("<HHII", tag, 4, 1, value) for tag, value in tags.items())
+    file = b"".join([struct.pack("<2sHIH", b"II", 42, 8, len(tags)), *entries, bytes(4), data])
+    return imagecodecs.tiff_decode(file, out=out[None])[0]
 
 
 _OWN = {"none": _copy, "padded": _padded, "blosc": _blosc, "lzw": _lzw}
@@ -56,9 +57,10 @@ class Codec:
         expand: Callable = _OWN.get(self.compression) or getattr(imagecodecs, f"{self.compression}_decode")
         absent, length = [], rows.shape[1]
         for index, data in enumerate(chunks):
+            least = length - spare * (index >= len(chunks) - short)
             if data is None:
                 absent.append(index)
-            elif len(expand(data, out=rows[index])) < length - spare * (index >= len(chunks) - short):
+            elif len(expand(data, out=rows[index, : least if expand is _lzw else length])) < least:
                 raise ValueError("a chunk is cut short")
         self._restore(planes, stack)
         if absent:
