@@ -44,27 +44,6 @@ def moment(table: np.ndarray, which: int) -> np.ndarray:
     return result
 
 
-@kernel
-def totals(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each column, the sum and the number of the values that are not NaN."""
-    sums, counts = np.zeros(table.shape[1]), np.zeros(table.shape[1])
-    for row in table:
-        for pixel in range(len(row)):
-            known = row[pixel] == row[pixel]
-            sums[pixel] += row[pixel] if known else 0.0
-            counts[pixel] += 1.0 if known else 0.0
-    return sums, counts
-
-
-@kernel
-def squared_deviations(table: np.ndarray, means: np.ndarray) -> np.ndarray:
-    sums = np.zeros(table.shape[1])
-    for row in table:
-        for pixel in range(len(row)):
-            sums[pixel] += (row[pixel] - means[pixel]) ** 2 if row[pixel] == row[pixel] else 0.0
-    return sums
-
-
 ADD, MULTIPLY, LEAST, GREATEST = range(4)
 
 
@@ -137,7 +116,6 @@ def load(dtype: type) -> None:
     from lineo_processes import ordering  # which builds on this module
 
     table: np.ndarray = np.zeros((2, 2), dtype)
-    squared_deviations(table, totals(table)[0])
     moment(table, SUM)
     accumulate(table, ADD)
     first_known(table, 1)
