@@ -1,12 +1,14 @@
-"""Runs independent tasks on dask's threads."""
+"""Runs independent tasks with dask's local scheduler, on threads that are kept between calls."""
 
 import os
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
-import dask.threaded
+from dask.local import get_async
 from dask.system import CPU_COUNT
 
 Item = TypeVar("Item")
@@ -14,11 +16,35 @@ Result = TypeVar("Result")
 
 THREADS = int(os.environ.get("LINEO_THREADS") or CPU_COUNT)
 
+_idle: dict[int, list[ThreadPoolExecutor]] = defaultdict(list)  # by their number of threads
+os.register_at_fork(after_in_child=_idle.clear)
+
 
 def each(function: Callable[[Item], Result], items: Sequence[Item], threads: int = THREADS) -> list[Result]:
     """`function` of each item, in order. When one raises, none is left running."""
     if len(items) < 2 or threads < 2:
         return [function(item) for item in items]
     tasks = {("task", index): (partial(function, item),) for index, item in enumerate(items)}
-    with ThreadPoolExecutor(threads) as pool:
-        return list(dask.threaded.get(tasks, list(tasks), pool=pool))
+    with _borrowed(threads) as submit:
+        # With tasks in reserve, a thread need not wait until the scheduler gets the GIL.
+        return list(get_async(submit, 2 * threads, tasks, list(tasks), chunksize=1))
+
+
+@contextmanager
+def _borrowed(threads: int) -> Iterator[Callable[..., Future]]:
+    """A pool serves one call at a time, so a task may make a call of its own."""
+    try:
+        pool = _idle[threads].pop()
+    except IndexError:
+        pool = ThreadPoolExecutor(threads)
+    futures: list[Future] = []
+
+    def submit(*call: Any) -> Future:
+        futures.append(pool.submit(*call))
+        return futures[-1]
+
+    try:
+        yield submit
+    finally:
+        wait([future for future in futures if not future.cancel()])
+        _idle[threads].append(pool)

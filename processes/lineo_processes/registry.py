@@ -70,6 +70,10 @@ class Process:
     def _validators(self) -> dict[str, Draft7Validator]:
         return {name: Draft7Validator(_lenient(each["schema"])) for name, each in self.parameters.items()}
 
+    def prepare(self) -> None:
+        """Read now what its first call would have to."""
+        _ = self._validators, self._older
+
     def __call__(self, arguments: dict[str, Any], backend: object) -> Any:
         self.check_names(arguments)
         arguments = {self._current(name): value for name, value in arguments.items()}

@@ -1,41 +1,44 @@
 """What Lineo takes from openeo-processes-dask: the definitions, and its element-wise maths."""
 
-import importlib
+import ast
 import importlib.util
 import json
-import sys
+from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-import openeo_processes_dask
-
-_PACKAGE = "openeo_processes_dask.process_implementations"
-# Importing `specs` would read all of them, and in the locale's encoding.
-_DEFINITIONS = Path(openeo_processes_dask.__file__).parent / "specs" / "openeo-processes"
+import numpy as np
 
 
 def definition(process_id: str) -> dict[str, Any]:
-    return json.loads((_DEFINITIONS / f"{process_id}.json").read_bytes())
+    """Importing `specs` would read all of them, and in the locale's encoding."""
+    path = _folder("openeo_processes_dask") / "specs" / "openeo-processes" / f"{process_id}.json"
+    return json.loads(path.read_bytes())
 
 
-def _import_maths() -> ModuleType:
-    """Import the one module, without running the packages around it.
+def without_imports(name: str, **needed: Any) -> ModuleType:
+    """A module's functions and classes, with the names that are `needed` in place of what it imports.
 
-    Their `__init__` imports every process. That takes over a second and needs a dozen more libraries,
-    for loaders and a UDF runner that Lineo must not expose.
+    Importing any module of processes-dask or the parser brings in xarray, dask.array and more. That takes
+    seconds, and needs a dozen more libraries, for loaders and a UDF runner that Lineo must not expose.
     """
-    before = set(sys.modules)
-    for package in _PACKAGE, f"{_PACKAGE}.cubes":
-        if package not in sys.modules and (spec := importlib.util.find_spec(package)):
-            sys.modules[package] = importlib.util.module_from_spec(spec)
-    try:
-        return importlib.import_module(f"{_PACKAGE}.math")
-    finally:
-        # Leave no hollow package behind for a program that imports the real one.
-        for name in set(sys.modules) - before:
-            if name.startswith(_PACKAGE):
-                del sys.modules[name]
+    package, *inner = name.split(".")
+    path = _folder(package).joinpath(*inner).with_suffix(".py")
+    source = ast.parse(path.read_bytes())
+    source.body = [each for each in source.body if isinstance(each, ast.FunctionDef | ast.ClassDef)]
+    module = ModuleType(name)
+    vars(module).update(needed)
+    exec(compile(source, path, "exec"), vars(module))
+    return module
 
 
-maths = _import_maths()
+@cache
+def _folder(package: str) -> Path:
+    spec = importlib.util.find_spec(package)
+    if spec is None or spec.origin is None:
+        raise ModuleNotFoundError(f"No module named '{package}'")
+    return Path(spec.origin).parent
+
+
+maths = without_imports("openeo_processes_dask.process_implementations.math", np=np)

@@ -1,6 +1,7 @@
 """Batch jobs."""
 
 import re
+import time
 from typing import Any
 
 from flask import Blueprint, g, request, url_for
@@ -17,6 +18,7 @@ blueprint = Blueprint("jobs", __name__)
 # The Python client asks for the status once at the start, and next after five seconds.
 # Holding that first request lets a short job return as soon as it is done.
 _HOLD_SECONDS = 2
+_LONGEST_HELD_SECONDS = 20  # for that client, a job that is on course to take no longer is seen to its end
 
 
 @blueprint.post("/jobs")
@@ -39,12 +41,24 @@ def describe(job_id: str) -> dict[str, Any]:
     job = own_job(job_id)
     if job.id in services().just_started:
         services().just_started.discard(job.id)
-        job = services().desk.wait(job, _HOLD_SECONDS)
+        job = _held(job)
     return _summary(job) | {
         "process": job.process,
         "log_level": job.log_level,
         "links": provenance_links(job),
     }
+
+
+def _held(job: Job) -> Job:
+    job = services().desk.wait(job, _HOLD_SECONDS)
+    while "openeo-python-client" in request.user_agent.string and _ends_soon(job):
+        job = services().desk.wait(job, 0.25)
+    return job
+
+
+def _ends_soon(job: Job) -> bool:
+    spent = time.time() - (job.queued or 0)
+    return job.status == "running" and spent < _LONGEST_HELD_SECONDS * job.progress / 100
 
 
 @blueprint.delete("/jobs/<job_id>")

@@ -4,10 +4,11 @@ The STAC on disk has relative links. Each is replaced by a signed URL as a docum
 """
 
 import json
+from pathlib import Path
 from typing import IO, Any
 
 from flask import Blueprint, Response, jsonify, request, send_from_directory, url_for
-from werkzeug.wsgi import FileWrapper
+from werkzeug.wsgi import FileWrapper, wrap_file
 
 from lineo import provenance
 from lineo.api.context import own_job, public, services, timestamp
@@ -53,9 +54,7 @@ def download(job_id: str, name: str) -> Response:
         except FileNotFoundError:
             raise _gone(provenance.DOCUMENT) from None
     media_type = provenance.MEDIA_TYPES.get(name) or stored_document(job, COLLECTION)["assets"][name]["type"]
-    if request.range:
-        request.environ["wsgi.file_wrapper"] = _SeekingWrapper
-    response = send_from_directory(folder, name, mimetype=media_type)
+    response = _sent(folder, name, media_type)
     response.headers["Content-Security-Policy"] = "default-src 'none'; sandbox"
     if name == provenance.DOCUMENT:  # a synchronous request links only this, and has no other way to the rest
         expires = int(request.args["expires"])
@@ -66,8 +65,20 @@ def download(job_id: str, name: str) -> Response:
     return response
 
 
-class _SeekingWrapper(FileWrapper):
-    """For ranges. gunicorn's wrapper cannot seek, so it would be read from the start, 8 kB at a time."""
+def _sent(folder: Path, name: str, media_type: str) -> Response:
+    """The Python client asks for every file as a range, which Werkzeug would copy through Python."""
+    request.environ.setdefault("wsgi.file_wrapper", _LargeReads)
+    response = send_from_directory(folder, name, mimetype=media_type)
+    if response.status_code == 206 and "gunicorn.socket" in request.environ:
+        response.close()
+        file = (folder / name).open("rb", buffering=0)
+        file.seek(response.content_range.start or 0)
+        response.response = wrap_file(request.environ, file)  # gunicorn sends up to the Content-Length
+    return response
+
+
+class _LargeReads(FileWrapper):
+    """With no server to send the file, it would be read 8 kB at a time."""
 
     def __init__(self, file: IO[bytes], _: int) -> None:
         super().__init__(file, 2**20)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 import click
 
 from lineo.cli.folders import DATA, FOLDER, check_apart, replacing_earlier_run
+from lineo.cli.importing import long_imports
 from lineo.cli.serve import organisation_option
 
 if TYPE_CHECKING:
@@ -55,7 +56,8 @@ def run(graph: BinaryIO, data: tuple[Path, ...], out: Path, parameters: dict[str
     check_apart("--out", out, data)
     process = _read_process(graph)
 
-    from lineo.run import local_order
+    with long_imports():
+        from lineo.run import local_order
 
     for output in run_here(local_order(process, data, out, parameters)).outputs:
         click.echo(output.file.path)

@@ -8,6 +8,7 @@ import click
 import platformdirs
 
 from lineo.cli.folders import DATA, FOLDER, check_apart
+from lineo.cli.importing import long_imports
 
 home_option = click.option(
     "--home",
@@ -66,8 +67,9 @@ def serve(
 
     The first account is 'admin'. Its password is LINEO_PASSWORD, or is made up and shown at the first start.
     """
-    from lineo.server import supervisor
-    from lineo.server.settings import Settings
+    with long_imports():
+        from lineo.server import supervisor
+        from lineo.server.settings import Settings
 
     check_apart("--home", home, data)
     password = os.environ.pop("LINEO_PASSWORD", None)

@@ -4,6 +4,8 @@ xarray writes the frame: coordinates, grid mapping and features. Both formats st
 chunks, which their libraries would make on one thread, so those are made here.
 """
 
+from __future__ import annotations
+
 import json
 import math
 import re
@@ -13,7 +15,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import xarray as xr
 
 from lineo import __version__
 from lineo.formats import cf_frame
@@ -22,6 +23,7 @@ from lineo.formats.features import has_values, property_columns
 from lineo.formats.labelled import SCALING, UNNAMED, besides_bands, by_band, free_name, saved_bands
 from lineo.formats.options import FEATURE_ID, metadata_options
 from lineo.formats.pieces import Piece, run_sizes, streamed, tiling
+from lineo.lazy import xr
 from lineo_processes.cubes.cube import Cube, Encoding
 from lineo_processes.cubes.dimension import Dimension
 from lineo_processes.errors import listing

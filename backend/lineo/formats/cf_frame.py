@@ -1,16 +1,17 @@
 """What says where a CF file's values are: its coordinates, its grid mapping and its features."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import cftime
 import numpy as np
-import pyarrow as pa
 import shapely
-import xarray as xr
 from pyproj import CRS
 
 from lineo.formats.features import id_column, in_lon_lat
 from lineo.formats.labelled import free_name, is_dated
+from lineo.lazy import pa, xr
 from lineo_processes.cubes.dimension import Dimension
 from lineo_processes.cubes.features import shapes_of
 

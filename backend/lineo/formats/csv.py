@@ -1,14 +1,13 @@
 """CSV: a cube in long form."""
 
+from __future__ import annotations
+
 import csv
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
 import shapely
 
 from lineo.formats.features import has_values
@@ -16,6 +15,7 @@ from lineo.formats.format import Format, with_ending
 from lineo.formats.options import FEATURE_ID
 from lineo.formats.pieces import Piece, streamed
 from lineo.formats.table import Labels, as_text, long_form
+from lineo.lazy import arrow_csv, pa, pc
 from lineo.record import Written
 from lineo_processes.cubes.cube import Cube
 from lineo_processes.cubes.features import shapes_of
@@ -35,7 +35,7 @@ def _write(cube: Cube, values: np.ndarray, stem: Path, options: dict[str, Any]) 
 
     def lines(piece: Piece) -> pa.Buffer:
         buffer = pa.BufferOutputStream()
-        pyarrow.csv.write_csv(table.rows(piece), buffer, pyarrow.csv.WriteOptions(include_header=False))
+        arrow_csv.write_csv(table.rows(piece), buffer, arrow_csv.WriteOptions(include_header=False))
         return buffer.getvalue()
 
     path = with_ending(stem, ".csv")

@@ -1,17 +1,19 @@
 """A vector cube's features, as files hold them."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import shapely
 from pyproj import CRS, Transformer
 from shapely.affinity import translate
 
 from lineo.formats.encoding import spread
+from lineo.lazy import pa
 from lineo_processes.cubes.cube import Cube
 from lineo_processes.cubes.dimension import Dimension, same_crs
 from lineo_processes.cubes.features import geometry_dimension, shapes_of

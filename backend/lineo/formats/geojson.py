@@ -7,8 +7,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 import shapely
 
 from lineo.formats import json_text
@@ -17,6 +15,7 @@ from lineo.formats.features import has_values, in_lon_lat
 from lineo.formats.format import Format, unsuitable, with_ending
 from lineo.formats.labelled import besides_bands, by_band, free_name, saved_bands
 from lineo.formats.options import FEATURE_ID
+from lineo.lazy import pa, pc
 from lineo.record import Written
 from lineo_processes.cubes.cube import Cube, Encoding
 from lineo_processes.cubes.dimension import Dimension

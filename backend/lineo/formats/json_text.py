@@ -1,15 +1,16 @@
 """Values as JSON text. JSON has no NaN or infinity, so those are null."""
 
+from __future__ import annotations
+
 import json
 import math
 from typing import Any, TextIO
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from lineo.formats.pieces import streamed
 from lineo.formats.table import with_nulls
+from lineo.lazy import pa, pc
 from lineo_processes.cubes.cube import Encoding
 
 PIECE = 2**17  # values

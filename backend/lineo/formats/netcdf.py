@@ -1,14 +1,16 @@
 """NetCDF-4. The netCDF library defines the bands, and HDF5 then takes their chunks ready made."""
 
+from __future__ import annotations
+
 from pathlib import Path
 from typing import Any
 
 import imagecodecs
-import netCDF4
 import numpy as np
 
 from lineo.formats import cf
 from lineo.formats.format import Format, with_ending
+from lineo.lazy import netCDF4
 from lineo.record import Written
 from lineo.sources.netcdf import LOCK
 from lineo_processes.cubes.cube import Cube

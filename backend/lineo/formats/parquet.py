@@ -1,17 +1,19 @@
 """Parquet: a cube in long form. That of a vector cube is GeoParquet."""
 
+from __future__ import annotations
+
 import itertools
 import json
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import shapely
 
 from lineo.formats.format import Format, with_ending
 from lineo.formats.options import FEATURE_ID
 from lineo.formats.table import as_text, long_form
+from lineo.lazy import pa
 from lineo.record import Written
 from lineo_processes.cubes.cube import Cube
 from lineo_processes.cubes.dimension import Dimension, crs_name

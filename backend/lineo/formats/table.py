@@ -1,16 +1,18 @@
 """A cube in long form: a row for each combination of labels, and a column for each band."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from lineo.formats.encoding import encode, nullable
 from lineo.formats.features import column, has_values, id_column, property_columns
 from lineo.formats.labelled import besides_bands, by_band, free_name, is_dated, saved_bands
 from lineo.formats.pieces import Piece, runs
+from lineo.lazy import pa
 from lineo_processes.cubes.cube import Cube, Encoding
 from lineo_processes.cubes.dimension import Dimension
 

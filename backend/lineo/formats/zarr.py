@@ -1,15 +1,17 @@
 """Zarr in a zip, since an asset is one file. It is version 2, which more readers know than version 3."""
 
+from __future__ import annotations
+
 import zipfile
 from pathlib import Path
 from typing import Any
 
 import imagecodecs
 import numpy as np
-import xarray as xr
 
 from lineo.formats import cf
 from lineo.formats.format import Format, with_ending
+from lineo.lazy import xr
 from lineo.record import Written
 from lineo_processes.cubes.cube import Cube
 

@@ -6,16 +6,21 @@ shared nodes, lose nodes from long chains and turn text into dates.
 
 import sys
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import networkx as nx
-from openeo_pg_parser_networkx.utils import ProcessGraphUnflattener
 
 from lineo.graph.calls import Calls, Lookup, Name, saved_once
 from lineo.graph.model import Call, Graph, Node, Parameter, Reference
 from lineo.graph.signature import Signature, declared_parameters
 from lineo_processes.errors import OpenEOError, listing
 from lineo_processes.limits import MAX_NESTING
+from lineo_processes.upstream import without_imports
+
+if TYPE_CHECKING:
+    from openeo_pg_parser_networkx import utils
+else:
+    utils = without_imports("openeo_pg_parser_networkx.utils", Any=Any)
 
 MAX_NODES = 10_000
 _LONGEST_ID = 4000  # with those of the nodes that it is in, each of which would repeat a long one
@@ -52,7 +57,7 @@ class _Scope:
     in_callback: bool = False
 
 
-class _Parser(ProcessGraphUnflattener):
+class _Parser(utils.ProcessGraphUnflattener):
     """Records references as edges instead of following them, so a long chain needs no recursion."""
 
     def __init__(self, flat_graph: dict[str, Any], scope: _Scope) -> None:

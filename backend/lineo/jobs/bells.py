@@ -22,9 +22,10 @@ class Bell:
 
     def wait(self, seconds: float) -> None:
         """Until a ring, or at most this long. Whoever wakes must look for itself whether there is work."""
-        if select.select([self._reader], [], [], seconds)[0]:
-            with suppress(BlockingIOError):  # another waiter took it
+        while select.select([self._reader], [], [], seconds)[0]:
+            with suppress(BlockingIOError):  # another waiter took it, and two need not race for one job
                 os.read(self._reader, 4096)
+                return
 
 
 @dataclass(frozen=True)

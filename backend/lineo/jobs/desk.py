@@ -7,17 +7,18 @@ import uuid
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Row, delete, insert, select, update
+from sqlalchemy import ColumnElement, Row, bindparam, delete, insert, select, update
 
 from lineo.jobs import logs
 from lineo.jobs.bells import Bells
-from lineo.jobs.job import ACTIVE, BATCH, SYNC, Job
+from lineo.jobs.job import ACTIVE, BATCH, COLUMNS, SUMMARY, SYNC, Job
 from lineo.store import tables
 from lineo.store.home import Home
 from lineo.store.tables import jobs
 from lineo_processes.errors import OpenEOError
 
 _STOP_SECONDS = 5
+_BY_ID = select(*COLUMNS).where(jobs.c.id == bindparam("id"))  # building it takes longer than running it
 
 
 class Desk:
@@ -41,8 +42,8 @@ class Desk:
         }
         row |= {"status": "created", "progress": 0, "attempt": 0, "interruptions": 0, "stopping": False}
         with self._database.begin() as connection:
-            statement = insert(jobs).values(**row, **fields, created=now, updated=now).returning(jobs)
-            return Job(**connection.execute(statement).mappings().one())
+            connection.execute(insert(jobs), row | fields | {"created": now, "updated": now})
+            return Job(**connection.execute(_BY_ID, {"id": row["id"]}).mappings().one())
 
     def get(self, owner: str, job_id: str, lane: str = BATCH) -> Job:
         job = self.for_link(job_id)
@@ -53,14 +54,13 @@ class Desk:
     def for_link(self, job_id: str) -> Job | None:
         """Whoever owns it: the caller must check a signature instead."""
         with self._database.connect() as connection:
-            row = connection.execute(select(jobs).where(jobs.c.id == job_id)).first()
+            row = connection.execute(_BY_ID, {"id": job_id}).first()
         return Job(**row._mapping) if row else None
 
     def list(self, owner: str) -> Sequence[Row]:
         """Newest first, and without their processes."""
-        columns = (column for column in jobs.c if column.name != "process")
         query = (
-            select(*columns)
+            select(*SUMMARY)
             .where(jobs.c.owner == owner, jobs.c.lane == BATCH)
             .order_by(jobs.c.created.desc())
         )

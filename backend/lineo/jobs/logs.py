@@ -12,12 +12,17 @@ from lineo.store.tables import logs
 LEVELS = ("debug", "info", "warning", "error")
 
 
+def is_kept(job: Job, level: str) -> bool:
+    return LEVELS.index(level) >= LEVELS.index(job.log_level)
+
+
 def append(connection: Connection, job: Job, level: str, message: str, **details: Any) -> None:
-    if LEVELS.index(level) >= LEVELS.index(job.log_level):
+    if is_kept(job, level):
         # A file's name may not be valid Unicode.
         message = message.encode(errors="backslashreplace").decode()
         connection.execute(
-            insert(logs).values(job=job.id, time=time.time(), level=level, message=message, details=details)
+            insert(logs),
+            {"job": job.id, "time": time.time(), "level": level, "message": message, "details": details},
         )
 
 

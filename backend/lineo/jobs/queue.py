@@ -8,7 +8,7 @@ from sqlalchemy import Engine, Update, select, update
 
 from lineo.jobs import logs
 from lineo.jobs.bells import Bells
-from lineo.jobs.job import Job
+from lineo.jobs.job import COLUMNS, Job
 from lineo.store.tables import jobs
 
 LEASE_SECONDS = 20
@@ -27,6 +27,10 @@ class Queue:
         if only:
             waiting &= jobs.c.id == only
         oldest = select(jobs.c.id).where(waiting, jobs.c.lane == lane).order_by(jobs.c.queued).limit(1)
+        with self.database.connect() as connection:
+            # Looking needs no lock. An idle worker that took one would put a busy one to sleep.
+            if not connection.scalar(oldest):
+                return None
         now = time.time()
         running = {
             "status": "running",
@@ -37,7 +41,7 @@ class Queue:
         }
         with self.database.begin() as connection:
             statement = update(jobs).where(jobs.c.id == oldest.scalar_subquery(), waiting).values(running)
-            row = connection.execute(statement.returning(jobs)).first()
+            row = connection.execute(statement.returning(*COLUMNS)).first()
         if row:
             self.bells.queued[lane].ring()  # there may be more, and an idle worker for it
         return Job(**row._mapping) if row else None
@@ -49,7 +53,8 @@ class Queue:
             return connection.scalar(statement.returning(jobs.c.stopping)) is False
 
     def log(self, job: Job, level: str, message: str) -> None:
-        self._change(job, {"updated": time.time()}, [(level, message, {})])
+        if logs.is_kept(job, level):
+            self._change(job, {"updated": time.time()}, [(level, message, {})])
 
     def end(
         self,
@@ -88,7 +93,7 @@ class Queue:
         with self.database.connect() as connection:
             return [
                 Job(**row._mapping)
-                for row in connection.execute(select(jobs).where(jobs.c.status == "running"))
+                for row in connection.execute(select(*COLUMNS).where(jobs.c.status == "running"))
             ]
 
     def _change(self, job: Job, fields: dict[str, Any], entries: list[Entry]) -> bool:

@@ -9,7 +9,6 @@ from collections.abc import Callable
 from functools import partial
 from multiprocessing.process import BaseProcess
 
-import numpy as np
 from sqlalchemy.exc import OperationalError
 
 from lineo.api import create_app
@@ -20,12 +19,11 @@ from lineo.jobs.endings import recover
 from lineo.jobs.job import BATCH, SYNC
 from lineo.jobs.queue import Queue
 from lineo.jobs.worker import work
-from lineo.provenance.environment import software
 from lineo.server.children import Children, kill
 from lineo.server.http import serve_http
 from lineo.server.settings import Settings
+from lineo.server.warming import compile_kernels, warm_up
 from lineo.store.home import Home
-from lineo_processes import kernels
 
 logger = logging.getLogger(__name__)
 
@@ -66,6 +64,7 @@ class _Supervisor:
         self._queue = Queue(home.database, Bells())
         self._children = Children()
         self._api: BaseProcess | None = None
+        self._compiler: BaseProcess | None = None
         self._workers: dict[str, tuple[str, BaseProcess]] = {}  # by name: the lane and the process
 
     def start_api(self) -> None:
@@ -80,9 +79,8 @@ class _Supervisor:
         self._api = self._fork(partial(serve_http, self._listener, app))
 
     def start_workers(self) -> None:
-        for dtype in np.float32, np.float64:
-            kernels.load(dtype)
-        software()
+        if not warm_up():
+            self._compiler = self._fork(compile_kernels)
         for lane in [SYNC] * max(self._settings.workers, 1) + [BATCH] * self._settings.workers:
             self._start_worker(lane)
 
@@ -100,6 +98,8 @@ class _Supervisor:
         return self._children.start(target)
 
     def tick(self) -> None:
+        if self._compiler and not self._compiler.is_alive():
+            self._compiler = None
         if self._api and not self._api.is_alive():
             kill(self._api)
             self.start_api()
@@ -135,7 +135,8 @@ class _Supervisor:
         del self._workers[name]
 
     def shut_down(self) -> None:
-        for process in filter(None, [self._api, *(process for _, process in self._workers.values())]):
+        workers = [process for _, process in self._workers.values()]
+        for process in filter(None, [self._api, self._compiler, *workers]):
             kill(process)
         for name in list(self._workers):
             self._release(name, "The server was stopped during the job.", counts=False)

@@ -1,5 +1,7 @@
 """The CF conventions: what the attributes in NetCDF or Zarr say about axes and values."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -7,19 +9,18 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-import netCDF4
 import numpy as np
-import xarray as xr
 from pyproj import CRS
 from pyproj.exceptions import CRSError
 
+from lineo.lazy import netCDF4, xr
 from lineo.sources.files import Unsuitable
 from lineo.sources.layer import Packing
 from lineo.sources.times import is_temporal, temporal
 from lineo_processes.cubes.dimension import Dimension, regular_axis
 from lineo_processes.extents import LON_LAT
 
-Variables = Mapping[str, xr.Variable]
+Variables = Mapping[str, "xr.Variable"]
 Axes = tuple[Dimension | None, Dimension, Dimension]  # t, y and x
 
 # The names, standard names and units by which an axis is known.

@@ -1,5 +1,7 @@
 """NetCDF files and Zarr stores: which variables are bands, and their values."""
 
+from __future__ import annotations
+
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -8,15 +10,15 @@ from functools import cache, partial
 from typing import Any
 
 import numpy as np
-import xarray as xr
 
+from lineo.lazy import xr
 from lineo.sources import cf
 from lineo.sources.files import File, Unsuitable
 from lineo.sources.layer import Layer
 from lineo.sources.reading import Reading
 from lineo.sources.remote import Remote
 
-Opener = Callable[[File | Remote, Reading], AbstractContextManager[xr.Dataset]]
+Opener = Callable[[File | Remote, Reading], AbstractContextManager["xr.Dataset"]]
 
 # xarray only gives access to the arrays here. What their attributes mean is in `cf`.
 UNDECODED: dict[str, Any] = {"decode_cf": False, "cache": False, "create_default_indexes": False}

@@ -1,13 +1,15 @@
 """Opens NetCDF files."""
 
+from __future__ import annotations
+
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-import xarray as xr
 
+from lineo.lazy import xr
 from lineo.sources.datasets import UNDECODED
 from lineo.sources.files import File
 from lineo.sources.reading import Reading

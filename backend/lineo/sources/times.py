@@ -1,11 +1,13 @@
 """CF time axes, in every calendar."""
 
+from __future__ import annotations
+
 from datetime import timedelta
 
 import cftime
 import numpy as np
-import xarray as xr
 
+from lineo.lazy import xr
 from lineo_processes.cubes.dimension import Dimension
 from lineo_processes.cubes.instant import STANDARD_CALENDAR, Instant
 

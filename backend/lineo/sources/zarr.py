@@ -1,12 +1,13 @@
 """Opens Zarr stores."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import xarray as xr
-
+from lineo.lazy import xr
 from lineo.sources import cf
 from lineo.sources.datasets import UNDECODED
 from lineo.sources.files import File

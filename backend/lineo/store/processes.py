@@ -3,9 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, Engine, delete, insert, select
+from sqlalchemy import Engine, bindparam, delete, insert, select
 
 from lineo.store.tables import processes
+
+_NAMED = (processes.c.owner == bindparam("user")) & (processes.c.id == bindparam("name"))
+_GET = select(processes.c.process).where(_NAMED)  # built once: a run asks for each process that it calls
 
 
 @dataclass(frozen=True)
@@ -22,17 +25,17 @@ class StoredProcesses:
 
     def get(self, process_id: str) -> dict[str, Any] | None:
         with self.database.connect() as connection:
-            return connection.scalar(select(processes.c.process).where(self._is(process_id)))
+            return connection.scalar(_GET, self._named(process_id))
 
     def put(self, process: dict[str, Any]) -> None:
         with self.database.begin() as connection:
-            connection.execute(delete(processes).where(self._is(process["id"])))
+            connection.execute(delete(processes).where(_NAMED), self._named(process["id"]))
             connection.execute(insert(processes).values(owner=self.owner, id=process["id"], process=process))
 
     def delete(self, process_id: str) -> bool:
         """False if there was none."""
         with self.database.begin() as connection:
-            return bool(connection.execute(delete(processes).where(self._is(process_id))).rowcount)
+            return bool(connection.execute(delete(processes).where(_NAMED), self._named(process_id)).rowcount)
 
-    def _is(self, process_id: str) -> ColumnElement[bool]:
-        return (processes.c.owner == self.owner) & (processes.c.id == process_id)
+    def _named(self, process_id: str) -> dict[str, str]:
+        return {"user": self.owner, "name": process_id}

@@ -49,3 +49,7 @@ def _paint(
         line = out[row[run] - top]
         for column in range(max(start[run] - left, 0), min(stop[run] - left, len(line))):
             line[column] = max(line[column], zone[run])
+
+
+def load() -> None:
+    Painter(Runs(*np.zeros((4, 1), np.intp)))(range(1), range(1))

@@ -157,3 +157,7 @@ def _collect(planes: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> np.
                 target[pixel] = source[pixel]
             done += lengths[run]
     return result
+
+
+def load(dtype: type) -> None:
+    _collect(np.zeros((1, 1), dtype), *np.zeros((2, 1), np.intp))

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-import netCDF4
 import numpy as np
 import rasterio
 
@@ -11,6 +10,7 @@ from lineo.engine.workspace import Save
 from lineo.formats import images
 from lineo.formats.format import with_ending
 from lineo.formats.labelled import besides_bands, by_band
+from lineo.lazy import netCDF4
 from lineo.provenance.recorded import Recorded
 from lineo.replay.explain.rerun import Rerun
 from lineo.replay.verify import outputs_at_hand

@@ -1,0 +1,40 @@
+"""Libraries that are slow to import, and that a run on GeoTIFFs does without. Each is imported at first use.
+
+A module that names their types in annotations needs `from __future__ import annotations`.
+"""
+
+import importlib
+import threading
+from typing import TYPE_CHECKING, Any
+
+__all__ = ["arrow_csv", "import_all", "netCDF4", "pa", "pc", "xr"]
+
+# Two threads that enter one package's circular imports at different ends would see it half made.
+_importing = threading.RLock()
+
+
+class _Library:
+    """`importlib.util.LazyLoader` is not safe among threads before Python 3.12."""
+
+    def __init__(self, name: str) -> None:
+        self.__name = name
+
+    def __getattr__(self, attribute: str) -> Any:
+        with _importing:
+            return getattr(importlib.import_module(self.__name), attribute)
+
+
+if TYPE_CHECKING:
+    import netCDF4
+    import pyarrow as pa
+    import pyarrow.compute as pc
+    import pyarrow.csv as arrow_csv
+    import xarray as xr
+else:
+    netCDF4, pa, pc, xr = map(_Library, ["netCDF4", "pyarrow", "pyarrow.compute", "xarray"])
+    arrow_csv = _Library("pyarrow.csv")
+
+
+def import_all() -> None:
+    for library in arrow_csv, netCDF4, pa, pc, xr:
+        library.__name__  # noqa: B018
