@@ -13,6 +13,7 @@ from lineo_processes.cubes.features import geometry_dimension, shapes_of
 from lineo_processes.errors import invalid
 from lineo_processes.extents import LON_LAT, grid_crs, named_crs
 from lineo_processes.placing import projected, single_parts
+from lineo_processes.shapes import shapes_from
 
 Geometries = dict[str, Any] | Cube  # GeoJSON, or a vector cube
 
@@ -28,7 +29,7 @@ def features(geometries: Any, parameter: str) -> Dimension:
             each if "geometry" in each or each["type"] == "Feature" else {"geometry": each}
             for each in members
         ]
-        shapes = [shapely.geometry.shape(each["geometry"]) if each["geometry"] else None for each in members]
+        shapes = shapes_from([each["geometry"] for each in members])
         properties = [dict(each.get("properties") or {}) for each in members]
         json.dumps([properties, [each.get("id") for each in members]])  # a graph could put a cube there
         # The 2008 form of GeoJSON names its CRS, and GIS programs still write that.
@@ -55,8 +56,8 @@ def box_around(geometries: Dimension, parameter: str) -> dict[str, Any]:
     return dict(zip(("west", "south", "east", "north"), sides, strict=True)) | {"crs": geometries.crs}
 
 
-def geometries_on_grid(geometries: Geometries, x: Dimension, parameter: str) -> list[shapely.Geometry]:
+def geometries_on_grid(geometries: Geometries, x: Dimension, parameter: str) -> np.ndarray:
     """The points, lines and polygons, in the CRS of a dimension."""
     found = features(geometries, parameter)
     parts, source, target = parts_of(found, parameter), grid_crs(found, parameter), grid_crs(x, parameter)
-    return list(projected(parts, source, target))
+    return projected(parts, source, target)

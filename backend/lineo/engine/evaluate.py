@@ -10,6 +10,7 @@ from typing import Any
 from lineo.engine.branches import live_arguments, needed
 from lineo.engine.monitor import Monitor
 from lineo.engine.trace import Trace
+from lineo.graph.literals import Literal
 from lineo.graph.model import Call, Graph, Node, Parameter, Reference, leaves
 from lineo.graph.parse import MAX_NODES
 from lineo_processes.backend import Backend, Unknown
@@ -103,6 +104,8 @@ class Evaluator:
                 raise OpenEOError("ProcessParameterMissing", message)
             case Graph():
                 return _Callback(self, value, parameters)
+            case Literal():
+                return list(value)
             case list():
                 return [self._resolve(item, values, parameters) for item in value]
             case dict():

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from lineo.graph.literals import Literal
+
 if TYPE_CHECKING:
     from lineo.graph.signature import Signature
 
@@ -79,10 +81,11 @@ class Graph:
 
 
 def leaves(value: Any) -> Iterator[Any]:
-    """In order. Not recursive, since each level would hand on every coordinate of a geometry."""
+    """In order, less the plain values in Literals."""
     stack = [value]
     while stack:
         if isinstance(value := stack.pop(), (dict, list)):
-            stack += reversed(value.values() if isinstance(value, dict) else value)
+            if not isinstance(value, Literal):
+                stack += reversed(value.values() if isinstance(value, dict) else value)
         else:
             yield value

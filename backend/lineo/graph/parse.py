@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import networkx as nx
 
 from lineo.graph.calls import Calls, Lookup, Name, saved_once
+from lineo.graph.literals import Literal, is_literal
 from lineo.graph.model import Call, Graph, Node, Parameter, Reference
 from lineo.graph.signature import Signature, declared_parameters
 from lineo_processes.errors import OpenEOError, listing
@@ -121,6 +122,12 @@ class _Parser(utils.ProcessGraphUnflattener):
         self._path.pop()
         return parsed
 
+    def _member(self, key: str, value: Any) -> Any:
+        levels = MAX_NESTING - self._scope.depth - len(self._path) - 1
+        if isinstance(value, list) and levels > 0 and is_literal(value, levels):
+            return Literal(value)
+        return self._descend(key, value)
+
     def _process_value(self, value: Any) -> Any:
         if isinstance(value, list):
             return [self._descend(index, item) for index, item in enumerate(value)]
@@ -131,7 +138,7 @@ class _Parser(utils.ProcessGraphUnflattener):
         if _is_callback(value):
             return self._callback(value)
         if not value.keys() & {"from_node", "from_parameter"}:
-            return {key: self._descend(key, item) for key, item in value.items()}
+            return {key: self._member(key, item) for key, item in value.items()}
         if not isinstance(value.get("from_node", value.get("from_parameter")), str):
             raise self._invalid("'from_node' and 'from_parameter' take a name.")
         return super()._process_value(value)

@@ -1,6 +1,7 @@
 """Finds the nodes that repeat another, which clients emit a lot of."""
 
 import json
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
@@ -30,9 +31,10 @@ def _search(graph: Graph, found: dict[str, str]) -> None:
         }
 
     first: dict[str, Node] = {}
+    counts = Counter(node.process_id for node in graph.nodes)  # spelling out GeoJSON is slow
     for node in graph.nodes:
         kept = node
-        if _is_pure(_family(node)):
+        if counts[node.process_id] > 1 and _is_pure(_family(node)):
             namespace = node.call.namespace if node.call else "backend"
             key = json.dumps([node.process_id, namespace, node.arguments], sort_keys=True, default=spelled)
             kept = first.setdefault(key, node)

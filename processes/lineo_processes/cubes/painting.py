@@ -1,9 +1,13 @@
 """Geometries as a raster."""
 
+import threading
+
 import numpy as np
+import shapely
 from numba import njit
 
-from lineo_processes.cubes.coverage import Runs
+from lineo_processes.cubes.coverage import Runs, coverage
+from lineo_processes.cubes.dimension import Dimension
 from lineo_processes.cubes.layout import NOWHERE
 from lineo_processes.cubes.region import Positions, crop, hull
 
@@ -33,6 +37,33 @@ class Painter:
 
     def _near(self, rows: range) -> Runs:
         return self._runs.select(slice(*np.searchsorted(self._runs.row, [rows.start, rows.stop])))
+
+
+class Stencil:
+    """Says which pixels single geometries cover. A point covers all that it touches, as a line does."""
+
+    def __init__(self, parts: np.ndarray, y: Dimension, x: Dimension) -> None:
+        self._parts, self._grid = parts, (y, x)
+        self._painter: Painter | None = None
+        self._lock = threading.Lock()
+
+    def __call__(self, rows: Positions, columns: Positions) -> np.ndarray:
+        return self._traced()(rows, columns) != NOWHERE
+
+    def reaches(self, rows: Positions, columns: Positions) -> bool:
+        return len(self._traced().present(rows, columns)) > 0
+
+    def _traced(self) -> Painter:
+        """Not before it is needed, which a validation never comes to."""
+        with self._lock:
+            if self._painter is None:
+                parts = self._parts[np.isfinite(shapely.length(self._parts))]
+                points = shapely.get_dimensions(parts) == 0
+                parts[points] = shapely.linestrings(
+                    shapely.get_coordinates(parts[points])[:, None].repeat(2, 1)
+                )
+                self._painter = Painter(coverage(parts, np.zeros(len(parts), np.intp), *self._grid))
+            return self._painter
 
 
 @njit(nogil=True, cache=True)

@@ -1,23 +1,24 @@
 """Masking by a cube and by geometries."""
 
 import math
-from copy import copy
+from dataclasses import replace
 
 import numpy as np
-import shapely
-import shapely.affinity
 
 from lineo_processes.cubes.cube import BOOLEAN, Cube, Encoding, Recipe, common_encoding
 from lineo_processes.cubes.dimension import Dimension
 from lineo_processes.cubes.grid import resample
-from lineo_processes.cubes.layout import gather, pick
+from lineo_processes.cubes.layout import gather, pick, unchanged
+from lineo_processes.cubes.painting import Stencil
 from lineo_processes.cubes.pixelwise import as_cubes, number, overwrite, pixelwise, truth, working_dtype
-from lineo_processes.cubes.region import Region, as_array, shape
+from lineo_processes.cubes.region import Region, shape
 from lineo_processes.errors import OpenEOError, invalid, listing
 from lineo_processes.geojson import Geometries, geometries_on_grid
 from lineo_processes.registry import process
 
 Replacement = float | bool | str | None
+
+_WORTH_SKIPPING = 1024  # pixels. Fewer are read all the same, so that `explain` shows what was masked
 
 
 @process
@@ -76,36 +77,30 @@ def mask_polygon(data: Cube, mask: Geometries, replacement: Replacement, inside:
 
 
 def mask_geometries(
-    data: Cube, shapes: list[shapely.Geometry], replacement: Replacement = None, inside: bool = False
+    data: Cube, shapes: np.ndarray, replacement: Replacement = None, inside: bool = False
 ) -> Cube:
-    """Replace the pixels outside the shapes, or those `inside`."""
-    y, x = data.grid
-    if x.is_longitude:
-        shapes = [shapely.affinity.translate(each, turn) for each in shapes for turn in (-360, 0, 360)]
-    tree = shapely.STRtree(shapes)
-    half = np.array([[x.pixel_size()], [y.pixel_size()]]) / 2
+    """Replace the pixels outside some single points, lines and polygons, or those `inside`."""
+    stencil = Stencil(shapes, *data.grid)
 
-    def covered(region: Region) -> np.ndarray:
-        ys, xs = y.coordinates[as_array(region[0])], x.coordinates[as_array(region[1])]
-        result = np.zeros(shape(region), bool)
-        (west, east), (south, north) = [[xs.min(), xs.max()], [ys.min(), ys.max()]] + half * [-1, 1]
-        for geometry in tree.geometries.take(tree.query(shapely.box(west, south, east, north))):
-            (left, right), (bottom, top) = np.reshape(geometry.bounds, (2, 2)).T + half * [-1, 1]
-            window = np.ix_((ys >= bottom) & (ys <= top), (xs >= left) & (xs <= right))
-            result[window] |= _hits(geometry, xs[window[1]], ys[window[0]], *half[:, 0])
-        return result if inside else ~result
+    def flags(region: Region) -> np.ndarray:
+        return stencil(*region) == inside
 
-    where = Cube((y, x), np.dtype(np.float32), lambda region: Recipe((), lambda: covered(region)), (BOOLEAN,))
+    grid = tuple(replace(axis, chunk=1, chunk_offset=0) for axis in data.grid)  # it decodes no tiles
+    where = Cube(grid, np.dtype(np.float32), lambda region: Recipe((), lambda: flags(region)), (BOOLEAN,))
     if replacement is not None:  # no-data stays no-data
         where = pixelwise(lambda flags, block: flags & ~np.isnan(block), [where, data], promote=False)
-    return _replace(data, where, replacement)
+    masked = _replace(data, where, replacement)
+    return masked if inside or replacement is not None else _unread_outside(masked, stencil)
 
 
-def _hits(geometry: shapely.Geometry, xs: np.ndarray, ys: np.ndarray, dx: float, dy: float) -> np.ndarray:
-    """A polygon takes the pixels whose centres it holds; a point or line takes those that it touches."""
-    # A prepared geometry is not safe to share between threads, so each call prepares its own copy.
-    geometry = copy(geometry)
-    shapely.prepare(geometry)
-    if shapely.get_dimensions(geometry) == 2:
-        return shapely.intersects_xy(geometry, xs, ys)
-    return shapely.intersects(geometry, shapely.box(xs - dx, ys - dy, xs + dx, ys + dy))
+def _unread_outside(masked: Cube, stencil: Stencil) -> Cube:
+    """A block between the geometries is no-data whatever the files hold, so they are not read for it."""
+    axes = [masked.axis(each.name) for each in masked.grid]
+
+    def recipe(region: Region) -> Recipe:
+        rows, columns = (region[axis] for axis in axes)
+        if len(rows) * len(columns) < _WORTH_SKIPPING or stencil.reaches(rows, columns):
+            return Recipe([(masked, region)], unchanged)
+        return Recipe((), lambda: np.broadcast_to(masked.dtype.type(np.nan), shape(region)))
+
+    return Cube(masked.dimensions, masked.dtype, recipe, masked.encodings)
