@@ -1,12 +1,15 @@
 """Geometries as a raster."""
 
 import threading
+from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import shapely
 from numba import njit
 
 from lineo_processes.cubes.coverage import Runs, coverage
+from lineo_processes.cubes.cube import BOOLEAN, Cube, Recipe
 from lineo_processes.cubes.dimension import Dimension
 from lineo_processes.cubes.layout import NOWHERE
 from lineo_processes.cubes.region import Positions, crop, hull
@@ -64,6 +67,12 @@ class Stencil:
                 )
                 self._painter = Painter(coverage(parts, np.zeros(len(parts), np.intp), *self._grid))
             return self._painter
+
+
+def painted(like: Cube, flags: Callable[[Positions, Positions], np.ndarray]) -> Cube:
+    """A mask on a cube's grid, from a function of rows and columns."""
+    grid = tuple(replace(axis, chunk=1, chunk_offset=0) for axis in like.grid)  # it decodes no tiles
+    return Cube(grid, np.dtype(np.float32), lambda region: Recipe((), lambda: flags(*region)), (BOOLEAN,))
 
 
 @njit(nogil=True, cache=True)

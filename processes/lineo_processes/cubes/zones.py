@@ -54,7 +54,7 @@ class Zones:
         top, bottom, left, right = windows
         level = np.ceil(np.log2(np.maximum(np.maximum(bottom - top, right - left) / BATCH, 1))).astype(int)
         squares = [
-            _cell(axis, middle) // math.ceil(BATCH / _side(axis)) >> level
+            _cell(axis, middle) // math.ceil(BATCH / cell_side(axis)) >> level
             for axis, middle in [(self._y, (top + bottom) // 2), (self._x, (left + right) // 2)]
         ]
         batches = np.unique(np.stack([level, *squares]), axis=1, return_inverse=True)[1].ravel()
@@ -122,19 +122,19 @@ class Zones:
         return Cube((Dimension(name, BATCHED, self._labels), into, *others), dtype, recipe)
 
 
-def _side(axis: Dimension) -> int:
+def cell_side(axis: Dimension) -> int:
     return math.ceil(CELL / axis.chunk) * axis.chunk
 
 
 def _cell(axis: Dimension, position: np.ndarray | int) -> np.ndarray:
-    return (np.asarray(position) + axis.chunk_offset) // _side(axis)
+    return (np.asarray(position) + axis.chunk_offset) // cell_side(axis)
 
 
 def _cut(runs: Runs, x: Dimension) -> Runs:
     """So that each lies in one cell."""
     which, cell = expand(_cell(x, runs.start), _cell(x, runs.stop - 1) + 1)
-    runs, edge = runs.select(which), cell * _side(x) - x.chunk_offset
-    return runs._replace(start=np.maximum(runs.start, edge), stop=np.minimum(runs.stop, edge + _side(x)))
+    runs, edge = runs.select(which), cell * cell_side(x) - x.chunk_offset
+    return runs._replace(start=np.maximum(runs.start, edge), stop=np.minimum(runs.stop, edge + cell_side(x)))
 
 
 def _tables(sizes: np.ndarray, planes: int) -> Iterator[tuple[slice, slice, int]]:

@@ -1,15 +1,14 @@
 """Masking by a cube and by geometries."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
-from lineo_processes.cubes.cube import BOOLEAN, Cube, Encoding, Recipe, common_encoding
+from lineo_processes.cubes.cube import Cube, Encoding, Recipe, common_encoding
 from lineo_processes.cubes.dimension import Dimension
 from lineo_processes.cubes.grid import resample
 from lineo_processes.cubes.layout import gather, pick, unchanged
-from lineo_processes.cubes.painting import Stencil
+from lineo_processes.cubes.painting import Stencil, painted
 from lineo_processes.cubes.pixelwise import as_cubes, number, overwrite, pixelwise, truth, working_dtype
 from lineo_processes.cubes.region import Region, shape
 from lineo_processes.errors import OpenEOError, invalid, listing
@@ -81,12 +80,7 @@ def mask_geometries(
 ) -> Cube:
     """Replace the pixels outside some single points, lines and polygons, or those `inside`."""
     stencil = Stencil(shapes, *data.grid)
-
-    def flags(region: Region) -> np.ndarray:
-        return stencil(*region) == inside
-
-    grid = tuple(replace(axis, chunk=1, chunk_offset=0) for axis in data.grid)  # it decodes no tiles
-    where = Cube(grid, np.dtype(np.float32), lambda region: Recipe((), lambda: flags(region)), (BOOLEAN,))
+    where = painted(data, lambda rows, columns: stencil(rows, columns) == inside)
     if replacement is not None:  # no-data stays no-data
         where = pixelwise(lambda flags, block: flags & ~np.isnan(block), [where, data], promote=False)
     masked = _replace(data, where, replacement)

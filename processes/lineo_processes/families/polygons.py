@@ -2,20 +2,21 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import shapely
 
 from lineo_processes.cubes.coverage import coverage
-from lineo_processes.cubes.cube import BOOLEAN, Cube, Recipe, from_array
+from lineo_processes.cubes.cube import Cube, Recipe, from_array
+from lineo_processes.cubes.cutouts import Cutouts, Window
 from lineo_processes.cubes.deferred import deferred
 from lineo_processes.cubes.dimension import Dimension
 from lineo_processes.cubes.features import shapes_of
 from lineo_processes.cubes.grid import resample
-from lineo_processes.cubes.layout import NOWHERE, broadcast, joint_dimensions, shifted, take, unchanged
-from lineo_processes.cubes.painting import Painter
+from lineo_processes.cubes.layout import NOWHERE, broadcast, joint_dimensions, shifted, unchanged
+from lineo_processes.cubes.painting import Painter, painted
+from lineo_processes.cubes.pixelwise import number
 from lineo_processes.cubes.realise import realise
 from lineo_processes.cubes.region import Positions, Region, shape
 from lineo_processes.errors import OpenEOError, invalid, listing
@@ -23,8 +24,6 @@ from lineo_processes.families.masks import Replacement, mask
 from lineo_processes.geojson import Geometries, features
 from lineo_processes.placing import parts_on_grid, single_parts
 from lineo_processes.registry import Callback, process
-
-Window = tuple[range, range]
 
 
 @process
@@ -34,15 +33,13 @@ def apply_polygon(
     if isinstance(mask_value, str):
         raise invalid("mask_value", "a pixel is a number or a boolean, not text.")
     painter, windows = _polygons(features(geometries, "geometries"), *data.grid)
-    pieces = []
-    for zone, window in windows.items():
-        piece = take(take(data, data.grid[0].name, window[0]), data.grid[1].name, window[1])
-        pieces.append(mask(piece, _flags(painter, piece, window, np.not_equal, zone), mask_value))
+    cutouts, like = Cutouts(data, painter, windows), mask(data, _outside(painter, data), mask_value)
+    pieces = [cutouts.cube(zone, number(mask_value), like.dtype, like.encodings) for zone in windows]
     results = _results(pieces, lambda piece: _on_grid(process(data=piece, context=context), *piece.grid))
     whole = _mosaic(dict(zip(windows, results, strict=True)), windows, painter, *data.grid)
     if mask_value is None:
         return whole
-    return mask(whole, _flags(painter, whole, whole.whole[-2:], np.equal, NOWHERE), mask_value)
+    return mask(whole, _outside(painter, whole), mask_value)
 
 
 @process
@@ -70,14 +67,8 @@ def _polygons(geometries: Dimension, y: Dimension, x: Dimension) -> tuple[Painte
     return painter, windows
 
 
-def _flags(painter: Painter, like: Cube, window: Region, test: np.ufunc, zone: int) -> Cube:
-    """How the pixels of a cube, which lies in that window of the grid, compare to a zone."""
-
-    def flags(rows: Positions, columns: Positions) -> np.ndarray:
-        return test(painter(shifted(rows, window[0][0]), shifted(columns, window[1][0])), zone)
-
-    grid = tuple(replace(axis, chunk=1, chunk_offset=0) for axis in like.grid)  # it decodes no tiles
-    return Cube(grid, np.dtype(np.float32), lambda region: Recipe((), lambda: flags(*region)), (BOOLEAN,))
+def _outside(painter: Painter, like: Cube) -> Cube:
+    return painted(like, lambda rows, columns: painter(rows, columns) == NOWHERE)
 
 
 def _on_grid(result: Any, y: Dimension, x: Dimension) -> Cube:

@@ -138,6 +138,7 @@ _RULES: dict[str, Callable[[Step, Blocks, np.ndarray, np.ndarray], Reach]] = {
     "cubes.arrays": _reduced,
     "families.spatial_reducers": _reduced,
     "cubes.layout": _laid_out,
+    "cubes.cutouts": _moved,
     "cubes.grid": _moved,
     "cubes.reshape": _moved,
     "cubes.windows": _moved,

@@ -1,0 +1,71 @@
+"""The window of a cube around each of many polygons.
+
+Small windows that are neighbours ask for one and the same part of the cube. So the steps behind that are
+planned and run once for them all, and not for each.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import product
+
+import numpy as np
+
+from lineo_processes.cubes.cube import Cube, Encoding, Recipe
+from lineo_processes.cubes.layout import broadcast, shifted
+from lineo_processes.cubes.painting import Painter
+from lineo_processes.cubes.region import Positions, Region, crop
+from lineo_processes.cubes.zones import cell_side
+
+Window = tuple[range, range]
+
+_CROWD = 4  # windows in a cell, from which on sharing pays
+
+
+class Cutouts:
+    def __init__(self, data: Cube, painter: Painter, windows: dict[int, Window]) -> None:
+        self._grid, self._painter, self._windows = data.grid, painter, windows
+        self._data = broadcast(data, [*(each for each in data.dimensions if each.axis is None), *data.grid])
+        members = defaultdict(list)
+        for window in windows.values():
+            if len(cells := self._cells(window)) == 1:
+                members[cells[0]].append(window)
+        self._shared = {
+            cell: tuple(map(_around, zip(*some, strict=True)))
+            for cell, some in members.items()
+            if len(some) >= _CROWD
+        }
+
+    def _cells(self, window: Window) -> list[tuple[int, ...]]:
+        """Those of its corners."""
+        sides = (
+            {(end + axis.chunk_offset) // cell_side(axis) for end in (along[0], along[-1])}
+            for axis, along in zip(self._grid, window, strict=True)
+        )
+        return list(product(*sides))
+
+    def cube(self, zone: int, fill: float, dtype: np.dtype, encodings: tuple[Encoding, ...]) -> Cube:
+        """With `fill` outside the polygon."""
+        window = self._windows[zone]
+        cells = self._cells(window)
+        shared = self._shared.get(cells[0]) if len(cells) == 1 else None
+
+        def recipe(region: Region) -> Recipe:
+            own: tuple[Positions, ...] = (
+                shifted(region[-2], window[0].start),
+                shifted(region[-1], window[1].start),
+            )
+            need = (*region[:-2], *(shared or own))
+
+            def cut(block: np.ndarray) -> np.ndarray:
+                values = crop(block, need, (*region[:-2], *own)).astype(dtype, copy=False)
+                return np.where(self._painter(*own) == zone, values, dtype.type(fill))
+
+            return Recipe([(self._data, need)], cut)
+
+        grid = (axis.select(along) for axis, along in zip(self._grid, window, strict=True))
+        return Cube((*self._data.dimensions[:-2], *grid), dtype, recipe, encodings)
+
+
+def _around(sides: Iterable[range]) -> range:
+    starts, stops = zip(*((along.start, along.stop) for along in sides), strict=True)
+    return range(min(starts), max(stops))
