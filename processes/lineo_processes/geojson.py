@@ -56,8 +56,7 @@ def box_around(geometries: Dimension, parameter: str) -> dict[str, Any]:
     return dict(zip(("west", "south", "east", "north"), sides, strict=True)) | {"crs": geometries.crs}
 
 
-def geometries_on_grid(geometries: Geometries, x: Dimension, parameter: str) -> np.ndarray:
+def geometries_on_grid(found: Dimension, x: Dimension, parameter: str) -> np.ndarray:
     """The points, lines and polygons, in the CRS of a dimension."""
-    found = features(geometries, parameter)
     parts, source, target = parts_of(found, parameter), grid_crs(found, parameter), grid_crs(x, parameter)
     return projected(parts, source, target)

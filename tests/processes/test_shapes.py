@@ -78,3 +78,9 @@ def test_a_crowd_of_polygons_each_see_their_own_pixels(tuning, monkeypatch):
         wanted[flags] = values[flags].max()
     call = Call("apply_polygon", data=cube(values), geometries=collection(shapes), process=peak)
     assert_array_equal(evaluate(call, tuning=tuning), wanted)
+
+
+@pytest.mark.parametrize(("name", "argument"), [("mask_polygon", "mask"), ("filter_spatial", "geometries")])
+def test_a_polygon_round_the_world_keeps_all_of_a_utm_cube(name, argument):
+    world = collection([shapely.box(-180, -90, 180, 90)], crs=None)
+    assert_array_equal(evaluate(Call(name, data=cube(np.ones((3, 4))), **{argument: world})), np.ones((3, 4)))

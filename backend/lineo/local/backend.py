@@ -13,6 +13,7 @@ from wsgiref.types import StartResponse, WSGIEnvironment
 from flask import g
 from openeo.rest import OpenEoClientException
 
+from lineo import lazy
 from lineo.apart import among_data
 from lineo.api import assemble
 from lineo.api.context import Services
@@ -41,6 +42,7 @@ class Backend:
         if home and (objection := among_data(home, data)):
             raise ValueError(f"The home {objection}")
         self._temporary, self._process, self._closing = home is None, os.getpid(), threading.Lock()
+        lazy.import_all()  # here, and not in a job's thread while the caller imports the same
         with _preparing:
             self.home = Home(home or Path(tempfile.mkdtemp(prefix="lineo-"))).prepare()
         # As `lineo run` has them. Its caches outlast a temporary home, so no file is summed twice.

@@ -60,7 +60,7 @@ class Stencil:
         """Not before it is needed, which a validation never comes to."""
         with self._lock:
             if self._painter is None:
-                parts = self._parts[np.isfinite(shapely.length(self._parts))]
+                parts = self._parts.copy()
                 points = shapely.get_dimensions(parts) == 0
                 parts[points] = shapely.linestrings(
                     shapely.get_coordinates(parts[points])[:, None].repeat(2, 1)

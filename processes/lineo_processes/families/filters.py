@@ -116,12 +116,13 @@ def _within(data: Cube, own: Dimension, area: shapely.Geometry, crs: CRS, parame
 @process
 def filter_spatial(data: Cube, geometries: Geometries, parameter: str = "geometries") -> Cube:
     y, x = data.grid
-    shapes = geometries_on_grid(geometries, x, parameter)
+    found = features(geometries, parameter)
+    shapes = geometries_on_grid(found, x, parameter)
     # A point or line keeps the pixels that it touches, whose centres may lie beside it.
     reach = np.where(shapely.get_dimensions(shapes) < 2, 0.5, 0)[:, None] * [x.pixel_size(), y.pixel_size()]
     bounds = shapely.bounds(shapes)
     (west, south), (east, north) = (bounds[:, :2] - reach).min(axis=0), (bounds[:, 2:] + reach).max(axis=0)
-    return mask_geometries(crop_to(data, (west, south, east, north)), shapes)
+    return mask_geometries(crop_to(data, (west, south, east, north)), found, parameter)
 
 
 def crop_to(data: Cube, bounds: Bounds) -> Cube:

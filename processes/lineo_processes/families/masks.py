@@ -12,7 +12,8 @@ from lineo_processes.cubes.painting import Stencil, painted
 from lineo_processes.cubes.pixelwise import as_cubes, number, overwrite, pixelwise, truth, working_dtype
 from lineo_processes.cubes.region import Region, shape
 from lineo_processes.errors import OpenEOError, invalid, listing
-from lineo_processes.geojson import Geometries, geometries_on_grid
+from lineo_processes.geojson import Geometries, features, parts_of
+from lineo_processes.placing import parts_on_grid
 from lineo_processes.registry import process
 
 Replacement = float | bool | str | None
@@ -72,14 +73,15 @@ def _holding(encoding: Encoding, replacement: float | bool | None) -> Encoding:
 
 @process
 def mask_polygon(data: Cube, mask: Geometries, replacement: Replacement, inside: bool) -> Cube:
-    return mask_geometries(data, geometries_on_grid(mask, data.grid[1], "mask"), replacement, inside)
+    return mask_geometries(data, features(mask, "mask"), "mask", replacement, inside)
 
 
 def mask_geometries(
-    data: Cube, shapes: np.ndarray, replacement: Replacement = None, inside: bool = False
+    data: Cube, geometries: Dimension, parameter: str, replacement: Replacement = None, inside: bool = False
 ) -> Cube:
-    """Replace the pixels outside some single points, lines and polygons, or those `inside`."""
-    stencil = Stencil(shapes, *data.grid)
+    """Replace the pixels outside the geometries, or those `inside`."""
+    parts_of(geometries, parameter)  # refuses a collection with none
+    stencil = Stencil(parts_on_grid(geometries, *data.grid, parameter)[0], *data.grid)
     where = painted(data, lambda rows, columns: stencil(rows, columns) == inside)
     if replacement is not None:  # no-data stays no-data
         where = pixelwise(lambda flags, block: flags & ~np.isnan(block), [where, data], promote=False)
