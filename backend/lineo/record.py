@@ -1,11 +1,14 @@
 """The plain record of one run. Its STAC, its provenance and its job's log are all made from this."""
 
+import json
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+import pydantic_core
 from pyproj import CRS
 
 from lineo_processes.cubes.cube import Encoding
@@ -20,7 +23,15 @@ _TOKEN = re.compile(
 
 def without_secrets(text: str) -> str:
     """Records and messages get passed on, so their URLs must not let anybody in."""
-    return _TOKEN.sub(r"\1REDACTED", _PASSWORD.sub("REDACTED", text))
+    return _TOKEN.sub(r"\1REDACTED", _PASSWORD.sub("REDACTED", text) if "@" in text else text)
+
+
+def as_json(value: Any) -> str:
+    """In ASCII. A graph may hold thousands of polygons, whose numbers `json` is slow to spell."""
+    with suppress(pydantic_core.PydanticSerializationError):  # half a surrogate pair, or very deep nesting
+        if (text := pydantic_core.to_json(value, inf_nan_mode="constants")).isascii():
+            return text.decode()
+    return json.dumps(value, separators=(",", ":"))
 
 
 def job_of(path: Path | str) -> str | None:

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from flask import Flask, Response, request
+from flask.json.provider import DefaultJSONProvider
 
 from lineo.api import (
     accounts,
@@ -23,10 +25,16 @@ from lineo.catalog.folders import Catalog
 from lineo.jobs.bells import Bells
 from lineo.jobs.desk import Desk
 from lineo.jobs.links import access_for
+from lineo.record import as_json
 from lineo.store.home import Home
 from lineo.store.signing import Links
 
 MAX_BODY_BYTES = 32 * 2**20
+
+
+class _Json(DefaultJSONProvider):
+    def dumps(self, obj: Any, **_: Any) -> str:
+        return as_json(obj)
 
 
 def create_app(
@@ -41,7 +49,7 @@ def assemble(services: Services, identify: Callable[[], None]) -> Flask:
     """`identify` sets `g.user` before each request, or refuses it."""
     app = Flask(__name__, static_folder=None)
     app.config["MAX_CONTENT_LENGTH"] = MAX_BODY_BYTES
-    app.json.sort_keys = False  # type: ignore[attr-defined]
+    app.json = _Json(app)
     app.url_map.strict_slashes = False  # clients do not follow redirects
     app.extensions["lineo"] = services
     for resource in (

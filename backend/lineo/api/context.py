@@ -69,7 +69,8 @@ def own_job(job_id: str) -> Job:
 def body() -> dict[str, Any]:
     try:
         parsed = pydantic_core.from_json(request.get_data(), allow_inf_nan=False)
-        json.dumps(parsed, allow_nan=False)  # 1e999 is parsed as infinity, which could not be sent back
+        if b"Infinity" in pydantic_core.to_json(parsed):  # as 1e999 is parsed, or in a text
+            json.dumps(parsed, allow_nan=False)  # the number could not be sent back
     except ValueError as error:
         raise OpenEOError("ProcessInvalid", f"The request's body is not valid JSON: {error}.") from None
     if not isinstance(parsed, dict):

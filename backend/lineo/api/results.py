@@ -4,6 +4,7 @@ The STAC on disk has relative links. Each is replaced by a signed URL as a docum
 """
 
 import json
+from functools import lru_cache
 from pathlib import Path
 from typing import IO, Any
 
@@ -53,7 +54,7 @@ def download(job_id: str, name: str) -> Response:
             rendered(folder, name)
         except FileNotFoundError:
             raise _gone(provenance.DOCUMENT) from None
-    media_type = provenance.MEDIA_TYPES.get(name) or stored_document(job, COLLECTION)["assets"][name]["type"]
+    media_type = provenance.MEDIA_TYPES.get(name) or _asset_types(folder)[name]
     response = _sent(folder, name, media_type)
     response.headers["Content-Security-Policy"] = "default-src 'none'; sandbox"
     if name == provenance.DOCUMENT:  # a synchronous request links only this, and has no other way to the rest
@@ -100,10 +101,20 @@ def _forms(**fields: Any) -> list[dict[str, Any]]:
 
 
 def stored_document(job: Job, name: str) -> dict[str, Any]:
+    return _read(services().home.results(job.id, job.attempt) / name)
+
+
+@lru_cache(maxsize=16)
+def _asset_types(folder: Path) -> dict[str, str]:
+    """Kept, since the client asks twice for each file, and the document holds the whole graph."""
+    return {name: asset["type"] for name, asset in _read(folder / COLLECTION)["assets"].items()}
+
+
+def _read(path: Path) -> dict[str, Any]:
     try:
-        return json.loads((services().home.results(job.id, job.attempt) / name).read_bytes())
+        return json.loads(path.read_bytes())
     except FileNotFoundError:
-        raise _gone(name) from None
+        raise _gone(path.name) from None
 
 
 def _gone(name: str) -> OpenEOError:

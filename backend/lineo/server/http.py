@@ -1,5 +1,6 @@
 """Runs the API under gunicorn."""
 
+import gc
 import socket
 from collections.abc import Callable
 
@@ -21,4 +22,5 @@ class _Gunicorn(BaseApplication):
 
 
 def serve_http(listener: socket.socket, create_app: Callable[[], Flask]) -> None:
+    gc.set_threshold(100_000)  # or a graph with many polygons is walked again and again as it is parsed
     _Gunicorn(listener, create_app).run()

@@ -9,6 +9,8 @@ from alembic import command
 from alembic.config import Config
 from sqlalchemy.exc import DatabaseError
 
+from lineo.record import as_json
+
 
 class Home:
     def __init__(self, path: Path) -> None:
@@ -16,7 +18,9 @@ class Home:
         self.checksum_cache = self.path / "checksums.db"
         self.index = self.path / "index"
         url = sqlalchemy.URL.create("sqlite", database=str(self.path / "lineo.db"))
-        self.database = sqlalchemy.create_engine(url, connect_args={"timeout": 30}, max_overflow=-1)
+        self.database = sqlalchemy.create_engine(
+            url, connect_args={"timeout": 30}, max_overflow=-1, json_serializer=as_json
+        )
         sqlalchemy.event.listen(self.database, "connect", _configure)
 
     def prepare(self) -> "Home":
