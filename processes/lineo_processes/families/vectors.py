@@ -76,10 +76,17 @@ def filter_vector(data: Geometries, geometries: Geometries, relation: str) -> Cu
         mine, theirs = grid_crs(own, "data"), grid_crs(given, "geometries")
         common = theirs if theirs.is_geographic else mine  # any place has a longitude and a latitude
         candidates, bases = projected(candidates, mine, common), projected(bases, theirs, common)
-    base = shapely.union_all(_valid(bases))
-    shapely.prepare(base)
-    related = getattr(shapely, relation)(base, _valid(candidates))
+    related = _related(_valid(bases), relation, _valid(candidates))
     return take(cube, own.name, np.flatnonzero(related & (shapely.get_num_coordinates(candidates) > 0)))
+
+
+def _related(bases: np.ndarray, relation: str, candidates: np.ndarray) -> np.ndarray:
+    if relation in ("intersects", "disjoint"):  # these need no union, which is slow for many geometries
+        hits = shapely.STRtree(candidates).query(bases, "intersects")[1]
+        return np.isin(np.arange(len(candidates)), hits, invert=relation == "disjoint")
+    base = shapely.union_all(bases)
+    shapely.prepare(base)
+    return getattr(shapely, relation)(base, candidates)
 
 
 def _valid(shapes: np.ndarray) -> np.ndarray:
