@@ -1,12 +1,12 @@
 """CSV: a cube in long form."""
 
+from __future__ import annotations
+
 import csv
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 import shapely
 
 from lineo.formats.features import has_values
@@ -14,6 +14,7 @@ from lineo.formats.format import Format, with_ending
 from lineo.formats.options import FEATURE_ID
 from lineo.formats.pieces import Piece, streamed
 from lineo.formats.table import as_text, long_form
+from lineo.lazy import pa, pc
 from lineo.record import Written
 from lineo_processes.cubes.cube import Cube
 from lineo_processes.cubes.features import shapes_of

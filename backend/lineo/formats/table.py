@@ -1,16 +1,18 @@
 """A cube in long form: a row for each combination of labels, and a column for each band."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from lineo.formats.encoding import encode, nullable
 from lineo.formats.features import column, has_values, id_column, property_columns
 from lineo.formats.labelled import besides_bands, by_band, free_name, is_dated, saved_bands
 from lineo.formats.pieces import Piece, runs
+from lineo.lazy import pa
 from lineo_processes.cubes.cube import Cube, Encoding
 from lineo_processes.cubes.dimension import Dimension
 
@@ -47,7 +49,7 @@ class Table:
         )
         return runs(self.shape, _PIECE_BYTES // row)
 
-    def relabelled(self, change: Callable[[pa.Array], pa.Array]) -> "Table":
+    def relabelled(self, change: Callable[[pa.Array], pa.Array]) -> Table:
         """Changing a label here is done once, and not for each of its rows."""
         labels = {name: each for name, each in self.columns.items() if isinstance(each, Labels)}
         changed = {name: each._replace(items=change(each.items)) for name, each in labels.items()}

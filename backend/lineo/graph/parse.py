@@ -6,16 +6,22 @@ shared nodes, lose nodes from long chains and turn text into dates.
 
 import sys
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import networkx as nx
-from openeo_pg_parser_networkx.utils import ProcessGraphUnflattener
 
 from lineo.graph.calls import Calls, Lookup, Name, saved_once
+from lineo.graph.literals import Literal, is_literal
 from lineo.graph.model import Call, Graph, Node, Parameter, Reference
 from lineo.graph.signature import Signature, declared_parameters
 from lineo_processes.errors import OpenEOError, listing
 from lineo_processes.limits import MAX_NESTING
+from lineo_processes.upstream import without_imports
+
+if TYPE_CHECKING:
+    from openeo_pg_parser_networkx import utils
+else:
+    utils = without_imports("openeo_pg_parser_networkx.utils", Any=Any)
 
 MAX_NODES = 10_000
 _LONGEST_ID = 4000  # with those of the nodes that it is in, each of which would repeat a long one
@@ -52,7 +58,7 @@ class _Scope:
     in_callback: bool = False
 
 
-class _Parser(ProcessGraphUnflattener):
+class _Parser(utils.ProcessGraphUnflattener):
     """Records references as edges instead of following them, so a long chain needs no recursion."""
 
     def __init__(self, flat_graph: dict[str, Any], scope: _Scope) -> None:
@@ -116,6 +122,12 @@ class _Parser(ProcessGraphUnflattener):
         self._path.pop()
         return parsed
 
+    def _member(self, key: str, value: Any) -> Any:
+        levels = MAX_NESTING - self._scope.depth - len(self._path) - 1
+        if isinstance(value, list) and levels > 0 and is_literal(value, levels):
+            return Literal(value)
+        return self._descend(key, value)
+
     def _process_value(self, value: Any) -> Any:
         if isinstance(value, list):
             return [self._descend(index, item) for index, item in enumerate(value)]
@@ -126,7 +138,7 @@ class _Parser(ProcessGraphUnflattener):
         if _is_callback(value):
             return self._callback(value)
         if not value.keys() & {"from_node", "from_parameter"}:
-            return {key: self._descend(key, item) for key, item in value.items()}
+            return {key: self._member(key, item) for key, item in value.items()}
         if not isinstance(value.get("from_node", value.get("from_parameter")), str):
             raise self._invalid("'from_node' and 'from_parameter' take a name.")
         return super()._process_value(value)

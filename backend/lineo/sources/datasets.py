@@ -1,5 +1,7 @@
 """NetCDF files and Zarr stores: which variables are bands, and their values."""
 
+from __future__ import annotations
+
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -8,8 +10,8 @@ from functools import cache, lru_cache, partial
 from typing import Any, Protocol
 
 import numpy as np
-import xarray as xr
 
+from lineo.lazy import xr
 from lineo.sources import cf
 from lineo.sources.files import File, Unsuitable
 from lineo.sources.layer import Layer
@@ -27,7 +29,7 @@ class Stored(Protocol):
     def read(self, region: Region, out: np.ndarray, reading: Reading) -> None: ...
 
 
-Opener = Callable[[File | Remote, Reading], AbstractContextManager[xr.Dataset]]
+Opener = Callable[[File | Remote, Reading], AbstractContextManager["xr.Dataset"]]
 Locator = Callable[[File | Remote, str, Reading], Stored | None]
 
 # xarray only gives access to the arrays here. What their attributes mean is in `cf`.

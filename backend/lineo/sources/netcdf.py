@@ -1,12 +1,13 @@
 """Opens NetCDF files."""
 
+from __future__ import annotations
+
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
 
-import xarray as xr
-
+from lineo.lazy import xr
 from lineo.sources import classic, hdf5
 from lineo.sources.datasets import UNDECODED, Stored
 from lineo.sources.files import File
