@@ -12,6 +12,9 @@ from lineo_processes.cubes.pixelwise import PerPixel
 
 _MOST_STEPS, _MOST_BLOCKS = 100, 16  # in one loop. More compile slowly, and outrun the prefetcher
 
+# In order, the type of a block, or a step and the places of its operands.
+Wiring = tuple[np.dtype | tuple, ...]
+
 
 @dataclass(eq=False)
 class Chain:
@@ -28,12 +31,13 @@ class Chain:
         self.before = {each: None for operand in self.operands for each in (*operand.before, operand)}
         self.inputs = [each for each in self.before if not each.operands]
 
-    def formula(self, *blocks: Any) -> Any:
-        values = dict(zip(self.inputs, blocks, strict=True))
-        for each in (*self.before, self):
-            if isinstance(each.step, PerPixel):
-                values[each] = each.step.formula(*(values[operand] for operand in each.operands))
-        return values[self]
+    @property
+    def wiring(self) -> Wiring:
+        places = {each: place for place, each in enumerate(self.before)}
+        return tuple(
+            (each.step, *(places[operand] for operand in each.operands)) if each.operands else each.dtype
+            for each in (*self.before, self)
+        )
 
 
 @dataclass(slots=True)
@@ -55,7 +59,7 @@ class Fusion:
     def __init__(self, least_values: int, note: Callable[[set[str | None], str | None], None]) -> None:
         self.least_values, self._note = least_values, note
         self._chains: dict[tuple, Chain | None] = {}
-        self._result_type = cache(_result_type)
+        self._result_type, self._loop = cache(_result_type), cache(_loop)
 
     def given(self, number: int, node: str | None, block: np.ndarray) -> Pending:
         key = number, node, block.dtype
@@ -77,12 +81,27 @@ class Fusion:
     def values(self, pending: Pending) -> np.ndarray:
         chain = pending.chain
         if chain.loop is None:
-            chain.loop = Loop(chain.formula, [each.dtype for each in chain.inputs])
+            chain.loop = self._loop(chain.wiring)
             # A node that gave a block, as by reading it, has its own time for that.
             self._note(
                 {each.node for each in chain.before} - {each.node for each in chain.inputs}, chain.node
             )
         return chain.loop(*(pending.blocks[each] for each in chain.inputs)).reshape(pending.shape)
+
+
+def _loop(wiring: Wiring) -> Loop:
+    def formula(*blocks: Any) -> Any:
+        values: list[Any] = []
+        given = iter(blocks)
+        for entry in wiring:
+            values.append(
+                entry[0].formula(*(values[place] for place in entry[1:]))
+                if isinstance(entry, tuple)
+                else next(given)
+            )
+        return values[-1]
+
+    return Loop(formula, [entry for entry in wiring if isinstance(entry, np.dtype)])
 
 
 def _result_type(step: PerPixel, *dtypes: np.dtype) -> np.dtype | None:
