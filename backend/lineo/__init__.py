@@ -14,14 +14,17 @@ _Path = str | PathLike[str]
 
 
 def connect(
-    *data: _Path | Iterable[_Path], home: _Path | None = None, auto_validate: bool = True
+    *data: _Path | Iterable[_Path],
+    home: _Path | None = None,
+    auto_validate: bool = True,
+    memory: str | int | None = None,
 ) -> "Connection":
     """An `openeo.Connection` to the files and folders `data`, with no server.
 
     Jobs and stored processes are kept in the folder `home`. Without one, they go with the connection.
-    `auto_validate` is as in `openeo.connect`.
+    `auto_validate` is as in `openeo.connect`. `memory` is the budget of each job, in bytes or as in "4GB".
     """
     from lineo.local.connection import Connection  # takes seconds, which `lineo --help` must not
 
     paths = [path for each in data for path in ([each] if isinstance(each, str | PathLike) else each)]
-    return Connection(paths, home, auto_validate)
+    return Connection(paths, home, auto_validate, memory)

@@ -11,6 +11,8 @@ import platformdirs
 from lineo.catalog.folders import Catalog
 from lineo.engine.execute import Order, execute
 from lineo.engine.monitor import Monitor
+from lineo.engine.tuning import Tuning
+from lineo.memory import budget
 from lineo.provenance.files import write_document
 from lineo.record import Run
 from lineo.sources.access import Access
@@ -27,13 +29,18 @@ def run(order: Order, monitor: Monitor) -> Run:
 
 
 def local_order(
-    process: Any, data: Sequence[Path], out: Path, parameters: dict[str, Any] | None = None
+    process: Any,
+    data: Sequence[Path],
+    out: Path,
+    parameters: dict[str, Any] | None = None,
+    memory: int | None = None,
 ) -> Order:
     """For the person at this machine, with no server."""
     cache = platformdirs.user_cache_path("lineo")
     catalog, access = Catalog(data, cache / "index"), Access(own_machine=True, allow_udf=True)
     run_id, sums = f"r-{uuid.uuid4().hex}", cache / "checksums.db"
-    return Order(run_id, _user(), process, catalog, out, sums, parameters or {}, access=access)
+    tuning = Tuning(memory=budget(memory))
+    return Order(run_id, _user(), process, catalog, out, sums, parameters or {}, access=access, tuning=tuning)
 
 
 def _user() -> str:

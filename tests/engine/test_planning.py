@@ -3,7 +3,7 @@ from functools import partial
 
 import numpy as np
 
-from lineo.engine import chunks
+from lineo.engine import chunks, cuts
 from lineo.engine.plan import plan
 from lineo.engine.tuning import Tuning
 from lineo_processes.cubes.cube import Cube, Recipe, from_array
@@ -89,9 +89,8 @@ def test_blocks_break_where_the_files_tiles_do(data):
         reducer=reducer("median"),
     )
     result = lazy(median, data)
-    blocks = chunks.blocks(
-        result, chunks.block_shape(result, partial(plan, result), Tuning(block_values=1, most_values=2000))
-    )
+    tuning = Tuning(block_values=1, most_values=2000)
+    blocks = cuts.blocks(result, chunks.cutting(result, partial(plan, result), tuning, disk=2**30).block)
     assert {rows.start + 3 for _, rows, _ in blocks} == {3, 16, 32}
     assert {columns.start + 5 for _, _, columns in blocks} == {5, 16, 32, 48}
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 import click
 
 from lineo.cli.folders import DATA, FOLDER, check_apart, replacing_earlier_run
-from lineo.cli.serve import organisation_option
+from lineo.cli.serve import memory_option, organisation_option
 
 if TYPE_CHECKING:
     from lineo.engine.execute import Order
@@ -46,8 +46,11 @@ def _parameters(context: click.Context, option: click.Parameter, given: tuple[st
     callback=_parameters,
     help="A value for one of the process's parameters. May be repeated.",
 )
+@memory_option
 @organisation_option
-def run(graph: BinaryIO, data: tuple[Path, ...], out: Path, parameters: dict[str, Any]) -> None:
+def run(
+    graph: BinaryIO, data: tuple[Path, ...], out: Path, parameters: dict[str, Any], memory: int | None
+) -> None:
     """Run the process graph in the file GRAPH, with no server.
 
     Writes the results, their STAC, provenance.json and provenance.svg; the last two also on failure.
@@ -57,7 +60,7 @@ def run(graph: BinaryIO, data: tuple[Path, ...], out: Path, parameters: dict[str
 
     from lineo.run import local_order
 
-    for output in run_here(local_order(process, data, out, parameters)).outputs:
+    for output in run_here(local_order(process, data, out, parameters, memory)).outputs:
         click.echo(output.file.path)
 
 

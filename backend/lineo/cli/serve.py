@@ -8,6 +8,7 @@ import click
 import platformdirs
 
 from lineo.cli.folders import DATA, FOLDER, check_apart
+from lineo.memory import budget
 
 home_option = click.option(
     "--home",
@@ -28,6 +29,24 @@ organisation_option = click.option(
     expose_value=False,
     callback=lambda _, __, name: name and os.environ.update(LINEO_ORGANISATION=name),
     help="On whose behalf runs are made, for their provenance.",
+)
+
+
+def _size(context: click.Context, option: click.Parameter, given: str | None) -> int | None:
+    try:
+        return None if given is None else budget(given)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+
+
+memory_option = click.option(
+    "--memory",
+    metavar="SIZE",
+    envvar="LINEO_MEMORY",
+    show_envvar=True,
+    show_default="a share of the machine's",
+    callback=_size,
+    help="The memory that one job may take for its data, such as 4GB.",
 )
 
 
@@ -52,6 +71,7 @@ def _setting(name: str, kind: click.ParamType, default: object, help: str) -> Ca
     show_envvar=True,
     help="A private host that graphs may read, or a bucket to use AWS credentials for. May be repeated.",
 )
+@memory_option
 @organisation_option
 def serve(
     data: tuple[Path, ...],
@@ -61,6 +81,7 @@ def serve(
     workers: int,
     link_lifetime: int,
     allowed: tuple[str, ...],
+    memory: int | None,
 ) -> None:
     """Serve the files and folders in DATA as openEO collections.
 
@@ -71,7 +92,9 @@ def serve(
 
     check_apart("--home", home, data)
     password = os.environ.pop("LINEO_PASSWORD", None)
-    supervisor.serve(Settings(data, home, host, port, workers, link_lifetime, allowed, password), click.echo)
+    memory = budget(memory, jobs=workers + max(workers, 1))
+    settings = Settings(data, home, host, port, workers, link_lifetime, allowed, password, memory)
+    supervisor.serve(settings, click.echo)
 
 
 @click.group()

@@ -1,161 +1,163 @@
-"""Cuts a result into blocks, and blocks into strips.
+"""Chooses the shapes of blocks and strips, and how many blocks are computed at once.
 
 A block is one task: it reads what it needs from the files, once. A strip is a part of a block small
 enough for every step's values to stay in the processor's cache. Both shapes are found the same way,
 by halving along whichever dimension the plan says is cheapest. So a median over time keeps all dates
 together, and a file's tile is not decoded twice, without a rule for either.
+
+The memory budget or idle threads may call for blocks that share the files' chunks all the same. Then the
+cube goes section by section: a section's chunks are decoded once and staged, and its blocks read those.
 """
 
-import itertools
 import math
-from collections import Counter
 from collections.abc import Callable
+from functools import cache, partial
 from typing import NamedTuple
 
-import numpy as np
-
+from lineo.engine import costs
+from lineo.engine.cuts import Shape, typical
 from lineo.engine.plan import Step
 from lineo.engine.tuning import Tuning
 from lineo_processes.cubes.cube import Cube
-from lineo_processes.cubes.dimension import BATCHED, Dimension
-from lineo_processes.cubes.region import Positions, Region, size
+from lineo_processes.cubes.dimension import BATCHED
+from lineo_processes.cubes.region import Region, size
 
-Shape = tuple[int, ...]
 Planner = Callable[[Region], list[Step]]
 
-_DECODING = 8  # decoding a value costs about as much as this many steps on it
-_OPENING = 20_000  # and opening a file about as much as a step on this many values
 _REPEATS = 1.9  # decoding a chunk this often costs more than staging it
+_WORTH_THREADS = 40_000_000  # the work, in steps on one value, that is shared out even at a cost
+_SECTION_BLOCKS = 16  # a section reads as much as so many ideal blocks
+
+
+class Cutting(NamedTuple):
+    section: Shape
+    staged: set[Cube]  # the sources that are decoded ahead for each section
+    block: Shape
+    strip: Shape
+    held: int  # bytes for one block
+    threads: int
 
 
 class _Cost(NamedTuple):
-    held: int  # values in memory
+    values: int
+    held: int  # bytes
     work: float  # for each value of the result
 
 
-def block_shape(cube: Cube, planner: Planner, tuning: Tuning) -> Shape:
-    def sampled(shape: Shape) -> _Cost:
-        region = _sample(cube, shape)
-        steps = planner(region)
-        sources = [step for step in steps if not step.inputs]
-        reading = sum(_DECODING * _decoded(step) + _OPENING * _planes(step) for step in sources if step.reads)
-        held = size(region) + sum(size(step.region) for step in sources)
-        return _Cost(held, (reading + sum(size(step.region) for step in steps)) / size(region))
+def cutting(cube: Cube, planner: Planner, tuning: Tuning, disk: int) -> Cutting:
+    """`disk` is the bytes that staging may take."""
+    return _Cutter(cube, planner, tuning).cutting(disk)
 
-    def cost(shape: Shape) -> _Cost:
+
+class _Cutter:
+    def __init__(self, cube: Cube, planner: Planner, tuning: Tuning) -> None:
+        self._cube, self._planner, self._tuning = cube, planner, tuning
+        self._typical = cache(typical)
+        self._plans: dict[Region, list[Step]] = {}
+        self._whole = tuple(map(len, cube.whole))
+        self._share = tuning.working_bytes // tuning.threads
+
+    def cutting(self, disk: int) -> Cutting:
+        section, block = self._whole, self._block(set())
+        if staged := self._decoded_repeatedly(block, section):
+            ideal = _SECTION_BLOCKS * self._tuning.block_values
+            section = self._halve(section, partial(self._block_cost, set()), ideal, disk)
+            if staged := self._decoded_repeatedly(block, section):
+                block = tuple(map(min, self._block(staged), section))
+        ideal, most = self._tuning.strip_values, self._tuning.most_values // 16
+        strip = self._halve(block, self._strip_cost, ideal, self._share // 4, most)
+        # In a block of one strip, the sources of places far apart are read in their turn.
+        first = [step for step in self._plan(block) if not step.inputs and (strip != block or not step.place)]
+        held = sum(map(costs.nbytes, {*first, self._plan(block)[-1]})) + self._strip_cost(strip).held
+        threads = min(max(self._tuning.working_bytes // max(held, 1), 1), self._tuning.threads)
+        return Cutting(section if staged else self._whole, staged, block, strip, held, threads)
+
+    def _block(self, staged: set[Cube]) -> Shape:
+        tuning, cost = self._tuning, partial(self._block_cost, staged)
+        total, threads = cost(self._whole), tuning.threads
+        # Several blocks for each thread even out the load, but tiny ones are all overhead.
+        least = min(max(total.values // threads, tuning.block_values // 64), tuning.block_values // 16)
+        ideal = min(max(total.values // (4 * threads), least), tuning.block_values)
+        is_long = total.work * size(self._cube.whole) > _WORTH_THREADS
+        largest = size(self._cube.whole) / (0.7 * threads) if is_long else math.inf
+        return self._halve(self._whole, cost, ideal, self._share * 3 // 4, tuning.most_values, largest)
+
+    def _block_cost(self, staged: set[Cube], shape: Shape) -> _Cost:
         """The sample may fall where little is read, as between polygons. A piece costs at least its share."""
-        held, work = sampled(shape)
-        share = size(_sample(cube, shape)) / size(_sample(cube, whole))
-        return _Cost(max(held, int(total.held * share)), max(work, total.work))
+        own, total = self._sampled(staged, shape), self._sampled(staged, self._whole)
+        share = size(self._sample(shape)) / size(self._sample(self._whole))
+        least = int(total.values * share), int(total.held * share), total.work
+        return _Cost(*map(max, own, least))  # type: ignore[arg-type]
 
-    whole = tuple(map(len, cube.whole))
-    total = sampled(whole)
-    # Several blocks for each thread even out the load, but tiny ones are all overhead.
-    ideal = min(tuning.block_values, max(total.held // (4 * tuning.threads), tuning.block_values // 16))
-    return _halve(cube, whole, cost, ideal, tuning.most_values)
+    def _sampled(self, staged: set[Cube], shape: Shape) -> _Cost:
+        steps, region = self._plan(shape), self._sample(shape)
+        sources = [step for step in steps if not step.inputs]
+        reading = sum(costs.reading(step) for step in sources if step.reads and step.cube not in staged)
+        return _Cost(
+            size(region) + sum(size(step.region) for step in sources),
+            size(region) * self._cube.dtype.itemsize + sum(map(costs.nbytes, sources)),
+            (reading + sum(size(step.region) for step in steps)) / size(region),
+        )
 
+    def _strip_cost(self, shape: Shape) -> _Cost:
+        sizes = [size(step.region) for step in self._plan(shape)]
+        return _Cost(max(sizes), costs.peak_bytes(self._plan(shape)), sum(sizes) / size(self._sample(shape)))
 
-def strip_shape(cube: Cube, block: Shape, planner: Planner, tuning: Tuning) -> Shape:
-    def cost(shape: Shape) -> _Cost:
-        region = _sample(cube, shape)
-        sizes = [size(step.region) for step in planner(region)]
-        return _Cost(max(sizes), sum(sizes) / size(region))
+    def _decoded_repeatedly(self, block: Shape, section: Shape) -> set[Cube]:
+        """The sources whose chunks a section's blocks share, so that decoding them beforehand costs less."""
+        once, each = costs.decoded(self._plan(section)), costs.decoded(self._plan(block))
+        count = size(self._sample(section)) / size(self._sample(block))
+        return {source for source, values in each.items() if values * count > _REPEATS * once[source]}
 
-    return _halve(cube, block, cost, tuning.strip_values, tuning.most_values // 16)
+    def _halve(
+        self,
+        shape: Shape,
+        cost: Callable[[Shape], _Cost],
+        ideal: int,
+        room: int,
+        most: float = math.inf,
+        largest: float = math.inf,
+    ) -> Shape:
+        """Halve down to `ideal` values, while that adds little work.
 
+        Whatever it adds while the piece holds over `room` bytes or `most` values, or is over the `largest`.
+        """
+        now = start = cost(shape)
+        while True:
+            forced = now.held > room or now.values > most or size(self._sample(shape)) > largest
+            if not forced and now.values <= ideal:
+                return shape
+            options = []
+            for half in self._halves(shape):
+                then = cost(half)
+                if then.held < 0.9 * now.held if now.held > room else then.values < 0.9 * now.values:
+                    options.append((half, then))
+                    if then.work <= 1.01 * now.work:  # it is as good as free, so spare the other plans
+                        break
+            if not options:
+                return shape
+            # Of the nearly cheapest, the outermost dimension: that keeps rows long.
+            least = min(then.work for _, then in options)
+            half, then = next(option for option in options if option[1].work <= 1.02 * least)
+            if then.work > 1.25 * start.work and not forced:
+                return shape
+            shape, now = half, then
 
-def decoded_repeatedly(cube: Cube, shape: Shape, planner: Planner) -> list[Cube]:
-    """The sources whose chunks such blocks share, so that decoding them once beforehand costs less."""
-
-    def decoded(region: Region) -> Counter[Cube]:
-        totals: Counter[Cube] = Counter()
-        for step in planner(region):
-            if step.reads and any(dimension.chunk > 1 for dimension in step.cube.dimensions):
-                totals[step.cube] += _decoded(step)
-        return totals
-
-    sample = _sample(cube, shape)
-    whole = _sample(cube, tuple(map(len, cube.whole)))  # or its first batch
-    once, count = decoded(whole), size(whole) / size(sample)
-    return [source for source, values in decoded(sample).items() if values * count > _REPEATS * once[source]]
-
-
-def _halve(cube: Cube, shape: Shape, cost: Callable[[Shape], _Cost], ideal: int, most: int) -> Shape:
-    """Halve until `ideal` values are held, while that adds little work. Past `most`, whatever it adds."""
-    now = start = cost(shape)
-    while now.held > ideal:
-        halves = [
-            (*shape[:axis], _half(length, cube.dimensions[axis].chunk), *shape[axis + 1 :])
-            for axis, length in enumerate(shape)
-            if length > 1
+    def _halves(self, shape: Shape) -> list[Shape]:
+        return [
+            (*shape[:axis], _half(length, dimension.chunk), *shape[axis + 1 :])
+            for axis, (length, dimension) in enumerate(zip(shape, self._cube.dimensions, strict=True))
+            if length > 1 and dimension.type != BATCHED
         ]
-        options = [(half, then) for half in halves if (then := cost(half)).held < 0.9 * now.held]
-        if not options:
-            break
-        # Of the nearly cheapest, the outermost dimension: that keeps rows long.
-        least = min(then.work for _, then in options)
-        half, then = next(option for option in options if option[1].work <= 1.02 * least)
-        if then.work > 1.25 * start.work and now.held <= most:
-            break
-        shape, now = half, then
-    return shape
+
+    def _sample(self, shape: Shape) -> Region:
+        return tuple(map(self._typical, self._cube.dimensions, shape))
+
+    def _plan(self, shape: Shape) -> list[Step]:
+        if (region := self._sample(shape)) not in self._plans:
+            self._plans[region] = self._planner(region)
+        return self._plans[region]
 
 
 def _half(length: int, chunk: int) -> int:
     return math.ceil(length / chunk / 2) * chunk if length > chunk else math.ceil(length / 2)
-
-
-def _sample(cube: Cube, shape: Shape) -> Region:
-    """A typical piece of that shape: the longest, and of those the one nearest the middle."""
-
-    def typical(dimension: Dimension, length: int) -> range:
-        if dimension.type == BATCHED:
-            return _cuts(dimension, length)[0]
-        return max(
-            _cuts(dimension, length), key=lambda cut: (len(cut), -abs(cut.start - len(dimension) // 2))
-        )
-
-    return tuple(map(typical, cube.dimensions, shape))
-
-
-def _decoded(step: Step) -> int:
-    """The values that are decoded to read a region, counting whole chunks."""
-    return math.prod(map(_whole_chunks, step.cube.dimensions, step.region))
-
-
-def _whole_chunks(dimension: Dimension, along: Positions) -> int:
-    if dimension.chunk == 1 or not along:
-        return len(along)
-    first, last = ((end + dimension.chunk_offset) // dimension.chunk for end in (along[0], along[-1]))
-    return (last - first + 1) * dimension.chunk
-
-
-def _planes(step: Step) -> int:
-    return math.prod(
-        len(along) for each, along in zip(step.cube.dimensions, step.region, strict=True) if not each.axis
-    )
-
-
-def blocks(cube: Cube, shape: Shape) -> list[Region]:
-    return list(itertools.product(*map(_cuts, cube.dimensions, shape)))
-
-
-def _cuts(dimension: Dimension, length: int) -> list[range]:
-    """Runs of at most `length` labels that break where the files' chunks do."""
-    if dimension.type == BATCHED:
-        breaks = np.flatnonzero(np.diff(dimension.coordinates)) + 1
-        return list(itertools.starmap(range, itertools.pairwise([0, *breaks.tolist(), len(dimension)])))
-    if length >= len(dimension):
-        return [range(len(dimension))]
-    period = max(length // dimension.chunk, 1) * dimension.chunk
-    starts = range(-dimension.chunk_offset, len(dimension), period)
-    spans = (range(max(start, 0), min(start + period, len(dimension))) for start in starts)
-    return [cut for span in spans for cut in _runs(span, length)]
-
-
-def strips(block: Region, shape: Shape) -> list[Region]:
-    return list(itertools.product(*map(_runs, block, shape)))
-
-
-def _runs(along: Positions, length: int) -> list:
-    return [along[start : start + length] for start in range(0, len(along), length)]

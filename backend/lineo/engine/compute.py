@@ -1,31 +1,28 @@
-"""Computes a lazy cube, with one dask task for each block.
+"""Computes a lazy cube within the memory budget.
 
 As a rule a block goes from the files to the result by itself. Three kinds of cube are computed ahead and
-staged: a reduction over space, which one block would need whole planes for; a source whose chunks cut
-across the blocks, which each would decode again; and what several results have in common.
+staged: a reduction over space, which one block would need whole planes for; any other reduction, if a block
+would not fit otherwise; and what several results have in common.
 """
 
 import itertools
-import math
-import shutil
-import tempfile
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from lineo import parallel
-from lineo.engine import chunks
-from lineo.engine.block import compute_strips
+from lineo.engine import costs, cuts
+from lineo.engine.chunks import Cutting
+from lineo.engine.fill import Filler, part, regions
 from lineo.engine.monitor import Monitor
-from lineo.engine.plan import Held, Step, plan
-from lineo.engine.trace import Trace, Work
+from lineo.engine.plan import Held, Step
+from lineo.engine.scratch import Scratch
+from lineo.engine.trace import Trace, blame
 from lineo.engine.tuning import Tuning
 from lineo_processes.cubes.cube import Cube
-from lineo_processes.cubes.layout import take
-from lineo_processes.cubes.region import Region, as_array, shape, size, union
+from lineo_processes.cubes.region import Region, shape, size
 from lineo_processes.errors import OpenEOError
 
 # Freeing one large array teaches glibc to keep arrays up to that size (mallopt(3), dynamic threshold).
@@ -46,17 +43,22 @@ def compute_all(
     shared = computation.shared(cubes) if tuning.merge_twins and len(cubes) > 1 else {}
     parts = (monitor.part(done, len(shared) + len(cubes)) for done in itertools.count())
     for cube, region in shared.items():
-        computation.stage(cube, region, next(parts))
+        computation.stage(cube, region)
+        computation.catch_up(next(parts))
     for cube in cubes:
         yield computation.result(cube, next(parts))
 
 
 class _Computation:
+    """All that a result needs is laid out before any of it is computed, so what cannot fit fails at once."""
+
     def __init__(self, trace: Trace, tuning: Tuning, scratch: Path) -> None:
-        self._trace, self._tuning, self._scratch = trace, tuning, scratch
+        self._tuning, self._filler = tuning, Filler(trace, tuning, Scratch(scratch, tuning))
         self._staged: Held = {}
-        self._memory = tuning.staging_bytes  # that is left
-        self._plan = partial(plan, pushdown=tuning.pushdown, staged=self._staged)
+        self._due: list[Callable[[Monitor], None]] = []
+
+    def _plan(self, cube: Cube, region: Region) -> list[Step]:
+        return self._filler.plan(cube, self._staged, region)
 
     def shared(self, cubes: Sequence[Cube]) -> dict[Cube, Region]:
         """The last cubes that several need, where the parts that they need overlap."""
@@ -67,100 +69,61 @@ class _Computation:
         forks = {steps[-1].cube for steps in plans if len(users[steps[-1].cube]) > 1}
         for step in (step for steps in plans for step in steps):
             forks |= {source.cube for source, _ in step.inputs if users[source.cube] > users[step.cube]}
-        needs = [
-            _regions(step for step in steps if step.cube in forks and all(step.region)) for steps in plans
-        ]
-        joint = _regions(step for steps in plans for step in steps if step.cube in forks and all(step.region))
+        needs = [regions(step for step in steps if step.cube in forks) for steps in plans]
+        joint = regions(step for steps in plans for step in steps if step.cube in forks)
         shared = {
             cube: region
             for cube, region in joint.items()
             if 1.25 * size(region) < sum(size(each[cube]) for each in needs if cube in each)
         }
-        return shared if self._has_room(shared) else {}
-
-    def stage(self, cube: Cube, region: Region, monitor: Monitor) -> None:
-        self._staged[cube] = self.result(_part(cube, region), monitor), region
+        return shared if self._filler.has_room(shared) else {}
 
     def result(self, cube: Cube, monitor: Monitor) -> np.ndarray:
         if cube in self._staged and self._staged[cube][1] == cube.whole:
             return self._staged[cube][0]
         if not all(cube.whole):
             return np.empty(shape(cube.whole), cube.dtype)
-        steps = self._plan(cube, cube.whole)
-        summaries = _regions(filter(_reduces_space, steps[:-1]))
-        targets = [_part(summary, region) for summary, region in summaries.items()]
-        crossing = {source for target in (*targets, cube) for source in self._crossing_sources(target)}
-        sources = _regions(step for step in steps if step.reads and step.cube in crossing)
-        stages = (sources if self._has_room(sources) else {}) | summaries
-        for done, (stage, region) in enumerate(stages.items()):
-            values = self._compute(_part(stage, region), monitor.part(done, len(stages) + 1))
-            self._staged[stage] = values, region
-        return self._compute(cube, monitor.part(len(stages), len(stages) + 1))
+        values = self._lay_out(cube, cube.whole)
+        self.catch_up(monitor)
+        return values
 
-    def _crossing_sources(self, cube: Cube) -> list[Cube]:
-        planner = partial(self._plan, cube)
-        return chunks.decoded_repeatedly(cube, chunks.block_shape(cube, planner, self._tuning), planner)
+    def stage(self, cube: Cube, region: Region) -> None:
+        self._staged[cube] = self._lay_out(cube, region), region
 
-    def _has_room(self, sources: dict[Cube, Region]) -> bool:
-        """If not, decoding them again and again is slow, but works."""
-        needed = sum(size(region) * cube.dtype.itemsize for cube, region in sources.items())
-        return needed < shutil.disk_usage(self._scratch).free / 2
+    def catch_up(self, monitor: Monitor) -> None:
+        due, self._due = self._due, []
+        for done, fill in enumerate(due):
+            fill(monitor.part(done, len(due)))
 
-    def _compute(self, cube: Cube, monitor: Monitor) -> np.ndarray:
-        result = self._allocate(shape(cube.whole), cube.dtype)
-        planner = partial(self._plan, cube)
-        block_shape = chunks.block_shape(cube, planner, self._tuning)
-        strip_shape = chunks.strip_shape(cube, block_shape, planner, self._tuning)
-        blocks = chunks.blocks(cube, block_shape)
-        monitor.log(
-            "debug", f"{len(blocks)} blocks of {block_shape} in {cube.names}, in strips of {strip_shape}."
+    def _lay_out(self, cube: Cube, region: Region, summarised: bool = False) -> np.ndarray:
+        """An array for the region, which is due to be filled."""
+        piece = part(cube, region)
+        if not summarised:
+            for summary, needed in regions(filter(_reduces_space, self._behind(cube, region))).items():
+                self._staged[summary] = self._lay_out(summary, needed, summarised=True), needed
+        while (cutting := self._filler.cutting(piece, self._staged)).held > self._tuning.working_bytes:
+            if reductions := regions(filter(_shrinks, self._behind(cube, region))):
+                self.stage(*reductions.popitem())
+            elif cutting.held > self._tuning.memory:
+                raise self._too_large(piece, cutting)
+            else:
+                break
+        values = self._filler.scratch.allocate(shape(region), cube.dtype)
+        self._due.append(partial(self._filler.fill, values, piece, cutting, dict(self._staged)))
+        return values
+
+    def _behind(self, cube: Cube, region: Region) -> list[Step]:
+        return [step for step in self._plan(cube, region) if step.cube is not cube]
+
+    def _too_large(self, cube: Cube, cutting: Cutting) -> Exception:
+        steps = self._plan(cube, tuple(map(cuts.typical, cube.dimensions, cutting.strip)))
+        largest = max(reversed(steps), key=lambda step: sum(costs.nbytes(each) for each, _ in step.inputs))
+        message = (
+            f"The smallest piece that can be computed by itself needs {cutting.held / 1e6:,.0f} MB, and a job "
+            f"may take {self._tuning.memory / 1e6:,.0f} MB. Give this process fewer pixels, dates or bands "
+            "at once, or raise the memory setting (LINEO_MEMORY)."
         )
-        done = 0.0
-
-        def advance(values: float) -> None:
-            nonlocal done
-            monitor.check()
-            done += values
-            monitor.progress(done / result.size)
-
-        def task(block: Region) -> None:
-            plans = {strip: planner(strip) for strip in chunks.strips(block, strip_shape)}
-            work: Work = defaultdict(lambda: [0.0, 0.0])
-            try:
-                with np.errstate(all="ignore"):
-                    for strip, values in compute_strips(plans, work, advance):
-                        result[tuple(slice(along[0], along[-1] + 1) for along in strip)] = values
-            finally:
-                self._trace.add_work(work)
-
-        parallel.each(task, blocks, self._tuning.threads)
-        return result
-
-    def _allocate(self, lengths: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-        needed = math.prod(lengths) * dtype.itemsize
-        if needed <= self._memory:
-            self._memory -= needed
-            return np.empty(lengths, dtype)
-        # Writing to a mapped file on a full disk kills the process, so look first.
-        if needed > (free := shutil.disk_usage(self._scratch).free):
-            message = f"The result needs {needed / 1e9:.1f} GB of disk, and {free / 1e9:.1f} GB is free."
-            raise OpenEOError("StorageQuotaExceeded", message)
-        with tempfile.TemporaryFile(dir=self._scratch) as file:
-            return np.memmap(file, dtype, "w+", shape=lengths)
-
-
-def _regions(steps: Iterable[Step]) -> dict[Cube, Region]:
-    """What the steps hold of each cube, oldest cube first."""
-    parts = defaultdict(list)
-    for step in sorted(steps, key=lambda step: step.cube.serial):
-        parts[step.cube].append(step.region)
-    return {cube: union(regions) for cube, regions in parts.items()}
-
-
-def _part(cube: Cube, region: Region) -> Cube:
-    for name, along in zip(cube.names, region, strict=True):
-        cube = cube if len(along) == len(cube[name]) else take(cube, name, as_array(along))
-    return cube
+        return blame(OpenEOError("ProcessGraphComplexity", message), largest.cube.node)
 
 
 def _reduces_space(step: Step) -> bool:
@@ -168,3 +131,7 @@ def _reduces_space(step: Step) -> bool:
         return sum(dimension.axis is not None for dimension in cube.dimensions)
 
     return any(axes(source.cube) > axes(step.cube) for source, _ in step.inputs)
+
+
+def _shrinks(step: Step) -> bool:
+    return any(size(region) >= 4 * size(step.region) for _, region in step.inputs)

@@ -58,6 +58,7 @@ def execute(order: Order, monitor: Monitor) -> Run:
         tempfile.TemporaryDirectory(prefix=".partial-", dir=order.folder) as scratch,
         Reading(order.tuning.direct_decoding, order.access.including(*order.catalog.data)) as reading,
     ):
+        reading.cache_bytes = order.tuning.cache_bytes
         return _Execution(order, monitor, reading, Path(scratch)).run()
 
 

@@ -1,8 +1,9 @@
 """How the engine goes about its work. No setting here may change a result."""
 
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from lineo.memory import budget
 from lineo.parallel import THREADS
 
 
@@ -14,9 +15,30 @@ class Tuning:
     threads: int = THREADS
     strip_values: int = 800_000  # in the largest step of a strip
     block_values: int = 16_000_000  # read for one block, where that costs nothing extra
-    most_values: int = 100_000_000  # read for one block, whatever it costs
-    staging_bytes: int = 256 * 2**20  # for the result and what is computed ahead; more waits on disk
+    most_values: int = sys.maxsize  # read for one block, whatever it costs
+    staging_bytes: int = 64 * 2**20  # for the result and what is computed ahead; more waits on disk
+    memory: int = field(default_factory=budget)  # in bytes, for all of the job's data
+
+    @property
+    def working_bytes(self) -> int:
+        """For the blocks of all threads. The rest is for what follows, and the allocator's slack."""
+        return self.memory - min(self.memory // 2, 2**29)
+
+    @property
+    def kept_bytes(self) -> int:
+        """For results and staged cubes in memory."""
+        return min(self.staging_bytes, self.memory // 8)
+
+    @property
+    def mapped_bytes(self) -> int:
+        """For the pages in use of those on disk."""
+        return min(32 * 2**20, self.memory // 16)
+
+    @property
+    def cache_bytes(self) -> int:
+        """For decoded tiles that several blocks want."""
+        return min(128 * 2**20, self.memory // 8)
 
 
 # Every node on the whole of its cube, which tests hold the default to.
-PLAIN = Tuning(False, False, False, 1, sys.maxsize, sys.maxsize, sys.maxsize)
+PLAIN = Tuning(False, False, False, 1, sys.maxsize, sys.maxsize, memory=sys.maxsize)

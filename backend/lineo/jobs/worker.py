@@ -12,6 +12,7 @@ from lineo.catalog.folders import Catalog
 from lineo.engine.execute import Order
 from lineo.engine.monitor import Monitor
 from lineo.engine.trace import blame
+from lineo.engine.tuning import Tuning
 from lineo.jobs.endings import NOTE, conclude, leave_note, unfinished
 from lineo.jobs.job import SYNC, Job
 from lineo.jobs.links import access_for
@@ -26,22 +27,23 @@ _IDLE_SECONDS = 5  # between looks at the queue when no bell rings
 
 
 def work(
-    name: str, lane: str, home: Home, catalog: Catalog, allowed: tuple[str, ...], queue: Queue
+    name: str, lane: str, home: Home, catalog: Catalog, allowed: tuple[str, ...], queue: Queue, memory: int
 ) -> NoReturn:
     while True:
         if job := queue.claim(lane, name):
-            attempt(job, home, catalog, access_for(job.owner, home, allowed), queue)
+            attempt(job, home, catalog, access_for(job.owner, home, allowed), queue, memory)
         else:
             queue.bells.queued[lane].wait(_IDLE_SECONDS)
 
 
-def attempt(job: Job, home: Home, catalog: Catalog, access: Access, queue: Queue) -> None:
+def attempt(job: Job, home: Home, catalog: Catalog, access: Access, queue: Queue, memory: int) -> None:
     folder = home.results(job.id, job.attempt)
     # The client's `execute()` sends no save_result, and reads the reply as JSON.
     default_format = "JSON" if job.lane == SYNC else None
     order = Order(
         job.id, job.owner, job.process, catalog, folder, home.checksum_cache, {}, default_format, access
     )
+    order = replace(order, tuning=Tuning(memory=memory))
     with _monitored(job, queue) as monitor:
         if is_question(job):
             return answer(job, order, home, monitor, queue)

@@ -18,7 +18,8 @@ from lineo.api import assemble
 from lineo.api.context import Services
 from lineo.auth.accounts import Accounts
 from lineo.jobs.links import access_for
-from lineo.local.desk import WorkingDesk
+from lineo.local.desk import MOST_JOBS, WorkingDesk
+from lineo.memory import budget
 from lineo.run import local_order
 from lineo.store.home import Home
 from lineo.store.signing import Links
@@ -34,7 +35,8 @@ _open: set["Backend"] = set()
 class Backend:
     """A WSGI application."""
 
-    def __init__(self, data: Sequence[Path], home: Path | None) -> None:
+    def __init__(self, data: Sequence[Path], home: Path | None, memory: str | int | None) -> None:
+        job_memory = budget(memory, MOST_JOBS)
         for path in data:
             if not path.exists():
                 raise FileNotFoundError(f"There is no data file or folder '{path}'.")
@@ -54,7 +56,7 @@ class Backend:
             result_file=self._result_file,
             stored_process=self._in_home.stored_process,
         )
-        self.desk = WorkingDesk(self.home, order.catalog, self.person, self.access)
+        self.desk = WorkingDesk(self.home, order.catalog, self.person, self.access, job_memory)
         links = Links(self.home.signing_key(), _LINK_SECONDS)
         services = Services(self.home, order.catalog, accounts, self.desk, links, lambda _: self.access)
         self._app = assemble(services, lambda: setattr(g, "user", self.person))

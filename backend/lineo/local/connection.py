@@ -27,9 +27,14 @@ class Connection(openeo.Connection):
     """What `lineo.connect` returns."""
 
     def __init__(
-        self, data: Sequence[str | os.PathLike[str]], home: str | os.PathLike[str] | None, auto_validate: bool
+        self,
+        data: Sequence[str | os.PathLike[str]],
+        home: str | os.PathLike[str] | None,
+        auto_validate: bool,
+        memory: str | int | None,
     ) -> None:
-        self.backend = Backend([_absolute(path) for path in data], None if home is None else _absolute(home))
+        paths = [_absolute(path) for path in data]
+        self.backend = Backend(paths, None if home is None else _absolute(home), memory)
         weakref.finalize(self, _close_aside, self.backend).atexit = False
         session = requests.Session()
         session.trust_env = False  # the search for a proxy may look the host's name up

@@ -22,6 +22,7 @@ from lineo.store.tables import jobs
 logger = logging.getLogger(__name__)
 
 _AT_ONCE = {BATCH: 2, SYNC: 4}  # each run already uses every core
+MOST_JOBS = sum(_AT_ONCE.values())
 
 
 class _Call(Bell):
@@ -37,7 +38,8 @@ class _Call(Bell):
 class WorkingDesk(Desk):
     """It takes only the jobs that were started here: others in the home may have other data and rights."""
 
-    def __init__(self, home: Home, catalog: Catalog, person: str, access: Access) -> None:
+    def __init__(self, home: Home, catalog: Catalog, person: str, access: Access, memory: int) -> None:
+        self._memory = memory
         bells = Bells({lane: _Call() for lane in _AT_ONCE}, _Call(self._wake_waiters))
         self._catalog, self._person, self._access = catalog, person, access
         self._queue, self._name = Queue(home.database, bells), uuid.uuid4().hex
@@ -74,7 +76,7 @@ class WorkingDesk(Desk):
     def _run(self, started: Job) -> None:
         try:
             if job := self._queue.claim(started.lane, self._name, only=started.id):
-                attempt(job, self._home, self._catalog, self._access, self._queue)
+                attempt(job, self._home, self._catalog, self._access, self._queue, self._memory)
         except BaseException:  # no supervisor would notice, and the caller would wait for ever
             logger.exception("The thread of job %s failed", started.id)
             if (job := self.for_link(started.id)) and job.worker == self._name:

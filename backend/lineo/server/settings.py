@@ -12,3 +12,4 @@ class Settings:
     link_lifetime: int  # in seconds
     allowed: tuple[str, ...]  # private hosts and S3 buckets that graphs may read
     password: str | None  # for admin
+    memory: int  # in bytes, for each job

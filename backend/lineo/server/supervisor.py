@@ -88,12 +88,9 @@ class _Supervisor:
 
     def _start_worker(self, lane: str) -> None:
         name = uuid.uuid4().hex
-        self._workers[name] = (
-            lane,
-            self._fork(
-                partial(work, name, lane, self._home, self._catalog, self._settings.allowed, self._queue)
-            ),
-        )
+        allowed, memory = self._settings.allowed, self._settings.memory
+        loop = partial(work, name, lane, self._home, self._catalog, allowed, self._queue, memory)
+        self._workers[name] = lane, self._fork(loop)
 
     def _fork(self, target: Callable[[], object]) -> BaseProcess:
         self._home.database.dispose()  # an SQLite connection must not cross a fork

@@ -33,6 +33,7 @@ class Reading(ExitStack):
         self.handles: dict[Hashable, Any] = {}
         self._tiles: OrderedDict[Hashable, np.ndarray] = OrderedDict()
         self._tile_bytes = 0
+        self.cache_bytes = _TILE_BYTES
         self._lock = threading.Lock()
         self.callback(self._tiles.clear)
         self.callback(self.web.close)
@@ -57,6 +58,6 @@ class Reading(ExitStack):
         with self._lock:
             if self._tiles.setdefault(key, tile) is tile:
                 self._tile_bytes += tile.nbytes
-            while self._tile_bytes > _TILE_BYTES:
+            while self._tile_bytes > self.cache_bytes:
                 self._tile_bytes -= self._tiles.popitem(last=False)[1].nbytes
         return tile

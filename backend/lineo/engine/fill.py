@@ -1,0 +1,150 @@
+"""Fills an array with a cube's values, with one task for each block."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from lineo import parallel
+from lineo.engine import chunks, cuts
+from lineo.engine.block import compute_strips
+from lineo.engine.monitor import Monitor
+from lineo.engine.plan import Held, Step, plan
+from lineo.engine.scratch import Scratch, on_disk
+from lineo.engine.trace import Trace, Work
+from lineo.engine.tuning import Tuning
+from lineo_processes.cubes.cube import Cube
+from lineo_processes.cubes.layout import take
+from lineo_processes.cubes.region import Region, as_array, shape, size, union
+
+
+@dataclass(frozen=True)
+class Filler:
+    trace: Trace
+    tuning: Tuning
+    scratch: Scratch
+
+    def plan(self, cube: Cube, staged: Held, region: Region) -> list[Step]:
+        return plan(cube, region, pushdown=self.tuning.pushdown, staged=staged)
+
+    def cutting(self, cube: Cube, staged: Held) -> chunks.Cutting:
+        return chunks.cutting(cube, partial(self.plan, cube, staged), self.tuning, self.scratch.free // 2)
+
+    def fill(
+        self, result: np.ndarray, cube: Cube, cutting: chunks.Cutting, staged: Held, monitor: Monitor
+    ) -> None:
+        sections = cuts.blocks(cube, cutting.section) if cutting.staged else [cube.whole]
+        monitor.log("debug", _told(cube, cutting))
+        for done, section in enumerate(sections):
+            self._section(result, cube, section, cutting, dict(staged), monitor.part(done, len(sections)))
+
+    def _section(
+        self,
+        result: np.ndarray,
+        cube: Cube,
+        section: Region,
+        cutting: chunks.Cutting,
+        staged: Held,
+        monitor: Monitor,
+    ) -> None:
+        steps = self.plan(cube, staged, section) if cutting.staged else []
+        sources = regions(step for step in steps if step.reads and step.cube in cutting.staged)
+        if not self.has_room(sources):  # then decoding them again and again is slow, but works
+            sources = {}
+        for number, (source, region) in enumerate(sources.items()):
+            values, piece = self.scratch.allocate(shape(region), source.dtype), part(source, region)
+            whole = self.cutting(piece, {})._replace(staged=set())
+            self._section(values, piece, piece.whole, whole, {}, monitor.part(number, len(sources) + 1))
+            staged[source] = values, region
+        monitor, done = monitor.part(len(sources), len(sources) + 1), 0.0
+
+        def advance(values: float) -> None:
+            nonlocal done
+            monitor.check()
+            done += values
+            monitor.progress(done / size(section))
+
+        task = partial(self._block, result, cube, cutting.strip, staged, advance)
+        parallel.each(task, cuts.blocks(cube, cutting.block, section), cutting.threads)
+
+    def has_room(self, cubes: dict[Cube, Region]) -> bool:
+        needed = sum(size(region) * cube.dtype.itemsize for cube, region in cubes.items())
+        return not needed or needed < self.scratch.free * 0.75
+
+    def _block(
+        self,
+        result: np.ndarray,
+        cube: Cube,
+        strip_shape: cuts.Shape,
+        staged: Held,
+        advance: Callable[[float], None],
+        block: Region,
+    ) -> None:
+        """A file is read and written once for the block, since a strip is too thin a slice of it."""
+        staged = staged | self._loaded(cube, staged, block)
+        plans = {strip: self.plan(cube, staged, strip) for strip in cuts.strips(block, strip_shape)}
+        target = _view(result, cube.whole, block)
+        values = np.empty(target.shape, target.dtype) if on_disk(result) and len(plans) > 1 else target
+        work: Work = defaultdict(lambda: [0.0, 0.0])
+        try:
+            with np.errstate(all="ignore"):
+                for strip, computed in compute_strips(plans, work, advance):
+                    if on_disk(values):
+                        values = np.asarray(computed)
+                    else:
+                        _view(values, block, strip)[...] = computed
+                if values is not target:
+                    self.scratch.copy(target, np.broadcast_to(values, target.shape))
+        finally:
+            self.trace.add_work(work)
+
+    def _loaded(self, cube: Cube, staged: Held, block: Region) -> Held:
+        """What the block needs of the cubes that are staged on disk, unless it is scattered."""
+        stored = {source for source, (values, _) in staged.items() if on_disk(values)}
+        steps = self.plan(cube, staged, block) if stored else []
+        steps = [step for step in steps if step.cube in stored and not (step.inputs or step.reads)]
+        loaded: Held = {}
+        for source, wanted in regions(steps).items():
+            values, held = staged[source]
+            places = _places(held, wanted)
+            view = values[(*places, ...)]
+            if view.size <= 2 * sum(size(step.region) for step in steps if step.cube is source):
+                region = tuple(have[place] for have, place in zip(held, places, strict=True))
+                loaded[source] = np.empty(view.shape, view.dtype), region
+                self.scratch.copy(loaded[source][0], view)
+        return loaded
+
+
+def regions(steps: Iterable[Step]) -> dict[Cube, Region]:
+    """What the steps hold of each cube, oldest cube first."""
+    parts = defaultdict(list)
+    for step in sorted(steps, key=lambda step: step.cube.serial):
+        if all(step.region):
+            parts[step.cube].append(step.region)
+    return {cube: union(regions) for cube, regions in parts.items()}
+
+
+def part(cube: Cube, region: Region) -> Cube:
+    for name, along in zip(cube.names, region, strict=True):
+        cube = cube if len(along) == len(cube[name]) else take(cube, name, as_array(along))
+    return cube
+
+
+def _places(held: Region, wanted: Region) -> list[slice]:
+    """From the first wanted position to the last."""
+    pairs = zip(held, wanted, strict=True)
+    return [slice(have.index(want[0]), have.index(want[-1]) + 1) for have, want in pairs]
+
+
+def _view(values: np.ndarray, held: Region, wanted: Region) -> np.ndarray:
+    return values[(*_places(held, wanted), ...)]
+
+
+def _told(cube: Cube, cutting: chunks.Cutting) -> str:
+    sections = f", from sections of {cutting.section}" if cutting.staged else ""
+    return (
+        f"Blocks of {cutting.block} in {cube.names}, in strips of {cutting.strip}{sections}. "
+        f"{cutting.threads} at once, of {cutting.held / 1e6:.0f} MB each."
+    )

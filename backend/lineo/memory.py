@@ -1,0 +1,40 @@
+"""The memory budget: how many bytes one job may take for its data."""
+
+import os
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+LEAST = 128 * 10**6  # with less, the buffers of readers and writers alone would break it
+
+
+def budget(setting: str | int | None = None, jobs: int = 1) -> int:
+    """The setting, or else LINEO_MEMORY. Without either, the `jobs` at once and the system share alike."""
+    if setting is None and not (setting := os.environ.get("LINEO_MEMORY")):
+        return max(_installed() // (jobs + 1), LEAST)
+    from dask.utils import parse_bytes
+
+    with suppress(ValueError, OverflowError):
+        if (size := parse_bytes(setting)) >= LEAST:
+            return size
+    raise ValueError(f"The memory for a job must be a size of 128MB or more, such as 4GB, not '{setting}'.")
+
+
+@cache
+def _installed() -> int:
+    return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *group_limits(Path("/"))])
+
+
+def group_limits(root: Path) -> list[int]:
+    """Those of the process's control group and its parents, as a container, systemd or Slurm sets them."""
+    limits = []
+    with suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controller, name = line.split(":", 2)
+            if controller in ("", "memory"):  # version 2 names none
+                group = Path(name.lstrip("/"))
+                file = "memory.limit_in_bytes" if controller else "memory.max"
+                for each in group, *group.parents:
+                    with suppress(OSError, ValueError):  # not mounted, or "max"
+                        limits.append(int((root / "sys/fs/cgroup" / controller / each / file).read_text()))
+    return limits
