@@ -37,6 +37,11 @@ class Cutting(NamedTuple):
     held: int  # bytes for one block
     threads: int
 
+    def __str__(self) -> str:
+        sections = f"sections of {self.section}, " if self.staged else ""
+        each = f"{self.threads} at once, of {self.held / 1e6:.0f} MB each"
+        return f"{sections}blocks of {self.block} ({each}) and strips of {self.strip}"
+
 
 class _Cost(NamedTuple):
     values: int
@@ -44,8 +49,8 @@ class _Cost(NamedTuple):
     work: float  # for each value of the result
 
 
-def cutting(cube: Cube, planner: Planner, tuning: Tuning, disk: int) -> Cutting:
-    """`disk` is the bytes that staging may take."""
+def cutting(cube: Cube, planner: Planner, tuning: Tuning, disk: int | None) -> Cutting:
+    """`disk` is the bytes that staging may take. It is None for a source that is being staged."""
     return _Cutter(cube, planner, tuning).cutting(disk)
 
 
@@ -57,28 +62,29 @@ class _Cutter:
         self._whole = tuple(map(len, cube.whole))
         self._share = tuning.working_bytes // tuning.threads
 
-    def cutting(self, disk: int) -> Cutting:
-        section, block = self._whole, self._block(set())
-        if staged := self._decoded_repeatedly(block, section):
+    def cutting(self, disk: int | None) -> Cutting:
+        section, block = self._whole, self._block(set(), for_threads=disk is not None)
+        staged = set() if disk is None else self._decoded_repeatedly(block, section)
+        if staged:
             ideal = _SECTION_BLOCKS * self._tuning.block_values
-            section = self._halve(section, partial(self._block_cost, set()), ideal, disk)
+            section = self._halve(section, partial(self._block_cost, set()), ideal, disk or 0)
             if staged := self._decoded_repeatedly(block, section):
                 block = tuple(map(min, self._block(staged), section))
         ideal, most = self._tuning.strip_values, self._tuning.most_values // 16
         strip = self._halve(block, self._strip_cost, ideal, self._share // 4, most)
         # In a block of one strip, the sources of places far apart are read in their turn.
         first = [step for step in self._plan(block) if not step.inputs and (strip != block or not step.place)]
-        held = sum(map(costs.nbytes, {*first, self._plan(block)[-1]})) + self._strip_cost(strip).held
+        held = self._held(block, first) + self._strip_cost(strip).held
         threads = min(max(self._tuning.working_bytes // max(held, 1), 1), self._tuning.threads)
         return Cutting(section if staged else self._whole, staged, block, strip, held, threads)
 
-    def _block(self, staged: set[Cube]) -> Shape:
+    def _block(self, staged: set[Cube], for_threads: bool = True) -> Shape:
         tuning, cost = self._tuning, partial(self._block_cost, staged)
         total, threads = cost(self._whole), tuning.threads
         # Several blocks for each thread even out the load, but tiny ones are all overhead.
         least = min(max(total.values // threads, tuning.block_values // 64), tuning.block_values // 16)
         ideal = min(max(total.values // (4 * threads), least), tuning.block_values)
-        is_long = total.work * size(self._cube.whole) > _WORTH_THREADS
+        is_long = for_threads and total.work * size(self._cube.whole) > _WORTH_THREADS
         largest = size(self._cube.whole) / (0.7 * threads) if is_long else math.inf
         return self._halve(self._whole, cost, ideal, self._share * 3 // 4, tuning.most_values, largest)
 
@@ -95,9 +101,16 @@ class _Cutter:
         reading = sum(costs.reading(step) for step in sources if step.reads and step.cube not in staged)
         return _Cost(
             size(region) + sum(size(step.region) for step in sources),
-            size(region) * self._cube.dtype.itemsize + sum(map(costs.nbytes, sources)),
+            self._held(shape, sources),
             (reading + sum(size(step.region) for step in steps)) / size(region),
         )
+
+    def _held(self, block: Shape, sources: list[Step]) -> int:
+        """A block's result, what it reads, and the plans of its strips."""
+        steps = self._plan(block)
+        strips = 1 + max(size(step.region) for step in steps) // self._tuning.strip_values
+        result = size(self._sample(block)) * self._cube.dtype.itemsize
+        return result + sum(map(costs.source_bytes, sources)) + strips * len(steps) * costs.STEP_BYTES
 
     def _strip_cost(self, shape: Shape) -> _Cost:
         sizes = [size(step.region) for step in self._plan(shape)]

@@ -7,8 +7,7 @@ would not fit otherwise; and what several results have in common.
 
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +17,6 @@ from lineo.engine.chunks import Cutting
 from lineo.engine.fill import Filler, part, regions
 from lineo.engine.monitor import Monitor
 from lineo.engine.plan import Held, Step
-from lineo.engine.scratch import Scratch
 from lineo.engine.trace import Trace, blame
 from lineo.engine.tuning import Tuning
 from lineo_processes.cubes.cube import Cube
@@ -53,9 +51,9 @@ class _Computation:
     """All that a result needs is laid out before any of it is computed, so what cannot fit fails at once."""
 
     def __init__(self, trace: Trace, tuning: Tuning, scratch: Path) -> None:
-        self._tuning, self._filler = tuning, Filler(trace, tuning, Scratch(scratch, tuning))
+        self._tuning, self._filler = tuning, Filler(trace, tuning, scratch)
         self._staged: Held = {}
-        self._due: list[Callable[[Monitor], None]] = []
+        self._due: list[tuple[np.ndarray, Cube, Cutting, Held]] = []
 
     def _plan(self, cube: Cube, region: Region) -> list[Step]:
         return self._filler.plan(cube, self._staged, region)
@@ -92,8 +90,9 @@ class _Computation:
 
     def catch_up(self, monitor: Monitor) -> None:
         due, self._due = self._due, []
-        for done, fill in enumerate(due):
-            fill(monitor.part(done, len(due)))
+        for done, (values, cube, cutting, staged) in enumerate(due):
+            monitor.log("debug", f"{cube.names} in {cutting}.")
+            self._filler.fill(values, cube, cutting, staged, monitor.part(done, len(due)))
 
     def _lay_out(self, cube: Cube, region: Region, summarised: bool = False) -> np.ndarray:
         """An array for the region, which is due to be filled."""
@@ -109,7 +108,7 @@ class _Computation:
             else:
                 break
         values = self._filler.scratch.allocate(shape(region), cube.dtype)
-        self._due.append(partial(self._filler.fill, values, piece, cutting, dict(self._staged)))
+        self._due.append((values, piece, cutting, dict(self._staged)))
         return values
 
     def _behind(self, cube: Cube, region: Region) -> list[Step]:
@@ -119,9 +118,9 @@ class _Computation:
         steps = self._plan(cube, tuple(map(cuts.typical, cube.dimensions, cutting.strip)))
         largest = max(reversed(steps), key=lambda step: sum(costs.nbytes(each) for each, _ in step.inputs))
         message = (
-            f"The smallest piece that can be computed by itself needs {cutting.held / 1e6:,.0f} MB, and a job "
-            f"may take {self._tuning.memory / 1e6:,.0f} MB. Give this process fewer pixels, dates or bands "
-            "at once, or raise the memory setting (LINEO_MEMORY)."
+            f"The smallest piece that can be computed by itself needs {cutting.held / 1e6:,.0f} MB, and a "
+            f"job may take {self._tuning.memory / 1e6:,.0f} MB. Give this process fewer pixels, dates or "
+            "bands at once, or raise the memory setting (LINEO_MEMORY)."
         )
         return blame(OpenEOError("ProcessGraphComplexity", message), largest.cube.node)
 

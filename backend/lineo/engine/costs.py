@@ -7,15 +7,24 @@ from collections.abc import Sequence
 from lineo.engine.plan import Step
 from lineo_processes.cubes.cube import Cube
 from lineo_processes.cubes.dimension import Dimension
-from lineo_processes.cubes.region import Positions, size
+from lineo_processes.cubes.region import Positions, hull, size
 
 _DECODING = 8  # decoding a value costs about as much as this many steps on it
 _OPENING = 20_000  # and opening a file about as much as a step on this many values
 _COPIES = 2  # that a step may make of its values on the way, as a median turns and sorts them
+STEP_BYTES = 1000  # for the step itself, with its regions and functions
 
 
 def nbytes(step: Step) -> int:
     return size(step.region) * step.cube.dtype.itemsize
+
+
+def source_bytes(step: Step) -> int:
+    """To pick scattered pixels, a reader may hold the window around them, of one plane."""
+    sides = [along for each, along in zip(step.cube.dimensions, step.region, strict=True) if each.axis]
+    is_scattered = step.reads and not all(isinstance(along, range) for along in sides)
+    window = math.prod(len(hull(along)) for along in sides) if is_scattered else 0
+    return nbytes(step) + window * step.cube.dtype.itemsize
 
 
 def peak_bytes(steps: Sequence[Step]) -> int:

@@ -2,17 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
-from lineo import parallel
+from lineo import pages, parallel
 from lineo.engine import chunks, cuts
 from lineo.engine.block import compute_strips
+from lineo.engine.fusion.chain import Fusion
 from lineo.engine.monitor import Monitor
 from lineo.engine.plan import Held, Step, plan
-from lineo.engine.scratch import Scratch, on_disk
+from lineo.engine.scratch import Scratch
 from lineo.engine.trace import Trace, Work
 from lineo.engine.tuning import Tuning
 from lineo_processes.cubes.cube import Cube
@@ -20,23 +21,22 @@ from lineo_processes.cubes.layout import take
 from lineo_processes.cubes.region import Region, as_array, shape, size, union
 
 
-@dataclass(frozen=True)
 class Filler:
-    trace: Trace
-    tuning: Tuning
-    scratch: Scratch
+    def __init__(self, trace: Trace, tuning: Tuning, folder: Path) -> None:
+        self._trace, self._tuning = trace, tuning
+        self._fusion = Fusion(tuning.fused_values, trace.fused)
+        self.scratch = Scratch(folder, tuning.kept_bytes)
 
     def plan(self, cube: Cube, staged: Held, region: Region) -> list[Step]:
-        return plan(cube, region, pushdown=self.tuning.pushdown, staged=staged)
+        return plan(cube, region, pushdown=self._tuning.pushdown, staged=staged)
 
     def cutting(self, cube: Cube, staged: Held) -> chunks.Cutting:
-        return chunks.cutting(cube, partial(self.plan, cube, staged), self.tuning, self.scratch.free // 2)
+        return chunks.cutting(cube, partial(self.plan, cube, staged), self._tuning, self.scratch.free // 2)
 
     def fill(
         self, result: np.ndarray, cube: Cube, cutting: chunks.Cutting, staged: Held, monitor: Monitor
     ) -> None:
         sections = cuts.blocks(cube, cutting.section) if cutting.staged else [cube.whole]
-        monitor.log("debug", _told(cube, cutting))
         for done, section in enumerate(sections):
             self._section(result, cube, section, cutting, dict(staged), monitor.part(done, len(sections)))
 
@@ -55,8 +55,8 @@ class Filler:
             sources = {}
         for number, (source, region) in enumerate(sources.items()):
             values, piece = self.scratch.allocate(shape(region), source.dtype), part(source, region)
-            whole = self.cutting(piece, {})._replace(staged=set())
-            self._section(values, piece, piece.whole, whole, {}, monitor.part(number, len(sources) + 1))
+            direct = chunks.cutting(piece, partial(self.plan, piece, {}), self._tuning, disk=None)
+            self.fill(values, piece, direct, {}, monitor.part(number, len(sources) + 1))
             staged[source] = values, region
         monitor, done = monitor.part(len(sources), len(sources) + 1), 0.0
 
@@ -86,23 +86,20 @@ class Filler:
         staged = staged | self._loaded(cube, staged, block)
         plans = {strip: self.plan(cube, staged, strip) for strip in cuts.strips(block, strip_shape)}
         target = _view(result, cube.whole, block)
-        values = np.empty(target.shape, target.dtype) if on_disk(result) and len(plans) > 1 else target
+        values = np.empty(target.shape, target.dtype) if pages.is_mapped(result) else target
         work: Work = defaultdict(lambda: [0.0, 0.0])
         try:
             with np.errstate(all="ignore"):
-                for strip, computed in compute_strips(plans, work, advance):
-                    if on_disk(values):
-                        values = np.asarray(computed)
-                    else:
-                        _view(values, block, strip)[...] = computed
-                if values is not target:
-                    self.scratch.copy(target, np.broadcast_to(values, target.shape))
+                for strip, computed in compute_strips(plans, self._fusion, work, advance):
+                    _view(values, block, strip)[...] = computed
         finally:
-            self.trace.add_work(work)
+            self._trace.add_work(work)
+        if values is not target:
+            pages.copy(target, values)
 
     def _loaded(self, cube: Cube, staged: Held, block: Region) -> Held:
         """What the block needs of the cubes that are staged on disk, unless it is scattered."""
-        stored = {source for source, (values, _) in staged.items() if on_disk(values)}
+        stored = {source for source, (values, _) in staged.items() if pages.is_mapped(values)}
         steps = self.plan(cube, staged, block) if stored else []
         steps = [step for step in steps if step.cube in stored and not (step.inputs or step.reads)]
         loaded: Held = {}
@@ -112,8 +109,7 @@ class Filler:
             view = values[(*places, ...)]
             if view.size <= 2 * sum(size(step.region) for step in steps if step.cube is source):
                 region = tuple(have[place] for have, place in zip(held, places, strict=True))
-                loaded[source] = np.empty(view.shape, view.dtype), region
-                self.scratch.copy(loaded[source][0], view)
+                loaded[source] = pages.resident(view), region
         return loaded
 
 
@@ -140,11 +136,3 @@ def _places(held: Region, wanted: Region) -> list[slice]:
 
 def _view(values: np.ndarray, held: Region, wanted: Region) -> np.ndarray:
     return values[(*_places(held, wanted), ...)]
-
-
-def _told(cube: Cube, cutting: chunks.Cutting) -> str:
-    sections = f", from sections of {cutting.section}" if cutting.staged else ""
-    return (
-        f"Blocks of {cutting.block} in {cube.names}, in strips of {cutting.strip}{sections}. "
-        f"{cutting.threads} at once, of {cutting.held / 1e6:.0f} MB each."
-    )

@@ -17,6 +17,7 @@ class Tuning:
     block_values: int = 16_000_000  # read for one block, where that costs nothing extra
     most_values: int = sys.maxsize  # read for one block, whatever it costs
     staging_bytes: int = 64 * 2**20  # for the result and what is computed ahead; more waits on disk
+    fused_values: int = 4_000_000  # in a per-pixel step, from which compiling it pays
     memory: int = field(default_factory=budget)  # in bytes, for all of the job's data
 
     @property
@@ -30,15 +31,10 @@ class Tuning:
         return min(self.staging_bytes, self.memory // 8)
 
     @property
-    def mapped_bytes(self) -> int:
-        """For the pages in use of those on disk."""
-        return min(32 * 2**20, self.memory // 16)
-
-    @property
     def cache_bytes(self) -> int:
         """For decoded tiles that several blocks want."""
         return min(128 * 2**20, self.memory // 8)
 
 
 # Every node on the whole of its cube, which tests hold the default to.
-PLAIN = Tuning(False, False, False, 1, sys.maxsize, sys.maxsize, memory=sys.maxsize)
+PLAIN = Tuning(False, False, False, 1, sys.maxsize, sys.maxsize, fused_values=sys.maxsize, memory=sys.maxsize)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lineo import pages
 from lineo.formats.pieces import runs, streamed
 from lineo_processes.cubes.cube import Encoding
 
@@ -78,6 +79,7 @@ def _wider(dtype: np.dtype) -> np.dtype:
 
 def encode(values: np.ndarray, encoding: Encoding, shape: tuple[int, ...] | None = None) -> np.ndarray:
     """The values as they are stored, padded to `shape`. With no no-data value, gaps hold any number."""
+    values = pages.resident(values)
     stored = np.zeros(shape or values.shape, encoding.dtype)
     filled = stored[tuple(map(slice, values.shape))] if shape else stored
     with np.errstate(invalid="ignore"):

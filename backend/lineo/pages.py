@@ -1,0 +1,115 @@
+"""Keeps arrays that are mapped from files out of resident memory.
+
+The pages that have been used stay with the process until it gives them back, which loses nothing. A thread
+does that behind whoever reads such an array. It is too slow for one who skips through the file, since the
+system brings in up to 2 MB for one value. That reader uses the functions here.
+"""
+
+import mmap
+import os
+import threading
+import time
+import weakref
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+_SPAN = 8 * 2**20  # of a file, that is copied at once
+_RESIDENT = 16 * 2**20  # of all files, from which their pages are given back
+_SECONDS = 0.004  # between the thread's looks
+_FIGURES = Path("/proc/self/statm")
+
+
+class _Maps:
+    def __init__(self) -> None:
+        self.reset()
+        os.register_at_fork(after_in_child=self.reset)
+
+    def reset(self) -> None:
+        self._maps: list[weakref.ref[mmap.mmap]] = []
+        self._lock = threading.Lock()
+        self._floor = 0  # the resident bytes of files that are not these, such as libraries
+
+    def add(self, mapped: mmap.mmap) -> None:
+        with self._lock:
+            if not self._maps:
+                self._floor = _resident_bytes() or 0
+                threading.Thread(target=self._keep_releasing, name="lineo-pages", daemon=True).start()
+            self._maps.append(weakref.ref(mapped))
+
+    def release(self) -> None:
+        if self._maps and ((now := _resident_bytes()) is None or now > self._floor + _RESIDENT):
+            with self._lock:
+                for each in self._maps:
+                    if (mapped := each()) is not None:
+                        mapped.madvise(mmap.MADV_DONTNEED)
+                self._floor = _resident_bytes() or 0
+        elif self._maps:
+            self._floor = min(self._floor, now or 0)
+
+    def _keep_releasing(self) -> None:
+        while True:
+            time.sleep(_SECONDS)
+            self.release()
+            with self._lock:
+                self._maps = [each for each in self._maps if each() is not None]
+                if not self._maps:
+                    return
+
+
+_maps = _Maps()
+
+
+def mapped(file: int, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """The whole of an open file, which may then be closed."""
+    _maps.add(content := mmap.mmap(file, 0))
+    return np.ndarray(shape, dtype, content)
+
+
+def is_mapped(values: np.ndarray) -> bool:
+    return (
+        is_mapped(values.base) if isinstance(values.base, np.ndarray) else isinstance(values.base, mmap.mmap)
+    )
+
+
+def resident(values: np.ndarray) -> np.ndarray:
+    """The values, copied to memory if they are a part of a file."""
+    if not is_mapped(values):
+        return values
+    copy(copied := np.empty(values.shape, values.dtype), values)
+    return copied
+
+
+def picked(plane: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """The values where these ascending rows and columns cross."""
+    window, parts = plane[:, columns[0] : columns[-1] + 1], []
+    span = (rows[-1] - rows[0]) * abs(plane.strides[0]) if is_mapped(plane) else 0
+    for some in np.array_split(rows, min(span // _SPAN + 1, len(rows))):
+        parts.append(window[some].take(columns - columns[0], axis=1))
+        _maps.release()
+    return np.concatenate(parts)
+
+
+def copy(target: np.ndarray, source: np.ndarray) -> None:
+    """Either may be a part of a file."""
+    strides = np.maximum(np.abs(target.strides), np.abs(source.strides)) * (np.array(target.shape) > 1)
+    if strides @ target.shape <= 2 * _SPAN:
+        target[...] = source
+        return _maps.release()
+    axis = strides.argmax()
+    step = max(_SPAN // strides[axis], 1)
+    for start in range(0, target.shape[axis], step):
+        piece = (*[slice(None)] * axis, slice(start, start + step))
+        if step == 1:
+            copy(target[piece], source[piece])
+        else:
+            target[piece] = source[piece]
+            _maps.release()
+
+
+def _resident_bytes() -> int | None:
+    """Of all files that the process has mapped. Only Linux tells."""
+    with suppress(OSError), _FIGURES.open("rb", buffering=0) as figures:
+        return int(figures.read(200).split()[2]) * mmap.PAGESIZE
+    return None
