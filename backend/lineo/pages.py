@@ -17,7 +17,7 @@ import numpy as np
 
 _SPAN = 8 * 2**20  # of a file, that is copied at once
 _RESIDENT = 16 * 2**20  # of all files, from which their pages are given back
-_SECONDS = 0.004  # between the thread's looks
+_SECONDS = 0.005  # between the thread's looks
 _FIGURES = Path("/proc/self/statm")
 
 

@@ -14,6 +14,7 @@ from lineo.cli.publish import convert, publish
 from lineo.cli.records import diff, impact, reproduce, verify
 from lineo.cli.run import run
 from lineo.cli.serve import serve, user
+from lineo.memory import budget
 from lineo_processes.errors import OpenEOError
 
 
@@ -51,4 +52,8 @@ def main() -> None:
     logging.basicConfig(format="%(levelname)s: %(message)s")
     if not re.fullmatch(r"([1-9]\d{0,3})?", os.environ.get("LINEO_THREADS", "")):
         raise click.ClickException("LINEO_THREADS must be a whole number from 1 to 9999.")
+    try:
+        budget()
+    except ValueError as error:
+        raise click.ClickException(f"LINEO_MEMORY: {error}") from None
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the engine's threads already fill the cores

@@ -47,6 +47,7 @@ class _Cost(NamedTuple):
     values: int
     held: int  # bytes
     work: float  # for each value of the result
+    reading: float = 0  # the part of that which goes on files
 
 
 def cutting(cube: Cube, planner: Planner, tuning: Tuning, disk: int | None) -> Cutting:
@@ -92,7 +93,7 @@ class _Cutter:
         """The sample may fall where little is read, as between polygons. A piece costs at least its share."""
         own, total = self._sampled(staged, shape), self._sampled(staged, self._whole)
         share = size(self._sample(shape)) / size(self._sample(self._whole))
-        least = int(total.values * share), int(total.held * share), total.work
+        least = int(total.values * share), int(total.held * share), total.work, total.reading
         return _Cost(*map(max, own, least))  # type: ignore[arg-type]
 
     def _sampled(self, staged: set[Cube], shape: Shape) -> _Cost:
@@ -103,6 +104,7 @@ class _Cutter:
             size(region) + sum(size(step.region) for step in sources),
             self._held(shape, sources),
             (reading + sum(size(step.region) for step in steps)) / size(region),
+            reading / size(region),
         )
 
     def _held(self, block: Shape, sources: list[Step]) -> int:
@@ -152,7 +154,8 @@ class _Cutter:
             # Of the nearly cheapest, the outermost dimension: that keeps rows long.
             least = min(then.work for _, then in options)
             half, then = next(option for option in options if option[1].work <= 1.02 * least)
-            if then.work > 1.25 * start.work and not forced:
+            rereads = then.reading - start.reading > max(0.75 * start.reading, 0.02 * start.work)
+            if (rereads or then.work > 1.25 * start.work) and not forced:
                 return shape
             shape, now = half, then
 

@@ -53,8 +53,11 @@ class Filler:
         sources = regions(step for step in steps if step.reads and step.cube in cutting.staged)
         if not self.has_room(sources):  # then decoding them again and again is slow, but works
             sources = {}
+        # Memory that the blocks leave free serves them better than a file.
+        fit = _bytes(sources) + cutting.threads * cutting.held <= self._tuning.working_bytes
+        allocate = np.empty if fit else self.scratch.allocate
         for number, (source, region) in enumerate(sources.items()):
-            values, piece = self.scratch.allocate(shape(region), source.dtype), part(source, region)
+            values, piece = allocate(shape(region), source.dtype), part(source, region)
             direct = chunks.cutting(piece, partial(self.plan, piece, {}), self._tuning, disk=None)
             self.fill(values, piece, direct, {}, monitor.part(number, len(sources) + 1))
             staged[source] = values, region
@@ -70,8 +73,7 @@ class Filler:
         parallel.each(task, cuts.blocks(cube, cutting.block, section), cutting.threads)
 
     def has_room(self, cubes: dict[Cube, Region]) -> bool:
-        needed = sum(size(region) * cube.dtype.itemsize for cube, region in cubes.items())
-        return not needed or needed < self.scratch.free * 0.75
+        return not cubes or _bytes(cubes) < self.scratch.free * 0.75
 
     def _block(
         self,
@@ -126,6 +128,10 @@ def part(cube: Cube, region: Region) -> Cube:
     for name, along in zip(cube.names, region, strict=True):
         cube = cube if len(along) == len(cube[name]) else take(cube, name, as_array(along))
     return cube
+
+
+def _bytes(cubes: dict[Cube, Region]) -> int:
+    return sum(size(region) * cube.dtype.itemsize for cube, region in cubes.items())
 
 
 def _places(held: Region, wanted: Region) -> list[slice]:
