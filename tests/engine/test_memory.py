@@ -6,6 +6,7 @@ import sys
 from dataclasses import replace
 from datetime import date, timedelta
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from lineo.engine import chunks, cuts
 from lineo.engine.plan import plan
 from lineo.engine.tuning import Tuning
 from lineo_processes.cubes.cube import from_array
+from lineo_processes.cubes.region import size
 from lineo_processes.errors import OpenEOError
 from tests.engine.test_planning import counted
 from tests.support import NORTH, WEST, Call, cube, evaluate, lazy, load, process, reducer, save, write_tif
@@ -99,6 +101,16 @@ def test_tiles_too_deep_for_the_budget_are_decoded_once(threads):
         for column in {each // 32 for each in columns}
     ]
     assert len(tiles) == len(set(tiles)) == 900
+
+
+def test_a_block_that_reads_far_more_than_the_others_is_cut_up_further():
+    source, regions = tiled(200, 96, 16)
+    labels = list(map(str, days(201)))
+    intervals = [[labels[0], labels[160]], *map(list, pairwise(labels[160:]))]
+    sums = Call("aggregate_temporal", data=source, intervals=intervals, reducer=reducer("sum"))
+    result = evaluate(sums, tuning=Tuning(threads=2, memory=4_000_000))
+    assert (result[0] == 160).all() and (result[1:] == 1).all()
+    assert max(map(size, regions)) * 8 < 2_000_000
 
 
 def test_a_plane_that_cannot_fit_is_refused_before_anything_is_read():

@@ -15,7 +15,7 @@ from functools import cache, partial
 from typing import NamedTuple
 
 from lineo.engine import costs
-from lineo.engine.cuts import Shape, typical
+from lineo.engine.cuts import Shape, strips, typical
 from lineo.engine.plan import Step
 from lineo.engine.tuning import Tuning
 from lineo_processes.cubes.cube import Cube
@@ -73,8 +73,7 @@ class _Cutter:
                 block = tuple(map(min, self._block(staged), section))
         ideal, most = self._tuning.strip_values, self._tuning.most_values // 16
         strip = self._halve(block, self._strip_cost, ideal, self._share // 4, most)
-        # In a block of one strip, the sources of places far apart are read in their turn.
-        first = [step for step in self._plan(block) if not step.inputs and (strip != block or not step.place)]
+        first = costs.read_first(self._plan(block), len(strips(self._sample(block), strip)))
         held = self._held(block, first) + self._strip_cost(strip).held
         threads = min(max(self._tuning.working_bytes // max(held, 1), 1), self._tuning.threads)
         return Cutting(section if staged else self._whole, staged, block, strip, held, threads)
@@ -110,9 +109,9 @@ class _Cutter:
     def _held(self, block: Shape, sources: list[Step]) -> int:
         """A block's result, what it reads, and the plans of its strips."""
         steps = self._plan(block)
-        strips = 1 + max(size(step.region) for step in steps) // self._tuning.strip_values
+        count = 1 + max(size(step.region) for step in steps) // self._tuning.strip_values
         result = size(self._sample(block)) * self._cube.dtype.itemsize
-        return result + sum(map(costs.source_bytes, sources)) + strips * len(steps) * costs.STEP_BYTES
+        return result + sum(map(costs.source_bytes, sources)) + count * len(steps) * costs.STEP_BYTES
 
     def _strip_cost(self, shape: Shape) -> _Cost:
         sizes = [size(step.region) for step in self._plan(shape)]

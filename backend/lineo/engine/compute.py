@@ -12,16 +12,14 @@ from pathlib import Path
 
 import numpy as np
 
-from lineo.engine import costs, cuts
 from lineo.engine.chunks import Cutting
 from lineo.engine.fill import Filler, part, regions
 from lineo.engine.monitor import Monitor
 from lineo.engine.plan import Held, Step
-from lineo.engine.trace import Trace, blame
+from lineo.engine.trace import Trace
 from lineo.engine.tuning import Tuning
 from lineo_processes.cubes.cube import Cube
 from lineo_processes.cubes.region import Region, shape, size
-from lineo_processes.errors import OpenEOError
 
 # Freeing one large array teaches glibc to keep arrays up to that size (mallopt(3), dynamic threshold).
 # Otherwise each block and strip gets fresh pages from the system, which slows a run by a twentieth.
@@ -101,28 +99,16 @@ class _Computation:
             for summary, needed in regions(filter(_reduces_space, self._behind(cube, region))).items():
                 self._staged[summary] = self._lay_out(summary, needed, summarised=True), needed
         while (cutting := self._filler.cutting(piece, self._staged)).held > self._tuning.working_bytes:
-            if reductions := regions(filter(_shrinks, self._behind(cube, region))):
-                self.stage(*reductions.popitem())
-            elif cutting.held > self._tuning.memory:
-                raise self._too_large(piece, cutting)
-            else:
+            if not (reductions := regions(filter(_shrinks, self._behind(cube, region)))):
                 break
+            self.stage(*reductions.popitem())
+        self._filler.check_fits(piece, cutting, self._staged)
         values = self._filler.scratch.allocate(shape(region), cube.dtype)
         self._due.append((values, piece, cutting, dict(self._staged)))
         return values
 
     def _behind(self, cube: Cube, region: Region) -> list[Step]:
         return [step for step in self._plan(cube, region) if step.cube is not cube]
-
-    def _too_large(self, cube: Cube, cutting: Cutting) -> Exception:
-        steps = self._plan(cube, tuple(map(cuts.typical, cube.dimensions, cutting.strip)))
-        largest = max(reversed(steps), key=lambda step: sum(costs.nbytes(each) for each, _ in step.inputs))
-        message = (
-            f"The smallest piece that can be computed by itself needs {cutting.held / 1e6:,.0f} MB, and a "
-            f"job may take {self._tuning.memory / 1e6:,.0f} MB. Give this process fewer pixels, dates or "
-            "bands at once, or raise the memory setting (LINEO_MEMORY)."
-        )
-        return blame(OpenEOError("ProcessGraphComplexity", message), largest.cube.node)
 
 
 def _reduces_space(step: Step) -> bool:

@@ -19,6 +19,11 @@ def nbytes(step: Step) -> int:
     return size(step.region) * step.cube.dtype.itemsize
 
 
+def read_first(steps: Sequence[Step], strips: int) -> list[Step]:
+    """The sources that a block holds throughout. With one strip, places far apart are read in their turn."""
+    return [step for step in steps if not step.inputs and (strips > 1 or step.place is None)]
+
+
 def source_bytes(step: Step) -> int:
     """To pick scattered pixels, a reader may hold the window around them, of one plane."""
     sides = [along for each, along in zip(step.cube.dimensions, step.region, strict=True) if each.axis]

@@ -8,17 +8,18 @@ from pathlib import Path
 import numpy as np
 
 from lineo import pages, parallel
-from lineo.engine import chunks, cuts
+from lineo.engine import chunks, costs, cuts
 from lineo.engine.block import compute_strips
 from lineo.engine.fusion.chain import Fusion
 from lineo.engine.monitor import Monitor
 from lineo.engine.plan import Held, Step, plan
 from lineo.engine.scratch import Scratch
-from lineo.engine.trace import Trace, Work
+from lineo.engine.trace import Trace, Work, blame
 from lineo.engine.tuning import Tuning
 from lineo_processes.cubes.cube import Cube
 from lineo_processes.cubes.layout import take
 from lineo_processes.cubes.region import Region, as_array, shape, size, union
+from lineo_processes.errors import OpenEOError
 
 
 class Filler:
@@ -32,6 +33,18 @@ class Filler:
 
     def cutting(self, cube: Cube, staged: Held) -> chunks.Cutting:
         return chunks.cutting(cube, partial(self.plan, cube, staged), self._tuning, self.scratch.free // 2)
+
+    def check_fits(self, cube: Cube, cutting: chunks.Cutting, staged: Held) -> None:
+        if cutting.held <= self._tuning.memory:
+            return
+        steps = self.plan(cube, staged, tuple(map(cuts.typical, cube.dimensions, cutting.strip)))
+        largest = max(reversed(steps), key=lambda step: sum(costs.nbytes(each) for each, _ in step.inputs))
+        message = (
+            f"The smallest piece that can be computed by itself needs {cutting.held / 1e6:,.0f} MB, and a "
+            f"job may take {self._tuning.memory / 1e6:,.0f} MB. Give this process fewer pixels, dates or "
+            "bands at once, or raise the memory setting (LINEO_MEMORY)."
+        )
+        raise blame(OpenEOError("ProcessGraphComplexity", message), largest.cube.node)
 
     def fill(
         self, result: np.ndarray, cube: Cube, cutting: chunks.Cutting, staged: Held, monitor: Monitor
@@ -54,7 +67,7 @@ class Filler:
         if not self.has_room(sources):  # then decoding them again and again is slow, but works
             sources = {}
         # Memory that the blocks leave free serves them better than a file.
-        fit = _bytes(sources) + cutting.threads * cutting.held <= self._tuning.working_bytes
+        fit = 1.25 * _bytes(sources) + cutting.threads * cutting.held <= self._tuning.working_bytes
         allocate = np.empty if fit else self.scratch.allocate
         for number, (source, region) in enumerate(sources.items()):
             values, piece = allocate(shape(region), source.dtype), part(source, region)
@@ -69,8 +82,15 @@ class Filler:
             done += values
             monitor.progress(done / size(section))
 
-        task = partial(self._block, result, cube, cutting.strip, staged, advance)
-        parallel.each(task, cuts.blocks(cube, cutting.block, section), cutting.threads)
+        task = partial(self._block, result, cube, cutting, staged, advance)
+        for block in filter(
+            None, parallel.each(task, cuts.blocks(cube, cutting.block, section), cutting.threads)
+        ):
+            piece = part(cube, block)
+            self.check_fits(piece, finer := self.cutting(piece, staged), staged)
+            share = monitor.part(done, size(section), size(block))
+            self.fill(_view(result, cube.whole, block), piece, finer, staged, share)
+            done += size(block)
 
     def has_room(self, cubes: dict[Cube, Region]) -> bool:
         return not cubes or _bytes(cubes) < self.scratch.free * 0.75
@@ -79,14 +99,22 @@ class Filler:
         self,
         result: np.ndarray,
         cube: Cube,
-        strip_shape: cuts.Shape,
+        cutting: chunks.Cutting,
         staged: Held,
         advance: Callable[[float], None],
         block: Region,
-    ) -> None:
-        """A file is read and written once for the block, since a strip is too thin a slice of it."""
-        staged = staged | self._loaded(cube, staged, block)
-        plans = {strip: self.plan(cube, staged, strip) for strip in cuts.strips(block, strip_shape)}
+    ) -> Region | None:
+        """A block that reads far more than the typical one is handed back, to be cut up by itself."""
+        steps, strips = self.plan(cube, staged, block), cuts.strips(block, cutting.strip)
+        room = max(self._tuning.working_bytes // cutting.threads, cutting.held)
+        if block != cube.whole and sum(map(costs.source_bytes, costs.read_first(steps, len(strips)))) > room:
+            return block
+        # A file is read and written once for the block, since a strip is too thin a slice of it.
+        loaded = _loaded(steps, staged)
+        if len(strips) == 1 and not loaded:
+            plans = {block: steps}
+        else:
+            plans = {strip: self.plan(cube, staged | loaded, strip) for strip in strips}
         target = _view(result, cube.whole, block)
         values = np.empty(target.shape, target.dtype) if pages.is_mapped(result) else target
         work: Work = defaultdict(lambda: [0.0, 0.0])
@@ -98,21 +126,21 @@ class Filler:
             self._trace.add_work(work)
         if values is not target:
             pages.copy(target, values)
+        return None
 
-    def _loaded(self, cube: Cube, staged: Held, block: Region) -> Held:
-        """What the block needs of the cubes that are staged on disk, unless it is scattered."""
-        stored = {source for source, (values, _) in staged.items() if pages.is_mapped(values)}
-        steps = self.plan(cube, staged, block) if stored else []
-        steps = [step for step in steps if step.cube in stored and not (step.inputs or step.reads)]
-        loaded: Held = {}
-        for source, wanted in regions(steps).items():
-            values, held = staged[source]
-            places = _places(held, wanted)
-            view = values[(*places, ...)]
-            if view.size <= 2 * sum(size(step.region) for step in steps if step.cube is source):
-                region = tuple(have[place] for have, place in zip(held, places, strict=True))
-                loaded[source] = pages.resident(view), region
-        return loaded
+
+def _loaded(steps: list[Step], staged: Held) -> Held:
+    """What the steps need of the cubes that are staged on disk, unless it is scattered."""
+    stored = {source for source, (values, _) in staged.items() if pages.is_mapped(values)}
+    steps = [step for step in steps if step.cube in stored and not (step.inputs or step.reads)]
+    loaded: Held = {}
+    for source, wanted in regions(steps).items():
+        values, held = staged[source]
+        view = _view(values, held, wanted)
+        if view.size <= 2 * sum(size(step.region) for step in steps if step.cube is source):
+            region = tuple(have[place] for have, place in zip(held, _places(held, wanted), strict=True))
+            loaded[source] = pages.resident(view), region
+    return loaded
 
 
 def regions(steps: Iterable[Step]) -> dict[Cube, Region]:
@@ -141,4 +169,4 @@ def _places(held: Region, wanted: Region) -> list[slice]:
 
 
 def _view(values: np.ndarray, held: Region, wanted: Region) -> np.ndarray:
-    return values[(*_places(held, wanted), ...)]
+    return values[tuple(_places(held, wanted))] if held else values
