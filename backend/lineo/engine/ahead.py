@@ -11,13 +11,12 @@ from lineo.sources.remote import Remote, RemoteBlock
 from lineo_processes.cubes.region import Region, size
 from lineo_processes.errors import OpenEOError
 
-# Blocks are asked for together until they read this many values, so that neighbouring tiles share a request.
-_BATCH = 64_000_000
-
 
 class Ahead:
-    def __init__(self, blocks: Sequence[Region], planner: Callable[[Region], list[Step]]) -> None:
-        self._blocks, self._planner = blocks, planner
+    """Blocks are asked for together until they read `batch` values, so that neighbours share a request."""
+
+    def __init__(self, blocks: Sequence[Region], planner: Callable[[Region], list[Step]], batch: int) -> None:
+        self._blocks, self._planner, self._batch = blocks, planner, batch
         self._begun = self._asked = self._due = 0
         self._lock = threading.Lock()
 
@@ -33,15 +32,14 @@ class Ahead:
     def _ask(self) -> None:
         wanted: dict[Remote, list[Span]] = defaultdict(list)
         values = 0
-        while values < _BATCH and self._asked < len(self._blocks):
+        while values < self._batch and self._asked < len(self._blocks):
             for step in self._planner(self._blocks[self._asked]):
                 if isinstance(step.compute, RemoteBlock):
                     values += size(step.region)
                     with suppress(OpenEOError):  # the block's own read reports it, with its node
                         for file, spans in step.compute.spans():
                             wanted[file] += spans
-            self._asked = (
-                self._asked + 1 if values else len(self._blocks)
-            )  # local files are not planned twice
+            # Local files are not planned twice.
+            self._asked = self._asked + 1 if values else len(self._blocks)
         for file, spans in wanted.items():
             file.expect(spans)

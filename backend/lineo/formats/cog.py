@@ -18,6 +18,7 @@ import imagecodecs
 import numpy as np
 import tifffile
 
+from lineo import pages
 from lineo.formats.encoding import byte_planes, encode
 from lineo.formats.pieces import streamed
 from lineo_processes.cubes.cube import Encoding
@@ -137,7 +138,7 @@ def _cut(level: Size, plane: np.ndarray, top: int, left: int, side: int) -> np.n
         ((np.arange(start, min(start + side, own)) + 0.5) * full / own).astype(np.intp)
         for start, own, full in zip((top, left), level, plane.shape, strict=True)
     )
-    return plane[rows, columns[0] : columns[-1] + 1].take(columns - columns[0], axis=1)
+    return pages.picked(plane, rows, columns)
 
 
 def _predicted(tile: np.ndarray) -> np.ndarray:

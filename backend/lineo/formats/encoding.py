@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lineo import pages
 from lineo.formats.pieces import runs, streamed
 from lineo_processes.cubes.cube import Encoding
 
@@ -81,6 +82,7 @@ def encode(values: np.ndarray, encoding: Encoding, shape: tuple[int, ...] | None
 
     With no no-data value, gaps hold any number.
     """
+    values = pages.resident(values)
     if values.dtype == encoding.dtype and values.dtype.kind == "f" and shape in (None, values.shape):
         return values
     stored = np.zeros(shape or values.shape, encoding.dtype)
