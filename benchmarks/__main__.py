@@ -1,112 +1,111 @@
-"""Runs each workload on both sides, checks that the values agree, and prints the ratios."""
+"""Runs the parts that are asked for, and prints a table for each."""
 
-import multiprocessing
 import os
 import platform
-import statistics
-import subprocess
 import sys
 import tempfile
-import time
-from concurrent.futures import ProcessPoolExecutor
+import warnings
+from fnmatch import fnmatch
 from pathlib import Path
 
 import click
-import numpy as np
-import openeo
-import rasterio
 
-from benchmarks import reference
-from benchmarks.scenes import Stack
+from benchmarks import floor, latency, report, scale
+from benchmarks.bench import Bench, Row
+from benchmarks.case import Case, Source
+from benchmarks.sweep import SWEEP
 from benchmarks.workloads import WORKLOADS
-from lineo.server.local import local_server
 
-
-def time_batch_job(cube: openeo.DataCube, out: Path) -> float:
-    """From creating the job to holding its result and its provenance, with the client's default polling."""
-    start = time.perf_counter()
-    job = cube.create_job(out_format="GTiff").start_and_wait(print=lambda _: None)
-    results = job.get_results()
-    results.download_file(out)
-    link = next(link for link in results.get_metadata()["links"] if link["rel"].endswith("has_provenance"))
-    out.with_suffix(".json").write_bytes(cube.connection.get(link["href"]).content)
-    return time.perf_counter() - start
-
-
-def time_request(cube: openeo.DataCube, out: Path) -> float:
-    start = time.perf_counter()
-    cube.download(out)
-    return time.perf_counter() - start
-
-
-def time_command(cube: openeo.DataCube, stack: Stack, work: Path) -> float:
-    """`lineo run`, from the start of its process, so with imports and the provenance picture."""
-    (work / "graph.json").write_text(cube.to_json())
-    command = [sys.executable, "-m", "lineo", "run", work / "graph.json", "--data", stack.folder]
-    start = time.perf_counter()
-    subprocess.run([*command, "--out", work / "run"], check=True, capture_output=True)
-    return time.perf_counter() - start
-
-
-def check_agreement(ours: Path, theirs: Path) -> None:
-    with rasterio.open(ours) as a, rasterio.open(theirs) as b:
-        assert (a.crs, a.transform) == (b.crs, b.transform)
-        np.testing.assert_allclose(a.read(), b.read(), rtol=1e-5, atol=1e-6)
+PARTS = ("workloads", "floor", "sweep", "scale", "latency")
 
 
 @click.command()
-@click.argument("names", nargs=-1, type=click.Choice(list(WORKLOADS)))
+@click.argument("parts", nargs=-1, type=click.Choice([*PARTS, "data"]))
+@click.option("--only", multiple=True, help="A workload or case, such as 'read_*'. May be repeated.")
 @click.option("--size", default=2048, help="Pixels along each side.", show_default=True)
-@click.option("--dates", default=24, show_default=True)
-@click.option("--repeats", default=5, help="Timed runs; their median counts.", show_default=True)
-@click.option("--keep", type=click.Path(path_type=Path), help="A folder that keeps the scenes for next time.")
-def main(names: tuple[str, ...], size: int, dates: int, repeats: int, keep: Path | None) -> None:
-    """Time the workloads in NAMES, or all of them."""
-    with tempfile.TemporaryDirectory() as temporary:
-        work = Path(temporary)
-        stack = Stack((keep or work).resolve() / f"{size}x{dates}", size, dates)
-        stack.write()
-        click.echo(f"{dates} dates of {size} x {size} pixels; {os.cpu_count()} {platform.machine()} cores\n")
-        click.echo("| Workload | Reference | Batch job | Ratio | First job | Synchronous | `lineo run` |")
-        click.echo("|---" * 7 + "|")
-        with (
-            local_server([stack.folder], work / "home") as server,
-            ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as peer,
-        ):
-            ratios = [
-                compare(name, server.connect(), peer, stack, repeats, work) for name in names or WORKLOADS
-            ]
-        click.echo(f"\nGeometric mean: {statistics.geometric_mean(ratios):.1f}x")
-
-
-def compare(
-    name: str,
-    connection: openeo.Connection,
-    peer: ProcessPoolExecutor,
-    stack: Stack,
+@click.option("--dates", default=24, type=click.IntRange(6), show_default=True)
+@click.option(
+    "--repeats", default=3, type=click.IntRange(1), help="Timed runs. The sweep has one.", show_default=True
+)
+@click.option(
+    "--limit", default=15.0, help="A peer's seconds in the sweep; 4x for a workload.", show_default=True
+)
+@click.option("--keep", type=click.Path(path_type=Path), help="Keeps the data and the peers' best chunkings.")
+@click.option("--chart", type=click.Path(path_type=Path), help="An SVG file to draw the ratios in.")
+def main(
+    parts: tuple[str, ...],
+    only: tuple[str, ...],
+    size: int,
+    dates: int,
     repeats: int,
-    work: Path,
-) -> float:
-    cube, ours, theirs = WORKLOADS[name](connection), work / "lineo.tif", work / "reference.tif"
-    graph = cube.save_result("GTiff").flat_graph()
+    limit: float,
+    keep: Path | None,
+    chart: Path | None,
+) -> None:
+    """Time the PARTS, by default all. 'data' only makes the data. Fails if any values disagree."""
+    if size < 64 or size % (512 if size > 512 else 16):
+        raise click.BadParameter("must be a multiple of 512, or of 16 from 64 to 512", param_hint="--size")
+    parts = parts or (("workloads", "sweep") if only else PARTS)
 
-    def time_reference(chunks: dict) -> float:
-        return peer.submit(reference.run, graph, stack, chunks, theirs).result()
+    def chosen(part: str, cases: list[Case]) -> list[Case]:
+        named = [case for case in cases if any(fnmatch(case.name, name) for name in only or "*")]
+        return named if {part, "data"} & set(parts) else []
 
-    time_reference(reference.CHUNKS[0])  # warms it
-    best = min(reference.CHUNKS, key=time_reference)
-    first = time_batch_job(cube, ours)
-    # In turns, so that both sides meet the same state of the machine.
-    runs = [(time_reference(best), time_batch_job(cube, ours)) for _ in range(repeats)]
-    check_agreement(ours, theirs)
-    slow, fast = (statistics.median(side) for side in zip(*runs, strict=True))
-    request = statistics.median(time_request(cube, ours) for _ in range(repeats))
-    check_agreement(ours, theirs)
-    command = statistics.median(time_command(cube, stack, work) for _ in range(repeats))
-    check_agreement(work / "run" / "openEO.tif", theirs)
-    others = " | ".join(f"{seconds:.2f} s" for seconds in (first, request, command))
-    click.echo(f"| `{name}` | {slow:.2f} s | {fast:.2f} s | {slow / fast:.2f}x | {others} |")
-    return slow / fast
+    workloads, sweep = chosen("workloads", WORKLOADS), chosen("sweep", SWEEP)
+    floors = [case for case in chosen("floor", WORKLOADS) if case.name in floor.BANDS]
+    if only and not (workloads or sweep or floors):
+        raise click.BadParameter("matches no case", param_hint="--only")
+    warnings.filterwarnings("ignore", module="rasterio|zarr")
+    with (
+        tempfile.TemporaryDirectory() as temporary,
+        Bench((keep or Path(temporary)).resolve(), work := Path(temporary), size, dates) as bench,
+    ):
+        scenes, small = bench.sets["scenes"], Source(bench.sets, "small")
+        bench.write([*workloads, *sweep, *floors])
+        if {"scale", "data"} & set(parts):
+            scenes.write()
+            scale.enlarged(scenes)
+        if "data" in parts:
+            return
+        click.echo(f"{dates} dates of {size} x {size} pixels; {os.cpu_count()} {platform.machine()} cores")
+        timed = [
+            _noted(bench.compare(case, ["reference", "by hand"], repeats, 4 * limit)) for case in workloads
+        ]
+        _show("Workloads", timed and report.workloads(timed))
+        _show("Floor", floors and report.floors({c.name: _floor(bench, c, repeats) for c in floors}))
+        swept = [_noted(bench.compare(case, [case.peer], 1, limit)) for case in sweep]
+        _show("Sweep", swept and report.sweep(swept))
+        bench.close()  # its servers would share pages with those that are measured next
+        usages = scale.measure(scenes, work, min(repeats, 2)) if "scale" in parts else []
+        _show("Scale", usages and report.scale(usages))
+        if "latency" in parts:
+            small.data.write()
+            _show("Latency", report.latency(latency.measure(small, work, repeats)))
+    if chart and any(not row.fault for row in timed + swept):
+        report.chart(timed, swept, chart)
+    sys.exit(any(row.fault for row in timed + swept) or not all(each.agrees for each in usages))
+
+
+def _floor(bench: Bench, case: Case, repeats: int) -> tuple[float, float]:
+    """Lineo's time and the floor, taken in turns."""
+    runs = []
+    for _ in range(repeats + 1):
+        seconds, result = bench.time_lineo(case), next(bench.out.glob("*.tif"))
+        runs.append(
+            (seconds, floor.floor(bench.sets["scenes"], floor.BANDS[case.name], result, bench.work / "floor"))
+        )
+    return tuple(map(min, zip(*runs, strict=True)))
+
+
+def _noted(row: Row) -> Row:
+    peers = "".join(f", {peer} {seconds:.2f} s" for peer, seconds in row.peers.items())
+    click.echo(f"{row.case.name}: Lineo {row.lineo:.2f} s{peers} {row.fault[:300]}", err=True)
+    return row
+
+
+def _show(title: str, table: str | list) -> None:
+    if table:
+        click.echo(f"\n## {title}\n\n{table}")
 
 
 if __name__ == "__main__":

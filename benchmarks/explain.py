@@ -10,8 +10,9 @@ import numpy as np
 import rasterio
 from pyproj import Transformer
 
+from benchmarks.case import Source
 from benchmarks.scenes import Stack
-from benchmarks.workloads import median
+from benchmarks.workloads import WORKLOADS
 from lineo.server.local import local_server
 
 
@@ -26,9 +27,10 @@ def main(size: int, dates: int, pixels: int, keep: Path | None) -> None:
         work = Path(temporary)
         stack = Stack((keep or work).resolve() / f"{size}x{dates}", size, dates)
         stack.write()
+        graph = WORKLOADS[0].graph(Source({stack.name: stack}, stack.name))
         with local_server([stack.folder], work / "home") as server:
             connection = server.connect()
-            job = median(connection).create_job(out_format="GTiff").start_and_wait(print=lambda _: None)
+            job = connection.create_job(graph).start_and_wait(print=lambda _: None)
             seconds = []
             with rasterio.open(job.get_results().download_file(work / "median.tif")) as file:
                 values, to_degrees = file.read(1), Transformer.from_crs(file.crs, 4326, always_xy=True)

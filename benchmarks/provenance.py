@@ -16,8 +16,9 @@ import numpy as np
 
 import lineo.engine.execute
 import lineo.run
-from benchmarks.scenes import COLLECTION, Stack
-from benchmarks.workloads import WORKLOADS
+from benchmarks.case import Case, Source
+from benchmarks.scenes import Stack
+from benchmarks.workloads import WORKLOADS, ndvi
 from lineo.engine.monitor import Monitor
 from lineo.engine.trace import Trace
 from lineo.server.local import local_server
@@ -31,6 +32,9 @@ RECORDING = [
     (lineo.run, "write_document"),
     (lineage, "remember"),
 ]
+SLOW = Case(
+    "slow kernel", lambda s: ndvi(s).max_time().apply_kernel(np.random.default_rng(0).random((61, 61)))
+)
 
 
 def recording_share(order: lineo.engine.execute.Order, home: Home) -> float:
@@ -73,17 +77,8 @@ def main(repeats: int, keep: Path | None) -> None:
         stack.write()
         with local_server([stack.folder], work / "home", "--workers", "0") as server:
             connection = server.connect()
-            cubes = {name: workload(connection) for name, workload in WORKLOADS.items()}
-            slow = (
-                connection.load_collection(COLLECTION)
-                .ndvi()
-                .max_time()
-                .apply_kernel(np.random.default_rng(0).random((61, 61)).tolist())
-            )
-            jobs = {
-                name: cube.create_job(out_format="GTiff")
-                for name, cube in (cubes | {"slow kernel": slow}).items()
-            }
+            source = Source({stack.name: stack}, stack.name)
+            jobs = {case.name: connection.create_job(case.graph(source)) for case in [*WORKLOADS, SLOW]}
             graphs = {name: (job.job_id, job.describe()["process"]) for name, job in jobs.items()}
         click.echo(
             "| Workload | Recording | The first time | Nodes' times | Slowest node |\n" + "|---" * 5 + "|"

@@ -1,30 +1,67 @@
-"""The graphs that are timed, as a user writes them. Both sides run the very same graph."""
+"""The seven main graphs, as a user writes them. Lineo and the reference stack run the very same graph."""
 
+import numpy as np
 import openeo
 
-from benchmarks.scenes import COLLECTION
+from benchmarks import by_hand
+from benchmarks.case import Case, Source
+
+FIELDS = 200, 300  # how many, and their side in metres
 
 
-def _masked_ndvi(connection: openeo.Connection) -> openeo.DataCube:
-    cube = connection.load_collection(COLLECTION, bands=["B04", "B08", "SCL"])
-    red, nir, scl = (cube.band(name) for name in ("B04", "B08", "SCL"))
-    return ((nir - red) / (nir + red)).mask((scl == 3) | (scl == 8) | (scl == 9))
+def ndvi(source: Source) -> openeo.DataCube:
+    return _ndvi(source.cube("B04", "B08"))
 
 
-def median(connection: openeo.Connection) -> openeo.DataCube:
-    return _masked_ndvi(connection).reduce_dimension("t", "median")
+def _ndvi(cube: openeo.DataCube) -> openeo.DataCube:
+    red, nir = cube.band("B04"), cube.band("B08")
+    return (nir - red) / (nir + red)
 
 
-def evi(connection: openeo.Connection) -> openeo.DataCube:
-    cube = connection.load_collection(COLLECTION, bands=["B02", "B04", "B08"])
+def masked_ndvi(source: Source) -> openeo.DataCube:
+    cube = source.cube("B04", "B08", "SCL")
+    scl = cube.band("SCL")
+    return _ndvi(cube).mask((scl == 3) | (scl == 8) | (scl == 9))
+
+
+def median(source: Source) -> openeo.DataCube:
+    return masked_ndvi(source).reduce_dimension("t", "median")
+
+
+def evi(source: Source) -> openeo.DataCube:
+    cube = source.cube("B02", "B04", "B08")
     blue, red, nir = (cube.band(name) for name in ("B02", "B04", "B08"))
     return (2.5 * (nir - red) / (nir + 6 * red - 7.5 * blue + 10_000)).reduce_dimension("t", "max")
 
 
-def quantiles(connection: openeo.Connection) -> openeo.DataCube:
-    return _masked_ndvi(connection).apply_dimension(
+def monthly(source: Source) -> openeo.DataCube:
+    return masked_ndvi(source).aggregate_temporal_period("month", "mean")
+
+
+def quantiles(source: Source) -> openeo.DataCube:
+    return masked_ndvi(source).apply_dimension(
         dimension="t", process=lambda series: series.quantiles(probabilities=[0.1, 0.5, 0.9])
     )
 
 
-WORKLOADS = {workload.__name__: workload for workload in (median, evi, quantiles)}
+def interpolate(source: Source) -> openeo.DataCube:
+    return monthly(source).apply_dimension(dimension="t", process="array_interpolate_linear")
+
+
+def kernel(source: Source) -> openeo.DataCube:
+    return ndvi(source).apply_kernel(np.full((5, 5), 1 / 25).tolist()).reduce_dimension("t", "mean")
+
+
+def zonal(source: Source) -> openeo.VectorCube:
+    return ndvi(source).aggregate_spatial(source.geojson(*FIELDS), "mean")
+
+
+WORKLOADS = [
+    Case("median", median, by_hand=by_hand.median),
+    Case("evi", evi, by_hand=by_hand.evi),
+    Case("monthly", monthly, by_hand=by_hand.monthly),
+    Case("quantiles", quantiles, by_hand=by_hand.quantiles),
+    Case("interpolate", interpolate, by_hand=by_hand.interpolate),
+    Case("kernel", kernel, by_hand=by_hand.kernel),
+    Case("zonal", zonal, format="CSV", by_hand=lambda source: by_hand.zonal(source, *FIELDS)),
+]
