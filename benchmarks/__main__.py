@@ -12,7 +12,8 @@ import click
 
 from benchmarks import floor, latency, report, scale
 from benchmarks.bench import Bench, Row
-from benchmarks.case import Case, Source
+from benchmarks.case import PEERS, Case, Source
+from benchmarks.chart import draw
 from benchmarks.sweep import SWEEP
 from benchmarks.workloads import WORKLOADS
 
@@ -68,9 +69,7 @@ def main(
         if "data" in parts:
             return
         click.echo(f"{dates} dates of {size} x {size} pixels; {os.cpu_count()} {platform.machine()} cores")
-        timed = [
-            _noted(bench.compare(case, ["reference", "by hand"], repeats, 4 * limit)) for case in workloads
-        ]
+        timed = [_noted(bench.compare(case, PEERS, repeats, 4 * limit)) for case in workloads]
         _show("Workloads", timed and report.workloads(timed))
         _show("Floor", floors and report.floors({c.name: _floor(bench, c, repeats) for c in floors}))
         swept = [_noted(bench.compare(case, [case.peer], 1, limit)) for case in sweep]
@@ -82,7 +81,7 @@ def main(
             small.data.write()
             _show("Latency", report.latency(latency.measure(small, work, repeats)))
     if chart and any(not row.fault for row in timed + swept):
-        report.chart(timed, swept, chart)
+        draw(timed, swept, chart)
     sys.exit(any(row.fault for row in timed + swept) or not all(each.agrees for each in usages))
 
 

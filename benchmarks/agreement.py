@@ -25,8 +25,8 @@ def difference(ours: Path, theirs: Path, format: str, tolerance: float = 1e-6, o
     if apart.mean() <= outliers:
         return ""
     gaps = np.abs(a[apart].astype(float) - b[apart])
-    most = np.nanmax(gaps, initial=0)
-    return f"{apart.sum():,} of {a.size:,} values differ, by up to {most:.3g}; {np.isnan(gaps).sum():,} in no-data"
+    most, missing = np.nanmax(gaps, initial=0), np.isnan(gaps).sum()
+    return f"{apart.sum():,} of {a.size:,} values differ, by up to {most:.3g}; {missing:,} in no-data"
 
 
 def _same_grid(ours: Path, theirs: Path) -> bool:

@@ -94,7 +94,9 @@ class Bench(ExitStack):
         row = Row(case)
         try:
             row.first = self.time_lineo(case)
-            row.lineo = min([row.first, *(self.time_lineo(case) for _ in range(repeats))])
+            # Each of the two workers starts its UDF process once, so only the third run is sure to be warm.
+            runs = 2 if repeats == 1 and case.name.startswith("udf") else repeats
+            row.lineo = min((self.time_lineo(case) for _ in range(runs)), default=row.first)
             for peer in peers:
                 seconds, row.fault = self._time_peer(case, peer, repeats, limit, row.fault)
                 row.peers[peer] = min(seconds, limit) if math.isinf(seconds) else seconds
@@ -116,7 +118,7 @@ class Bench(ExitStack):
         for chunking in [self._best[key]] if key in self._best else self._chunkings:
             fastest = min(times.values(), default=math.inf)
             times[chunking] = run(chunking, min(limit, fastest))
-            if math.isinf(fastest) and math.isfinite(times[chunking]):
+            if times[chunking] < fastest:
                 found = difference(self.out, out, case.format, case.tolerance, case.outliers)
                 fault = fault or (found and f"{peer}: {found}")
         best = self._best[key] = min(times, key=times.__getitem__)

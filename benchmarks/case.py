@@ -13,12 +13,14 @@ import shapely
 import xarray as xr
 from openeo.internal.graph_building import PGNode
 from openeo.metadata import CollectionMetadata
+from rasterio.transform import xy
 
 from benchmarks import loading
 from benchmarks.datasets import Data
 from benchmarks.scenes import EPSG, TRANSFORM
 
 Peer = Literal["reference", "by hand"]
+PEERS: list[Peer] = ["reference", "by hand"]
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,9 @@ class Source:
         centres = (places + 0.5) * cell + random.uniform(-1, 1, places.shape) * (cell / 2 - radius)
         angles = np.pi / 4 + np.arange(corners) * 2 * np.pi / corners
         rings = centres[:, None] + radius * np.stack([np.cos(angles), np.sin(angles)], 1)
-        return gpd.GeoSeries(shapely.polygons(rings * (1, -1) + TRANSFORM * (0, 0)), crs=EPSG).to_crs(4326)
+        return gpd.GeoSeries(shapely.polygons(rings * (1, -1) + (TRANSFORM.c, TRANSFORM.f)), crs=EPSG).to_crs(
+            4326
+        )
 
     def geojson(self, count: int, metres: float, corners: int = 4) -> dict:
         shapes = map(shapely.geometry.mapping, self.polygons(count, metres, corners))
@@ -76,7 +80,7 @@ class Source:
     def box(self, share: float) -> dict:
         """In the middle, with this share of each side."""
         near, far = (round(self.data.size * (1 + sign * share) / 2) for sign in (-1, 1))
-        (west, north), (east, south) = TRANSFORM * (near, near), TRANSFORM * (far, far)
+        (west, north), (east, south) = (xy(TRANSFORM, at, at, offset="ul") for at in (near, far))
         return {"west": west, "south": south, "east": east, "north": north, "crs": EPSG}
 
 

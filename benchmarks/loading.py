@@ -1,5 +1,6 @@
 """How the peers read: odc-stac for images, xarray for netCDF and Zarr."""
 
+import math
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from urllib.parse import urljoin
@@ -23,7 +24,7 @@ _described: dict[tuple, list[pystac.Item]] = {}
 
 def chunks(data: Data, chunking: int) -> dict[str, int]:
     if data.size <= 256:  # few pixels, so only the dates are worth cutting
-        dates, side = [data.dates, -(-data.dates // 2), -(-data.dates // 8)][chunking], data.size
+        dates, side = math.ceil(data.dates / (8, 2, 64)[chunking]), data.size
     else:
         dates, side = [(1, 2048), (data.dates, 512), (data.dates, 1024)][chunking]
     return {"time": dates, "y": side, "x": side}

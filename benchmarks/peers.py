@@ -13,7 +13,7 @@ from dataclasses import replace
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-import dask
+import dask.array.reductions
 import odc.stac
 from dask.callbacks import Callback
 from dask.system import CPU_COUNT
@@ -39,7 +39,7 @@ class Peers:
 
     def time(self, case: Case, peer: Peer, source: Source, twin: Source, out: Path, limit: float) -> float:
         """Infinite if it takes over `limit` seconds. `twin` is tiny data, to import and compile on."""
-        if (case.name, peer) not in self._warm:
+        if (case.name, peer) not in self._warm and twin.sets != source.sets:
             self._ask(case.name, peer, twin, out, 120)
             self._warm.add((case.name, peer))
         return self._ask(case.name, peer, source, out, limit)
@@ -79,6 +79,8 @@ def _serve(pipe: Connection) -> None:
     os.environ |= {"no_proxy": "127.0.0.1", "PYTHONWARNINGS": "ignore"}
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
+    # With numbagg, dask's median and quantiles take half as long again, or more.
+    dask.array.reductions.HAS_NUMBAGG = False
     odc.stac.configure_rio(cloud_defaults=True)
     with suppress(EOFError):
         while True:

@@ -3,16 +3,10 @@
 import math
 import statistics
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 
 from benchmarks.bench import Row
-from benchmarks.case import Peer
+from benchmarks.case import PEERS, Peer
 from benchmarks.scale import SAMPLING, Usage
-
-_PEERS: dict[Peer, tuple[str, str]] = {
-    "reference": ("Reference stack", "#2b6cb0"),
-    "by hand": ("Hand-written xarray and dask", "#dd8a2e"),
-}
 
 
 def table(heads: Sequence[str], rows: Iterable[Sequence[str]], *notes: str) -> str:
@@ -33,7 +27,7 @@ def _against(row: Row, peer: Peer) -> list[str]:
     return [bound + _seconds(row.peers[peer]), "" if row.fault else f"{bound}{row.ratio(peer):.2f}x"]
 
 
-def _mean(ratios: list[float]) -> str:
+def mean(ratios: list[float]) -> str:
     return f"{statistics.geometric_mean(ratios):.2f}x" if ratios else "none"
 
 
@@ -45,15 +39,15 @@ def workloads(rows: list[Row]) -> str:
     heads = ["Workload", "Lineo", "First job", "Reference", "Ratio", "By hand", "Ratio"]
     cells = [
         [f"`{row.case.name}`", _seconds(row.lineo), _seconds(row.first)]
-        + [cell for peer in _PEERS for cell in _against(row, peer)]
+        + [cell for peer in PEERS for cell in _against(row, peer)]
         for row in rows
     ]
-    reference, by_hand = (_mean([row.ratio(peer) for row in rows if not row.fault]) for peer in _PEERS)
+    reference, by_hand = (mean([row.ratio(peer) for row in rows if not row.fault]) for peer in PEERS)
     faults = [f"`{row.case.name}`: {_fault(row)}" for row in rows if row.fault]
     return table(heads, [*cells, ["Geometric mean", "", "", "", reference, "", by_hand]], *faults)
 
 
-def _ratio(row: Row) -> float:
+def own_ratio(row: Row) -> float:
     return 0 if row.fault else row.ratio(row.case.peer)
 
 
@@ -70,9 +64,9 @@ def sweep(rows: list[Row]) -> str:
     long = [row for row in sound if row.peers[row.case.peer] > 1]
     return table(
         ["Case", "Data", "Output", "Interface", "Lineo", "Peer", "Ratio", "Notes"],
-        map(cells, sorted(rows, key=_ratio)),
-        f"Geometric mean of {len(sound)} cases: {_mean(list(map(_ratio, sound)))}.",
-        f"Of the {len(long)} that take the peer over 1 s, {sum(_ratio(row) < 2 for row in long)} are under 2x.",
+        map(cells, sorted(rows, key=own_ratio)),
+        f"Geometric mean of {len(sound)} cases: {mean(list(map(own_ratio, sound)))}.",
+        f"Over 1 s for the peer: {len(long)}. Of those, under 2x: {sum(own_ratio(row) < 2 for row in long)}.",
     )
 
 
@@ -94,54 +88,3 @@ def scale(found: list[Usage]) -> str:
 def latency(times: dict[str, tuple[float, float]]) -> str:
     cells = [[name, _seconds(later), _seconds(first)] for name, (first, later) in times.items()]
     return table(["Small", "Median", "The first time"], cells)
-
-
-def chart(workloads: list[Row], sweep: list[Row], path: Path) -> None:
-    """Bars for the workloads and for the sweep, on a scale of ratios that starts from a tie."""
-    from matplotlib import rc_context
-    from matplotlib.figure import Figure
-
-    workloads = [row for row in workloads if not row.fault]
-    sweep = sorted((row for row in sweep if not row.fault), key=_ratio)
-    panels = [(draw, rows) for draw, rows in [(_draw_workloads, workloads), (_draw_sweep, sweep)] if rows]
-    with rc_context({"svg.hashsalt": "lineo", "font.size": 9}):
-        figure = Figure((9, 3.4 * len(panels)), layout="constrained")
-        for axes, (draw, rows) in zip(figure.subplots(len(panels), squeeze=False).flat, panels, strict=True):
-            axes.set_yscale("log")
-            draw(axes, rows)
-            low, high = axes.get_ylim()
-            ticks = [
-                tick for tick in (0.01, 0.03, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100) if low <= tick <= high
-            ]
-            axes.set_yticks(ticks, [f"{tick}x" for tick in ticks])
-            axes.set(ylabel="The peer's time over Lineo's", axisbelow=True)
-            axes.minorticks_off()
-            axes.grid(axis="y", color="#e4e4e4")
-            axes.axhline(1, color="#444444", linewidth=0.8)
-            axes.spines[["top", "right", "bottom"]].set_visible(False)
-            axes.tick_params(axis="x", length=0)
-        figure.axes[0].legend(frameon=False, ncols=2, loc="lower right", bbox_to_anchor=(1, 1), borderpad=0)
-        figure.savefig(path, metadata={"Date": None})
-
-
-def _draw_workloads(axes, rows: list[Row]) -> None:
-    for shift, (peer, (label, colour)) in zip((-0.2, 0.2), _PEERS.items(), strict=True):
-        places, heights = [index + shift for index in range(len(rows))], [row.ratio(peer) - 1 for row in rows]
-        bars = axes.bar(places, heights, 0.38, bottom=1, color=colour, label=label)
-        axes.bar_label(
-            bars, [f"{'>' * (peer in row.stopped)}{row.ratio(peer):.1f}x" for row in rows], padding=2
-        )
-    axes.set_xticks(range(len(rows)), [row.case.name for row in rows])
-    axes.use_sticky_edges = False
-    axes.margins(x=0.02, y=0.1)
-    axes.set_title("The workloads", loc="left", fontweight="bold")
-
-
-def _draw_sweep(axes, rows: list[Row]) -> None:
-    for peer, (label, colour) in _PEERS.items():
-        heights = {index: _ratio(row) - 1 for index, row in enumerate(rows) if row.case.peer == peer}
-        axes.bar(list(heights), list(heights.values()), bottom=1, color=colour, label=label)
-    axes.set_xticks(range(len(rows)), [row.case.name for row in rows], rotation=90, fontsize=6.5)
-    axes.margins(x=0.005)
-    title = f"The sweep: {_mean(list(map(_ratio, rows)))} in geometric mean"
-    axes.set_title(title, loc="left", fontweight="bold")
