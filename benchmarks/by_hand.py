@@ -6,9 +6,9 @@ Bands are read in their stored type and become float32. The scenes have no gaps,
 from collections.abc import Callable
 
 import bottleneck
+import dask.array
 import numpy as np
 import xarray as xr
-from flox.xarray import xarray_reduce
 from rasterio.features import rasterize
 from scipy import ndimage
 
@@ -16,10 +16,7 @@ from benchmarks.case import Source
 
 
 def ndvi(source: Source) -> xr.DataArray:
-    return _ndvi(source.open("B04", "B08"))
-
-
-def _ndvi(bands: xr.Dataset) -> xr.DataArray:
+    bands = source.open("B04", "B08")
     return _per_block(_normalised, bands.B08, bands.B04)
 
 
@@ -131,15 +128,28 @@ def kernel(source: Source) -> xr.DataArray:
 
 
 def zonal(source: Source, *polygons: float) -> xr.DataArray:
-    """Only the pixels in the polygons are taken from the bands."""
+    """Only the pixels in the polygons are computed. Each block gives its sum for every polygon."""
     bands = source.open("B04", "B08")
     shapes = source.polygons(*polygons).to_crs(bands.rio.crs)
     numbered = zip(shapes, range(1, len(shapes) + 1), strict=True)
     zones = rasterize(numbered, bands.rio.shape, transform=bands.rio.transform(), dtype="uint16")
-    y, x = (xr.DataArray(along, dims="pixel") for along in np.nonzero(zones))
-    zone = xr.DataArray(zones[y, x], dims="pixel", name="geometry")
-    pixels = _ndvi(bands.drop_vars(["y", "x"]).isel(y=y, x=x))
-    return xarray_reduce(pixels, zone, func="mean", expected_groups=np.arange(1, len(shapes) + 1))
+    count, red = len(shapes), bands.B04.data
+
+    def block(nir: np.ndarray, red: np.ndarray, zones: np.ndarray) -> np.ndarray:
+        inside = np.flatnonzero(zones > 0)
+        values = _normalised(*(band.reshape(len(band), -1).take(inside, 1) for band in (nir, red)))
+        numbers = zones.take(inside) - 1
+        return np.stack([np.bincount(numbers, date, count) for date in values])[:, None, None]
+
+    labels = dask.array.from_array(zones, red.chunks[1:], name=False)
+    parts = dask.array.blockwise(
+        block, "tyxg", bands.B08.data, "tyx", red, "tyx", labels, "yx",
+        new_axes={"g": count}, adjust_chunks={"y": 1, "x": 1}, meta=np.empty((0,) * 4),
+    )  # fmt: skip
+    sizes = np.bincount(zones[zones > 0] - 1, minlength=count)
+    return xr.DataArray(
+        parts.sum((1, 2)) / sizes, {"t": bands.t.values, "geometry": range(count)}, ("t", "geometry")
+    )
 
 
 def window_medians(block: np.ndarray) -> np.ndarray:

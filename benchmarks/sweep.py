@@ -65,8 +65,9 @@ def anomaly(s: Source) -> openeo.DataCube:
 
 
 def anomaly_by_hand(s: Source) -> xr.DataArray:
-    months = s.open("tas").tas.groupby("t.month")
-    return (months - months.mean()).max("t")
+    days = s.open("tas").tas
+    normals = days.sel(t=slice("2020")).groupby("t.month").mean()
+    return (days.groupby("t.month") - normals).max("t")
 
 
 def cubic_by_hand(s: Source) -> xr.DataArray:
