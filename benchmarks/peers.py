@@ -82,7 +82,7 @@ def _serve(pipe: Connection) -> None:
     # With numbagg, dask's median and quantiles take half as long again, or more.
     dask.array.reductions.HAS_NUMBAGG = False
     odc.stac.configure_rio(cloud_defaults=True)
-    with suppress(EOFError):
+    with suppress(EOFError, BrokenPipeError):
         while True:
             name, *order = pipe.recv()
             try:
@@ -91,6 +91,7 @@ def _serve(pipe: Connection) -> None:
                 pipe.send(float("inf"))
             except Exception as error:
                 pipe.send(f"{type(error).__name__}: {error}")
+    os.killpg(0, signal.SIGKILL)  # the benchmark is gone, and xvec's workers would keep this process alive
 
 
 def _run(case: Case, peer: Peer, source: Source, out: Path, limit: float) -> float:
