@@ -24,6 +24,7 @@ from lineo.graph.parse import parse
 from lineo.graph.twins import twins
 from lineo.run import run
 from lineo.sources.access import Access
+from lineo.sources.codecs import Codec
 from lineo.sources.reading import Reading
 from lineo_processes.cubes.cube import Cube, from_array
 from lineo_processes.cubes.dimension import Band, Dimension, regular_axis
@@ -171,6 +172,18 @@ def floats(stored):
     return np.where(stored == 0, np.nan, stored.astype(float))
 
 
+def note_decoding(monkeypatch):
+    """A list that gets the bytes of each chunk that is decoded."""
+    noted, decode = [], Codec.decode
+
+    def noting(codec, chunks, *rest, **options):
+        noted.extend(map(bytes, chunks))
+        decode(codec, chunks, *rest, **options)
+
+    monkeypatch.setattr(Codec, "decode", noting)
+    return noted
+
+
 def wait_until(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not (outcome := condition()):
@@ -182,7 +195,7 @@ def wait_until(condition, seconds=60):
 def slow_cube(connection, rounds=30):
     """Keeps a worker busy for a second or so each round."""
     result = connection.load_collection("dem")
-    kernel = np.random.default_rng(0).random((31, 31))  # one that cannot be split into two passes
+    kernel = np.random.default_rng(0).random((51, 51))  # one that cannot be split into two passes
     for _ in range(rounds):
         result = result.apply_kernel((kernel / kernel.sum()).tolist())
     return result

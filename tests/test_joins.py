@@ -20,7 +20,7 @@ from lineo.catalog.folders import Catalog
 from lineo.engine.validate import validate
 from lineo.server.local import local_server
 from lineo.sources.access import Access
-from lineo.sources.tiles import Tiles
+from lineo.sources.codecs import Codec
 from lineo.store.home import Home
 from tests.formats.saving import open_cf
 from tests.graph.stored import P, stored
@@ -291,7 +291,7 @@ def test_a_stored_udf_needs_the_permission_too(accounts, kind, name):
 
 @pytest.mark.parametrize(("kind", "name"), USES)
 def test_validation_reads_no_pixel_and_runs_no_code(nir, data, tmp_path, monkeypatch, kind, name):
-    monkeypatch.setattr(Tiles, "_decode", lambda *_: pytest.fail("A pixel was read."))
+    monkeypatch.setattr(Codec, "decode", lambda *_, **__: pytest.fail("A pixel was read."))
     source = f"open({str(tmp_path / 'ran')!r}, 'w')\n" + code("return cube")
     body = udf(P, source) if "udf" in name else STORED[name]
     access = Access(allow_udf=True, stored_process={name: stored(body, p={"schema": {}})}.get)

@@ -4,17 +4,13 @@ import rasterio
 from numpy.testing import assert_allclose
 
 from lineo.engine.tuning import Tuning
-from lineo.sources.tiles import Tiles
 from tests.support import Call, floats, load, reducer, run_into, save
 
 
 @pytest.mark.filterwarnings("ignore:All-NaN")
 @pytest.mark.parametrize("staging_bytes", [0, 2**28])
 def test_they_share_one_computation(data, scenes, tmp_path, monkeypatch, staging_bytes):
-    decoded, decode = [], Tiles._decode
-    monkeypatch.setattr(
-        Tiles, "_decode", lambda *given: decoded.append((given[0].file, given[2])) or decode(*given)
-    )
+    decoded = note_decoding(monkeypatch)
     ndvi = Call("ndvi", data=load("scenes"))
     low, high = (
         Call("reduce_dimension", data=ndvi, dimension="t", reducer=reducer(each)) for each in ("min", "max")

@@ -1,6 +1,5 @@
 import json
 import warnings
-from collections import Counter
 
 import geopandas
 import numpy as np
@@ -15,7 +14,6 @@ from openeo.processes import array_create
 from openeo.rest.conversions import timeseries_json_to_pandas
 
 from lineo.engine.tuning import PLAIN, Tuning
-from lineo.sources.tiles import Tiles
 from lineo_processes.cubes import zones
 from lineo_processes.cubes.cube import from_array
 from lineo_processes.cubes.dimension import Dimension, regular_axis
@@ -29,6 +27,7 @@ from tests.support import (
     floats,
     lazy,
     load,
+    note_decoding,
     parameter,
     process,
     reducer,
@@ -202,20 +201,13 @@ def test_only_tiles_under_geometries_are_decoded_and_each_once(tmp_path, monkeyp
     for day, plane in zip(DAYS, values, strict=False):
         write_tif(tmp_path / "series" / f"{day}.tif", plane)
     monkeypatch.setattr(zones, "BATCH", 64)
-    decoded, decode = Counter(), Tiles._decode
-
-    def counting(tiles, fetch, place, tile):
-        decoded[tiles.file.path.name, *place[1:]] += 1
-        return decode(tiles, fetch, place, tile)
-
-    monkeypatch.setattr(Tiles, "_decode", counting)
+    decoded = note_decoding(monkeypatch)
     spots = np.random.default_rng(1).permutation([(a, b) for a in range(0, 128, 3) for b in (a, 127 - a)])
     shapes = collection([placed(f"POINT ({column + 0.5} {row + 0.5})") for row, column in spots])
     call = Call("aggregate_spatial", data=load("series"), geometries=shapes, reducer=reducer("mean"))
     result = evaluate(call, tmp_path, Tuning(threads=1))
     assert_array_equal(result[..., 0].T, values[:, spots[:, 0], spots[:, 1]])
-    assert {key[1:] for key in decoded} == set(map(tuple, spots // 16))
-    assert set(decoded.values()) == {1}
+    assert len(decoded) == len(set(decoded)) == len(values) * len(set(map(tuple, spots // 16)))
 
 
 def test_a_later_filter_keeps_the_right_features(pixels):

@@ -171,8 +171,10 @@ def test_users_text_stays_text_in_the_picture(tmp_path):
 
 
 def test_a_huge_graph_gets_a_picture_of_its_end(tmp_path):
-    total = 0
-    for _ in range(400):
-        total = Call("add", x=total, y=1)
-    run_into(tmp_path / "out", total)
+    nodes = {
+        f"n{step}": {"process_id": "add", "arguments": {"x": step and {"from_node": f"n{step - 1}"}, "y": 1}}
+        for step in range(400)
+    }
+    nodes["n399"]["result"] = True
+    run_into(tmp_path / "out", {"process_graph": nodes})
     assert "300 steps are not drawn" in picture(tmp_path / "out").read_text()

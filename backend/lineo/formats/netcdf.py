@@ -58,7 +58,7 @@ def _shuffle_and_deflate(chunk: np.ndarray) -> Any:
     """HDF5's two filters. The first puts all first bytes together, then all second bytes, and so on."""
     shuffled = np.empty((chunk.itemsize, *chunk.shape), np.uint8)
     byte_planes(chunk, shuffled)
-    return imagecodecs.deflate_encode(shuffled.ravel(), level=1)
+    return imagecodecs.deflate_encode(shuffled.ravel(), level=1)  # type: ignore[arg-type]
 
 
 NETCDF = Format(

@@ -1,7 +1,7 @@
 """Operations that move values about without changing them."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -17,7 +17,8 @@ def unchanged(block: np.ndarray) -> np.ndarray:
     return block
 
 
-class _Reshaped(NamedTuple):
+@dataclass(slots=True)
+class _Reshaped:
     """Adds or drops axes of length one."""
 
     shape: tuple[int, ...]

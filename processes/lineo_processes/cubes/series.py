@@ -111,7 +111,7 @@ def collapse(
 
 def as_table(block: np.ndarray, dtype: DTypeLike) -> np.ndarray:
     """Its first axis as the rows. Writeable, or numba would compile each kernel a second time."""
-    return np.require(block, dtype, "CW").reshape(len(block), math.prod(block.shape[1:]))
+    return np.require(block, dtype, ["C", "W"]).reshape(len(block), math.prod(block.shape[1:]))
 
 
 def elements(array: Array) -> list[Operand]:

@@ -69,10 +69,11 @@ class Fusion:
 
     def extended(self, step: PerPixel, node: str | None, operands: list[Pending]) -> Pending | None:
         """None if the step's formula needs NumPy."""
-        key = step, *(operand.chain for operand in operands)
+        chains = tuple(operand.chain for operand in operands)
+        key = step, chains
         if key not in self._chains:
-            dtype = self._result_type(step, *(operand.chain.dtype for operand in operands))
-            self._chains.setdefault(key, None if dtype is None else Chain(node, dtype, step, key[1:]))
+            dtype = self._result_type(step, *(each.dtype for each in chains))
+            self._chains.setdefault(key, None if dtype is None else Chain(node, dtype, step, chains))
         if not (chain := self._chains[key]):
             return None
         blocks = {each: block for operand in operands for each, block in operand.blocks.items()}
