@@ -6,6 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from lineo.server.local import local_server
+from tests.browser import browser  # noqa: F401 - a fixture
 from tests.support import DAYS, write_tif
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"

@@ -1,0 +1,22 @@
+"""Headless Chromium, which can reach loopback alone."""
+
+import os
+import shutil
+
+import pytest
+from selenium import webdriver
+
+
+@pytest.fixture
+def browser():
+    program, driver = shutil.which("chromium"), shutil.which("chromedriver")
+    if not (program and driver):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs chromium and chromedriver")
+    options = webdriver.ChromeOptions()
+    options.binary_location = program
+    rules = "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
+    for argument in "--headless", "--no-sandbox", "--disable-dev-shm-usage", f"--host-resolver-rules={rules}":
+        options.add_argument(argument)
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chromium:
+        yield chromium
