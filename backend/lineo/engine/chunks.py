@@ -121,6 +121,8 @@ class _Cutter:
         """The sources whose chunks a section's blocks share, so that decoding them beforehand costs less."""
         once, each = costs.decoded(self._plan(section)), costs.decoded(self._plan(block))
         count = size(self._sample(section)) / size(self._sample(block))
+        if each.total() * count < 1.25 * once.total():  # as when each block reads a band of its own
+            return set()
         return {source for source, values in each.items() if values * count > _REPEATS * once[source]}
 
     def _halve(

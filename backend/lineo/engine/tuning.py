@@ -13,7 +13,7 @@ class Tuning:
     pushdown: bool = True
     direct_decoding: bool = True
     threads: int = THREADS
-    strip_values: int = 800_000  # in the largest step of a strip
+    strip_values: int = 3_200_000  # in the largest step of a strip
     block_values: int = 16_000_000  # read for one block, where that costs nothing extra
     most_values: int = sys.maxsize  # read for one block, whatever it costs
     staging_bytes: int = 64 * 2**20  # for the result and what is computed ahead; more waits on disk
