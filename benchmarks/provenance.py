@@ -27,7 +27,7 @@ from lineo.store.home import Home
 
 # All that a run does only for its record, apart from reading the clock at each step.
 RECORDING = [
-    *((lineo.engine.execute, name) for name in ("inputs", "sha256", "fingerprint")),
+    *((lineo.engine.execute, name) for name in ("inputs", "_checksums")),
     *((Trace, name) for name in ("steps", "add_work", "produced")),
     (lineo.run, "write_document"),
     (lineage, "remember"),
