@@ -36,7 +36,7 @@ def _borrowed(threads: int) -> Iterator[Callable[..., Future]]:
     try:
         pool = _idle[threads].pop()
     except IndexError:
-        pool = ThreadPoolExecutor(threads)
+        pool = ThreadPoolExecutor(threads, "lineo-task")
     futures: list[Future] = []
 
     def submit(*call: Any) -> Future:

@@ -267,7 +267,11 @@ def test_a_temporary_home_goes_with_the_connection(data, tmp_path):
         local.list_jobs()
     home = lineo.connect(data).home
     gc.collect()
-    wait_until(lambda: not home.exists() and set(threading.enumerate()) <= threads)
+    wait_until(lambda: not home.exists())
+    # Those that compute belong to the process, and wait for the next run.
+    wait_until(
+        lambda: all(each.name.startswith("lineo-task") for each in set(threading.enumerate()) - threads)
+    )
 
 
 def test_connections_that_share_a_home_run_only_their_own_jobs(data, tmp_path):
