@@ -71,7 +71,8 @@ def anomaly_by_hand(s: Source) -> xr.DataArray:
 
 
 def cubic_by_hand(s: Source) -> xr.DataArray:
-    band = s.open("B08", dtype="float32").B08
+    """In whole planes: odc-geo gives a chunk no pixels of its neighbours, which leaves seams."""
+    band = s.open("B08", dtype="float32").B08.chunk(y=-1, x=-1)
     return band.odc.reproject(s.data.grid.zoom_out(0.5), resampling="cubic").max("t")
 
 
