@@ -14,6 +14,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from lineo.udf import preloading
 from lineo.udf.checks import at_line
 from lineo.udf.log import MOST_CHARACTERS
 from lineo_processes.errors import OpenEOError
@@ -31,11 +32,11 @@ class _Nursery:
         self._lock = threading.Lock()
         self._process: subprocess.Popen | None = None
 
-    def fork(self, ends: list[int]) -> None:
+    def fork(self, ends: list[int], code: str) -> None:
         with self._lock:
             if self._process is None or self._process.poll() is not None:
                 self._start()
-            socket.send_fds(self._requests, [b"."], ends)
+            socket.send_fds(self._requests, [preloading.request(code)], ends)
 
     def _start(self) -> None:
         environment = {name: value for name, value in os.environ.items() if not name.startswith(_SECRETS)}
@@ -55,10 +56,11 @@ _nursery = _Nursery()
 
 
 class Child:
-    def __init__(self) -> None:
+    def __init__(self, code: str) -> None:
+        """`code` is the first that it will run."""
         ours, theirs = zip(*(socket.socketpair() for _ in range(3)), strict=True)
         self._channel, self._output, self._lifeline = ours
-        _nursery.fork([end.fileno() for end in theirs])
+        _nursery.fork([end.fileno() for end in theirs], code)
         for end in theirs:
             end.close()
         self._output.setblocking(False)

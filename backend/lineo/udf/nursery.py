@@ -18,14 +18,17 @@ from contextlib import suppress
 from functools import partial
 
 from lineo.udf.inside import serve, warm_up
+from lineo.udf.preloading import REQUEST_BYTES, preload
 
 
 def main() -> None:
     requests = socket.socket(fileno=int(sys.argv[1]))
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # so that keepers need no waiting for
     warm_up()
-    gc.freeze()
-    while ends := socket.recv_fds(requests, 1, 3)[1]:
+    while (received := socket.recv_fds(requests, REQUEST_BYTES, 3))[1]:
+        request, ends, *_ = received
+        preload(request)
+        gc.freeze()
         _fork(partial(_keep, *ends), closing=requests.fileno())
         for end in ends:
             os.close(end)

@@ -121,7 +121,7 @@ class Session:
         try:
             child = self._idle.pop()
         except IndexError:
-            child = Child()
+            child = Child(udf.code)
             self._reading.callback(child.close)
         start = time.perf_counter()
         try:
