@@ -14,6 +14,7 @@ PYTHON = "openeo-python-client/0.53.0 cpython/3.11.6 linux"
     [
         (PYTHON, "running", 40, "finished"),
         (PYTHON, "running", 5, "running"),
+        (PYTHON, "running", 0, "finished"),
         (PYTHON, "queued", 0, "queued"),
         ("Mozilla/5.0", "running", 40, "running"),
     ],

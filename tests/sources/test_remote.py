@@ -252,3 +252,10 @@ def test_provenance_has_each_document_and_file_once_and_no_token(web, loading, t
 def test_an_error_in_provenance_has_no_token(tmp_path):
     assert run_into(tmp_path / "out", load("http://host/a?token=secret")).error
     assert "secret" not in (tmp_path / "out/provenance.json").read_text()
+
+
+def test_a_small_file_takes_one_request(web):
+    write_tif(web.folder / "small.tif", VALUES[:64, :64])
+    write(web.folder / "item.json", item({"a": asset(f"{web.url}/small.tif")}))
+    assert_array_equal(read(stac(f"{web.url}/item.json")).squeeze(), VALUES[:64, :64])
+    assert web.paths().count("/small.tif") == 1

@@ -58,7 +58,8 @@ def _held(job: Job) -> Job:
 
 def _ends_soon(job: Job) -> bool:
     spent = time.time() - (job.queued or 0)
-    return job.status == "running" and spent < _LONGEST_HELD_SECONDS * job.progress / 100
+    # Until its files are open, a job has no progress to go by.
+    return job.status == "running" and spent < _LONGEST_HELD_SECONDS * (job.progress or 50) / 100
 
 
 @blueprint.delete("/jobs/<job_id>")

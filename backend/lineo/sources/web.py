@@ -22,7 +22,8 @@ from lineo_processes.errors import OpenEOError
 
 Result = TypeVar("Result")
 
-CONNECTIONS = 16
+CONNECTIONS = 16  # to one server, however many threads ask
+_POOL: dict[str, Any] = {"pool_maxsize": CONNECTIONS, "pool_block": True}
 _WAITS = (0.25, 0.5, 1, 2)  # seconds before each further try
 _LONGEST_WAIT = 30  # that a server may ask for
 _TIMEOUTS = (10, 60)  # to connect, and between two bytes
@@ -40,7 +41,7 @@ class Web:
         self._access, self._buckets = access, s3.Buckets()
         self.fetched = 0  # bytes
         self.downloads = Downloads(CONNECTIONS)
-        self._gated, self._open = _Gated(access), HTTPAdapter(pool_maxsize=CONNECTIONS)
+        self._gated, self._open = _Gated(access), HTTPAdapter(**_POOL)
         self._session = requests.Session()
         self._session.trust_env = access.own_machine  # or users would get the passwords in .netrc
         self._session.headers["User-Agent"] = f"Lineo/{__version__}"
@@ -127,7 +128,7 @@ class _Gated(HTTPAdapter):
     """Checks the address that was really connected to, since a name may resolve differently a second time."""
 
     def __init__(self, access: Access) -> None:
-        super().__init__(pool_maxsize=CONNECTIONS)
+        super().__init__(**_POOL)
         self._access = access
 
     def get_connection_with_tls_context(self, request: Any, *arguments: Any, **keywords: Any) -> Any:
