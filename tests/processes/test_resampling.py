@@ -205,3 +205,18 @@ def test_through_the_client(connection, scenes, tmp_path):
     expected = np.nanmax(floats(scenes["B04"][0]).reshape(20, 2, 25, 2), (1, 3))
     with rasterio.open(tmp_path / "out.tif") as file:
         assert_array_equal(file.read(1), np.kron(expected, np.ones((2, 2))).astype("uint16"), strict=True)
+
+
+@pytest.mark.parametrize(("factor", "start"), [(2, 0), (4, 8), (3, 0), (4, 1)])
+def test_a_coarser_grid_reads_no_pixel_beyond_its_own(factor, start):
+    plane = noise((96, 96), gaps=0)
+    source = from_array(plane, [replace(axis, chunk=16) for axis in cube(plane).grid])
+    count = (96 - start) // factor
+    target = cube(np.ones((count, count)), west=WEST + 10 * start, north=NORTH - 10 * start, size=10 * factor)
+    result = lazy(Call("resample_cube_spatial", data=source, target=target, method="average"))
+    under = range(start + 4 * factor, start + 8 * factor)
+    assert plan(result, (range(4, 8), range(4, 8)))[0].region == (under, under)
+    x = result["x"]
+    assert x.chunk == 1 or (x.chunk * factor, x.chunk_offset * factor) == (16, start)
+    kept = plane[start:, start:][: count * factor, : count * factor]
+    assert_allclose(values(result), kept.reshape(count, factor, count, factor).mean((1, 3)))

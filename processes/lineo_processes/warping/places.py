@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from pyproj import Transformer
 
 from lineo_processes.cubes.dimension import Dimension, same_crs
 from lineo_processes.cubes.region import as_array
@@ -53,28 +54,39 @@ class Mapping:
         return not same_crs(self.source_x.crs, self.x.crs)
 
     @cached_property
+    def _transformer(self) -> Transformer:
+        return transformer(self.x.crs, self.source_x.crs)
+
+    @cached_property
     def turn(self) -> float:
         """The columns in 360 degrees, if the source counts longitudes."""
         return 360 / self.source_x.pixel_size() if self.source_x.is_longitude else 0.0
 
     def exact(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """The source's row and column for each pair, stacked. NaN where the projection has none."""
-        ys, xs = coordinates_at(self.y, rows), coordinates_at(self.x, columns)
-        if self.reprojects:
-            xs, ys = np.broadcast_arrays(xs, ys)
-            xs, ys = transformer(self.x.crs, self.source_x.crs).transform(xs, ys)
-            xs, ys = (np.where(np.isfinite(each), each, np.nan) for each in (xs, ys))
-        if self.turn:  # as the source counts them, be that from -180 or from 0
-            xs = xs - 360 * np.floor((xs - sum(self.source_x.edges()) / 2 + 180 + 1e-9) / 360)
-        found = [places_of(self.source_y, ys), places_of(self.source_x, xs)]
         if not self.reprojects:
-            found = [*map(_snapped, found, (self.source_y, self.source_x), (self.y, self.x))]
-        return np.stack(np.broadcast_arrays(*found))
+            return np.stack(np.broadcast_arrays(self._along(0, rows), self._along(1, columns)))
+        xs, ys = np.broadcast_arrays(coordinates_at(self.x, columns), coordinates_at(self.y, rows))
+        xs, ys = (np.where(np.isfinite(each), each, np.nan) for each in self._transformer.transform(xs, ys))
+        return np.stack([places_of(self.source_y, ys), places_of(self.source_x, self._counted(xs))])
 
     def lines(self, rows: range, columns: range, shift: float) -> list[np.ndarray]:
         """Without reprojection: the source's rows for rows plus `shift`, and its columns for columns."""
-        ys, xs = as_array(rows) + shift, as_array(columns) + shift
-        return [self.exact(ys, xs[:1])[0], self.exact(ys[:1], xs)[1]]
+        return [self._along(0, as_array(rows) + shift), self._along(1, as_array(columns) + shift)]
+
+    def _along(self, axis: int, places: np.ndarray) -> np.ndarray:
+        """Without reprojection, rows and columns have nothing to do with each other."""
+        source, target = (self.source_x, self.x) if axis else (self.source_y, self.y)
+        coordinates = coordinates_at(target, places)
+        return _snapped(
+            places_of(source, self._counted(coordinates) if axis else coordinates), source, target
+        )
+
+    def _counted(self, xs: np.ndarray) -> np.ndarray:
+        """Longitudes as the source counts them, be that from -180 or from 0."""
+        return (
+            xs - 360 * np.floor((xs - sum(self.source_x.edges()) / 2 + 180 + 1e-9) / 360) if self.turn else xs
+        )
 
     def grid(self, rows: range, columns: range, shift: float) -> np.ndarray:
         """Like `exact` for every row and every column plus `shift`, but far quicker.
@@ -98,7 +110,13 @@ class Mapping:
         return found
 
     def under(self, rows: range, columns: range) -> list[tuple[float, float]]:
-        """The least and the greatest row and column under a region, from a mesh of points."""
+        """The least and the greatest row and column under a region."""
+        if not self.reprojects:
+            down, across = self.lines(
+                range(rows.start, rows.stop + 1), range(columns.start, columns.stop + 1), 0
+            )
+            on_seam = self.turn and np.abs(np.diff(across)).max() > self.turn / 2
+            return [_ends(down), (-self.turn, len(self.source_x) + self.turn) if on_seam else _ends(across)]
         mesh = self.exact(*_mesh(rows, columns))
         if np.isnan(mesh).any():
             return [(0, len(self.source_y)), (-self.turn, len(self.source_x) + self.turn)]
@@ -115,6 +133,11 @@ class Mapping:
         known = spans[:, np.isfinite(spans).all(axis=0)]
         down, across = np.median(known, axis=1) * 100 if known.size else (1, 1)
         return round(float(down), 5), round(float(across), 5)
+
+
+def _ends(edges: np.ndarray) -> tuple[float, float]:
+    """As `areas.span` has it, no pixel is quite without width."""
+    return edges.min(), max(edges.max(), np.minimum(edges[1:], edges[:-1]).max() + 3 * EDGE)
 
 
 def _knots(along: range) -> np.ndarray:

@@ -34,11 +34,14 @@ def sampled(cube: Cube, mapping: Mapping, sampler: Sampler, encodings: tuple[Enc
         picks = np.arange(-extra, len(own_x) + extra) % len(own_x)
         cube = gather([cube], replace(own_x, labels=range(len(picks))), picks)
 
+    # Where the edges are known exactly, one more pixel could mean decoding a whole row of tiles.
+    spare = 0 if sampler.corners and not mapping.reprojects else 1
+
     @lru_cache(maxsize=256)
     def window(rows: range, columns: range) -> tuple[range, ...]:
         ends = np.array(mapping.under(rows, columns)) + np.array([[0], [extra]])
         return tuple(
-            range(max(math.floor(low - by - 1), 0), min(math.ceil(high + by + 1), len(whole)))
+            range(max(math.floor(low - by - spare), 0), min(math.ceil(high + by + spare), len(whole)))
             for (low, high), by, whole in zip(ends, sampler.reach, cube.whole[-2:], strict=True)
         )
 

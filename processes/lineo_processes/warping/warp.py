@@ -11,7 +11,7 @@ from lineo_processes.cubes.dimension import Dimension
 from lineo_processes.cubes.grid import resample
 from lineo_processes.errors import OpenEOError
 from lineo_processes.warping import aligned, areas, choices, kernels
-from lineo_processes.warping.places import Mapping
+from lineo_processes.warping.places import Mapping, coordinates_at, places_of
 from lineo_processes.warping.sampled import Sampler, sampled
 
 _KERNELS = {
@@ -42,10 +42,21 @@ def warp(cube: Cube, y: Dimension, x: Dimension, method: str) -> Cube:
     has_area = all(len(axis) and axis.pixel_size() for axis in (own_y, own_x, y, x))
     if same or not has_area or method == "near":
         return resample(cube, y, x)
+    if not mapping.reprojects:
+        mapping = Mapping(own_y, own_x, _chunked_like(own_y, y), _chunked_like(own_x, x))
     encodings = (
         cube.encodings if method in _CHOICES else _as_floats(cube, linear=method not in ("sum", "rms"))
     )
     return sampled(cube, mapping, _sampler(method, mapping), encodings)
+
+
+def _chunked_like(source: Dimension, target: Dimension) -> Dimension:
+    """Where whole pixels make up each of the source's chunks, blocks can follow those."""
+    first, second = places_of(source, coordinates_at(target, np.arange(2))).round(3) + source.chunk_offset
+    if (factor := second - first) < 1 or source.chunk % factor or first % factor:
+        return target
+    chunk = int(source.chunk / factor)
+    return replace(target, chunk=chunk, chunk_offset=int(first / factor) % chunk)
 
 
 def _as_floats(cube: Cube, linear: bool) -> tuple[Encoding, ...]:
