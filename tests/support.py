@@ -119,6 +119,7 @@ def lazy(call, data=None, tuning=TINY, reading=None):
         reading or Reading(access=access(data)),
         Monitor(),
         lambda cube: numbers(cube, tuning),
+        tuning=tuning,
     )
     return Evaluator(workspace, Trace(), Monitor(), twins(graph) if tuning.merge_twins else {}).graph(
         graph, cubes

@@ -31,6 +31,8 @@ class Unknown(BaseException):
 
 
 class Backend(Protocol):
+    memory: int  # the job's budget, in bytes
+
     def load_collection(self, collection: str, selection: Selection) -> Loaded: ...
 
     def load_stac(self, url: str, selection: Selection) -> Loaded: ...

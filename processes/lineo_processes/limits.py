@@ -38,6 +38,15 @@ def check_size(value: Any) -> None:
     raise OpenEOError("ProcessGraphComplexity", message)
 
 
+def check_memory(needed: int, memory: int, what: str, advice: str) -> None:
+    """For work that the engine cannot cut up."""
+    if needed > memory:
+        message = f"{what} needs {needed / 1e6:,.0f} MB, and a job may take {memory / 1e6:,.0f} MB."
+        raise OpenEOError(
+            "ProcessGraphComplexity", f"{message} {advice}, or raise the memory setting (LINEO_MEMORY)."
+        )
+
+
 def check_window(values: int, core: int) -> None:
     """A window with its overlap, and the part of it that is kept."""
     if values > MAX_WINDOW_VALUES:

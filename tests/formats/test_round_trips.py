@@ -14,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from lineo.formats import encoding, json_text, png, table
+from lineo.formats import csv, encoding, json_text, parquet, png
 from lineo_processes.cubes.cube import Encoding, from_array
 from lineo_processes.cubes.dimension import Dimension, regular_axis
 from lineo_processes.cubes.features import geometry_dimension
@@ -32,7 +32,8 @@ def tiny_pieces(monkeypatch):
         (encoding, "_PIECE", 50),
         (json_text, "PIECE", 7),
         (png, "_STRIP", 9),
-        (table, "_PIECE_BYTES", 500),
+        (csv, "_PIECE", 500),
+        (parquet, "_GROUP", 500),
     ]:
         monkeypatch.setattr(module, name, size)
 

@@ -6,7 +6,8 @@ import rasterio
 from numpy.testing import assert_array_equal
 
 from lineo import parallel
-from lineo.formats.pieces import streamed
+from lineo.engine.tuning import Tuning
+from lineo.formats.pieces import on_threads, streamed
 from tests.formats.saving import attempt, open_cf
 from tests.support import DAYS, cube
 
@@ -55,3 +56,11 @@ def test_streaming_keeps_the_order_and_runs_only_a_little_ahead(monkeypatch):
         assert len(begun) <= position + 7
     with pytest.raises(ZeroDivisionError):
         list(streamed(lambda item: 1 / (item - 20), range(50)))
+
+
+def test_a_small_budget_leaves_the_writers_fewer_threads(monkeypatch):
+    monkeypatch.setattr(parallel, "THREADS", 16)
+    begun = []
+    with on_threads(Tuning(memory=128_000_000).writing_threads):
+        for position, _ in enumerate(streamed(begun.append, range(50), share=1)):
+            assert len(begun) <= position + 3

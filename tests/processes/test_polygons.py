@@ -12,6 +12,7 @@ from lineo.engine.tuning import PLAIN, Tuning
 from lineo_processes.cubes.cube import from_array
 from lineo_processes.cubes.features import shapes_of
 from lineo_processes.cubes.layout import take
+from lineo_processes.errors import OpenEOError
 from lineo_processes.families.polygons import apply_polygon
 from tests.processes.features import box, collection, covered, placed, refusal
 from tests.support import DAYS, TINY, Call, cube, evaluate, floats, lazy, numbers, parameter, process, reducer
@@ -161,3 +162,8 @@ def test_the_client_goes_to_polygons_and_back(connection, scenes, tmp_path):
     classes.raster_to_vector().vector_to_raster(classes).download(tmp_path / "a.nc")
     with xr.open_dataset(tmp_path / "a.nc") as dataset:
         assert_array_equal(dataset.value, scenes["SCL"][0])
+
+
+def test_a_plane_too_large_to_trace_is_refused():
+    with pytest.raises(OpenEOError, match="needs 16 MB, and a job may take 10 MB"):
+        lazy(Call("raster_to_vector", data=cube(np.ones((1000, 1000)))), tuning=Tuning(memory=10**7))

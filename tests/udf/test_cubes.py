@@ -16,7 +16,6 @@ from lineo_processes.cubes.cube import from_array
 from lineo_processes.cubes.features import geometry_dimension
 from lineo_processes.cubes.instant import Instant
 from lineo_processes.errors import OpenEOError
-from lineo_processes.udfs import packing, shelf
 from tests.support import DAYS, NORTH, UTM, WEST, Call, cube, evaluate, lazy, parameter, process, reducer
 from tests.udf.writing import along, applied, reduced, udf
 
@@ -210,9 +209,9 @@ def test_an_unusable_result_is_explained(call, words):
     assert caught.value.code == "UdfResultInvalid"
 
 
-@pytest.mark.parametrize("memory", [shelf.MEMORY_BYTES, 0])
+@pytest.mark.parametrize("memory", [2**26, 0])
 def test_each_tile_runs_once_whatever_comes_after(tmp_path, monkeypatch, memory):
-    monkeypatch.setattr(shelf, "MEMORY_BYTES", memory)
+    monkeypatch.setattr(Tuning, "shelf_bytes", memory)
     body = f"with open(context, 'a') as file: file.write('.')\n{CENTRED}"
     data = applied(LARGE, body, context=str(tmp_path / "calls"))
     blurred = Call("apply_kernel", data=data, kernel=np.ones((3, 3)).tolist())
@@ -266,11 +265,11 @@ def test_a_whole_cube_may_come_back_on_other_pixels(body, x, step):
     assert_array_equal(result.coordinates - WEST, x)
 
 
-def test_what_would_not_fit_in_memory_is_refused(monkeypatch):
-    monkeypatch.setattr(packing, "MOST_BYTES", 2_000_000)
-    run(applied(LARGE, "return cube"))
+def test_what_would_not_fit_in_memory_is_refused():
+    tuning = Tuning(memory=11_000_000)
+    run(applied(LARGE, "return cube"), tuning)
     with pytest.raises(OpenEOError, match="Run it in apply"):
-        run(udf(LARGE, "return cube"))
+        run(udf(LARGE, "return cube"), tuning)
 
 
 STRUCTURED = """
@@ -341,3 +340,8 @@ def test_a_cube_with_no_dates_reduces_to_no_data():
     empty = Call("filter_temporal", data=LARGE, extent=["1990-01-01", "1991-01-01"])
     result = run(reduced(empty, "return cube.mean('t')"))
     assert result.shape == VALUES.shape[1:] and result.isnull().all()
+
+
+def test_scipy_is_imported_before_the_udf_starts():
+    body = "import sys\nloaded = 'scipy.ndimage' in sys.modules\nreturn cube * 0 + loaded"
+    assert (run(applied(SMALL, body)) == 1).all()

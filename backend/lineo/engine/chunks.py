@@ -71,7 +71,7 @@ class _Cutter:
             section = self._halve(section, partial(self._block_cost, set()), ideal, disk or 0)
             if staged := self._decoded_repeatedly(block, section):
                 block = tuple(map(min, self._block(staged), section))
-        ideal, most = self._tuning.strip_values, self._tuning.most_values // 16
+        ideal, most = self._tuning.ideal_strip_values, self._tuning.most_values // 16
         strip = self._halve(block, self._strip_cost, ideal, self._share // 4, most)
         first = costs.read_first(self._plan(block), len(strips(self._sample(block), strip)))
         held = self._held(block, first) + self._strip_cost(strip).held
@@ -109,7 +109,7 @@ class _Cutter:
     def _held(self, block: Shape, sources: list[Step]) -> int:
         """A block's result, what it reads, and the plans of its strips."""
         steps = self._plan(block)
-        count = 1 + max(size(step.region) for step in steps) // self._tuning.strip_values
+        count = 1 + max(size(step.region) for step in steps) // self._tuning.ideal_strip_values
         result = size(self._sample(block)) * self._cube.dtype.itemsize
         return result + sum(map(costs.source_bytes, sources)) + count * len(steps) * costs.STEP_BYTES
 

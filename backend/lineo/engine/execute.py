@@ -22,6 +22,7 @@ from lineo.engine.trace import Trace, blame
 from lineo.engine.tuning import Tuning
 from lineo.engine.usage import Meter
 from lineo.engine.workspace import Save, Workspace
+from lineo.formats.pieces import on_threads
 from lineo.graph.calls import USER
 from lineo.graph.check import faults
 from lineo.graph.model import Graph
@@ -71,7 +72,9 @@ class _Execution:
         self.order, self.monitor, self.scratch = order, monitor, scratch
         self.trace = Trace()
         self.meter = Meter()
-        self.workspace = Workspace(order.catalog, reading, monitor, self._compute_ahead, order.seed, scratch)
+        self.workspace = Workspace(
+            order.catalog, reading, monitor, self._compute_ahead, order.seed, scratch, order.tuning
+        )
         self.library = Library(reading, monitor)
         self.graph = Graph((), "")
         self.twins: dict[str, str] = {}
@@ -174,7 +177,7 @@ class _Execution:
         with self.trace.at(save.node):
             values = next(results) if isinstance(save.data, Cube) else None
         self.monitor.check()
-        with self.trace.at(save.node, working=True):
+        with self.trace.at(save.node, working=True), on_threads(self.order.tuning.writing_threads):
             files = save.format.write(save.data, values, self.scratch / save.stem, save.options)
             crc, *sums = _checksums(save.data, values, files, self.order.tuning.threads)
             return [

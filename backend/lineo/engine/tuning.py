@@ -23,7 +23,12 @@ class Tuning:
     @property
     def working_bytes(self) -> int:
         """For the blocks of all threads. The rest is for what follows, and the allocator's slack."""
-        return self.memory - min(self.memory // 2, 2**29)
+        return self.memory - min(self.memory // 2, 2**30)
+
+    @property
+    def ideal_strip_values(self) -> int:
+        """What a step keeps aside, such as the places of reprojected pixels, grows with its strips."""
+        return min(self.strip_values, max(self.memory // 1000, 100_000))
 
     @property
     def kept_bytes(self) -> int:
@@ -39,6 +44,16 @@ class Tuning:
     def cache_bytes(self) -> int:
         """For decoded tiles that several blocks want."""
         return min(128 * 2**20, self.memory // 8)
+
+    @property
+    def shelf_bytes(self) -> int:
+        """For the tiles that UDFs have made."""
+        return min(self.memory // 8, 2**29)
+
+    @property
+    def writing_threads(self) -> int:
+        """At most. Each holds up to about 32 MB of a file's pieces."""
+        return max(self.memory // 64_000_000, 1)
 
 
 # Every node on the whole of its cube, which tests hold the default to.

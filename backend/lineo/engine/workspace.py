@@ -20,6 +20,7 @@ from lineo.catalog.urls import collection_at
 from lineo.engine.described import as_described, dimensions_in, folding, unfolded
 from lineo.engine.load import Loader
 from lineo.engine.monitor import Monitor
+from lineo.engine.tuning import Tuning
 from lineo.formats.format import Format
 from lineo.record import Source
 from lineo.sources.mosaic import Touched
@@ -29,6 +30,7 @@ from lineo_processes.backend import Loaded, Selection, Unknown
 from lineo_processes.cubes.cube import Cube, InMemory, current_node
 from lineo_processes.errors import OpenEOError, listing
 from lineo_processes.families.filters import filter_bands
+from lineo_processes.udfs.shelf import Shelf
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,7 @@ class Workspace:
         compute: Callable[[Cube], np.ndarray] | None = None,
         seed: str | None = None,
         scratch: Path | None = None,
+        tuning: Tuning | None = None,
     ) -> None:
         """Without `compute` it is a dry run, which reads no pixel."""
         self._catalog, self.reading, self._monitor, self._dry = catalog, reading, monitor, not compute
@@ -58,7 +61,9 @@ class Workspace:
         self.seed = seed  # None until one is needed
         self._generators: dict[str, np.random.Generator] = {}  # by node
         self.saves: list[Save] = []
-        self.udfs = Session(reading, monitor, self.touched, self._dry, scratch)
+        tuning = tuning or Tuning()
+        self.memory = tuning.memory
+        self.udfs = Session(reading, monitor, self.touched, self._dry, Shelf(scratch, tuning.shelf_bytes))
 
     def load_collection(self, collection: str, selection: Selection) -> Loaded:
         found, path = self._catalog.located(collection, selection)

@@ -19,6 +19,7 @@ from lineo.record import Written
 from lineo_processes.cubes.cube import Cube
 from lineo_processes.cubes.features import shapes_of
 
+_PIECE = 2**20  # bytes of rows, which take several times that on their way to text
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 _NEGATIVE_NUMBER = r"^-\d+(\.\d+)?([eE][+-]?\d+)?$"
 
@@ -39,7 +40,7 @@ def _write(cube: Cube, values: np.ndarray, stem: Path, options: dict[str, Any]) 
     with path.open("w", encoding="utf-8", newline="") as header:
         csv.writer(header, lineterminator="\n").writerow(_inert(pa.array(list(table.columns))).to_pylist())
     with path.open("ab") as stream:
-        stream.writelines(streamed(lines, table.pieces(), share=2))
+        stream.writelines(streamed(lines, table.pieces(_PIECE), share=2))
     return [Written(path, cube.dimensions, table.bands)]
 
 

@@ -22,6 +22,7 @@ from lineo_processes.cubes.dimension import Dimension, crs_name
 from lineo_processes.cubes.features import shapes_of
 from lineo_processes.cubes.instant import STANDARD_CALENDAR
 
+_GROUP = 2**23  # bytes of rows
 _DICTIONARY = 2**23  # bytes, which each group of rows repeats
 
 
@@ -37,7 +38,7 @@ def _write(cube: Cube, values: np.ndarray, stem: Path, options: dict[str, Any]) 
         )
         metadata["geo"] = json.dumps(_geo(geometries))
     table = long_form(cube, values, _dates, shapes).relabelled(_coded)
-    groups = streamed(table.rows, table.pieces(), share=1)
+    groups = streamed(table.rows, table.pieces(_GROUP), share=1)
     first = next(groups)
     path = with_ending(stem, ".parquet")
     # Labels repeat and values do not, so a dictionary of values would only cost time.

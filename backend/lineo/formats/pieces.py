@@ -1,9 +1,12 @@
 """A result may be larger than memory, so writers take it piece by piece."""
 
 import itertools
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TypeVar
 
 from lineo import parallel
@@ -11,6 +14,18 @@ from lineo import parallel
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 Piece = tuple[slice, ...]
+
+_most_threads = ContextVar("most_threads", default=sys.maxsize)
+
+
+@contextmanager
+def on_threads(most: int) -> Iterator[None]:
+    """Limits the writers that are called inside, and so what they hold."""
+    token = _most_threads.set(most)
+    try:
+        yield
+    finally:
+        _most_threads.reset(token)
 
 
 def tiling(shape: Sequence[int], sizes: Sequence[int]) -> Iterator[Piece]:
@@ -37,12 +52,12 @@ def runs(shape: Sequence[int], most: int) -> Iterator[Piece]:
 
 def streamed(function: Callable[[Item], Result], items: Iterable[Item], share: int = 4) -> Iterator[Result]:
     """`function` of each item, in order, with only `share` results held for each thread."""
-    rest = iter(items)
-    first = list(itertools.islice(rest, max(share, 1) * parallel.THREADS))
-    if len(first) < 2 or parallel.THREADS < 2:
+    rest, threads = iter(items), min(parallel.THREADS, _most_threads.get())
+    first = list(itertools.islice(rest, max(share, 1) * threads))
+    if len(first) < 2 or threads < 2:
         yield from map(function, itertools.chain(first, rest))
         return
-    pool = ThreadPoolExecutor(parallel.THREADS)
+    pool = ThreadPoolExecutor(threads)
     try:
         waiting = deque(pool.submit(function, item) for item in first)
         while waiting:

@@ -16,8 +16,6 @@ from lineo.lazy import pa
 from lineo_processes.cubes.cube import Cube, Encoding
 from lineo_processes.cubes.dimension import Dimension
 
-_PIECE_BYTES = 2**23
-
 
 class Labels(NamedTuple):
     """A column that has one item for each label of a dimension."""
@@ -40,14 +38,14 @@ class Table:
     def bands(self) -> dict[str, Encoding]:
         return {name: each.encoding for name, each in self.columns.items() if isinstance(each, Values)}
 
-    def pieces(self) -> Iterator[Piece]:
+    def pieces(self, nbytes: int) -> Iterator[Piece]:
         if not all(self.shape):
             return iter([tuple(slice(0, length) for length in self.shape)])
         row = sum(
             _width(each.items) if isinstance(each, Labels) else each.values.itemsize
             for each in self.columns.values()
         )
-        return runs(self.shape, _PIECE_BYTES // row)
+        return runs(self.shape, nbytes // row)
 
     def relabelled(self, change: Callable[[pa.Array], pa.Array]) -> Table:
         """Changing a label here is done once, and not for each of its rows."""

@@ -22,6 +22,7 @@ from lineo.udf.runtime import check_runtime
 from lineo_processes.backend import Unknown
 from lineo_processes.errors import OpenEOError
 from lineo_processes.udfs.parcel import Declared, Parcel
+from lineo_processes.udfs.shelf import Shelf
 
 
 class _Monitor(Protocol):
@@ -41,7 +42,7 @@ class Session:
         monitor: _Monitor,
         touched: dict[str, Touched],
         dry: bool,
-        scratch: Path | None,
+        shelf: Shelf,
     ) -> None:
         """A dry one checks code, and runs none."""
         self._reading, self._monitor, self._touched, self._dry = reading, monitor, touched, dry
@@ -49,7 +50,7 @@ class Session:
         self._opened: dict[tuple[str, str, str, str | None], Udf] = {}
         self._idle: list[Child] = []
         self._failure: OpenEOError | None = None
-        self.scratch = scratch
+        self.shelf = shelf
         self.seconds: dict[str, float] = defaultdict(
             float
         )  # by node, of the calls that the engine did not time
@@ -153,8 +154,8 @@ class Udf:
     code: str
 
     @property
-    def scratch(self) -> Path | None:
-        return self.session.scratch
+    def shelf(self) -> Shelf:
+        return self.session.shelf
 
     def run(self, parcel: Parcel, context: Any) -> Parcel:
         return self.session.ask(self, parcel, context)

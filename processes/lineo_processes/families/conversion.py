@@ -17,9 +17,11 @@ from lineo_processes.cubes.region import Region, hull, shape
 from lineo_processes.errors import invalid
 from lineo_processes.families.vectors import from_properties, vector_cube
 from lineo_processes.geojson import Geometries
-from lineo_processes.limits import MAX_GEOMETRIES
+from lineo_processes.limits import MAX_GEOMETRIES, check_memory
 from lineo_processes.placing import parts_on_grid
 from lineo_processes.registry import process
+
+_PIXEL_BYTES = 16  # that raster_to_vector and GDAL hold for each pixel of a plane
 
 
 @process
@@ -70,6 +72,7 @@ def raster_to_vector(data: Cube, backend: Backend) -> Cube:
             backend.log("warning", f"Only the first band, '{data.bands.labels[0]}', becomes polygons.")
         data = pick(data, data.bands.name, 0)
     others = [dimension for dimension in data.dimensions if dimension.axis is None]
+    check_memory(_PIXEL_BYTES * len(y) * len(x), backend.memory, "Tracing a plane", "Give it fewer pixels")
     planes, encoding = backend.compute(broadcast(data, [*others, y, x])), data.encoding()
     labels = {dimension.name: dimension.plain_labels() for dimension in others}
     shapes: list[shapely.Geometry] = []
@@ -93,9 +96,11 @@ def _patches(plane: np.ndarray, y: Dimension, x: Dimension, most: int) -> tuple[
     # Each patch has a pixel that differs from those above it and to its left, and few have many.
     corners = known[1:, 1:] & (plane[1:, 1:] != plane[:-1, 1:]) & (plane[1:, 1:] != plane[1:, :-1])
     _check(int(corners.sum()) // 4, most)
+    del corners
     # GDAL takes floats that are nearly equal for equal, so it gets their ranks.
-    distinct = np.unique(plane[known])
-    ranks = np.searchsorted(distinct, plane).astype(np.int32)
+    parts = np.array_split(plane, plane.size // 2**20 + 1)  # whole, each step would take several copies
+    distinct = np.unique(np.concatenate([np.unique(part[np.isfinite(part)]) for part in parts]))
+    ranks = np.concatenate([np.searchsorted(distinct, part).astype(np.int32) for part in parts])
     points: list[tuple[float, float]] = []
     rings, polygons, found = [0], [0], []
     for polygon, rank in rasterio.features.shapes(ranks, known):

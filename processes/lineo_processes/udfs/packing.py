@@ -1,7 +1,6 @@
 """A cube as a UDF gets it."""
 
 import math
-import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,17 +9,13 @@ import numpy as np
 
 from lineo_processes.cubes.dimension import Band, Dimension, crs_name
 from lineo_processes.cubes.instant import STANDARD_CALENDAR, Instant
-from lineo_processes.errors import OpenEOError
+from lineo_processes.limits import check_memory
 from lineo_processes.udfs.parcel import ARRAY, Features, Labelled, Parcel
 
-# The job and the UDF each hold the input and the result, and the UDF needs room to work in.
-MOST_BYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 8
 
-
-def check_fits(dimensions: Sequence[Dimension], dtype: np.dtype, advice: str) -> None:
-    if (needed := math.prod(map(len, dimensions)) * dtype.itemsize) > MOST_BYTES:
-        message = f"The UDF would get {needed / 1e9:.1f} GB at once, and the limit is {MOST_BYTES / 1e9:.1f}"
-        raise OpenEOError("ProcessGraphComplexity", f"{message} GB on this machine. {advice}")
+def check_fits(dimensions: Sequence[Dimension], dtype: np.dtype, memory: int, advice: str) -> None:
+    """The job holds the input, a copy on its way, and the result."""
+    check_memory(3 * math.prod(map(len, dimensions)) * dtype.itemsize, memory, "One call of the UDF", advice)
 
 
 def shown(dimension: Dimension) -> str:

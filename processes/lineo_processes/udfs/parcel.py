@@ -2,12 +2,12 @@
 
 import math
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from lineo_processes.errors import OpenEOError
+from lineo_processes.udfs.shelf import Shelf
 
 ARRAY = "array"  # the dimension of an array without labels
 
@@ -47,8 +47,8 @@ class Udf(Protocol):
     """Code that has been checked. Its methods raise Unknown in a validation."""
 
     @property
-    def scratch(self) -> Path | None:
-        """A folder for results that are too large to keep in memory."""
+    def shelf(self) -> Shelf:
+        """The one that all UDFs of the run share."""
 
     def run(self, parcel: Parcel, context: Any) -> Parcel: ...
 

@@ -12,16 +12,15 @@ from typing import IO
 
 import numpy as np
 
-MEMORY_BYTES = 64 * 2**20  # the rest waits on disk
-
 
 class Shelf:
-    def __init__(self, folder: Path | None) -> None:
+    def __init__(self, folder: Path | None, memory: int) -> None:
+        """What does not fit in so many bytes of `memory` waits in the `folder`."""
         self._folder = folder or Path(tempfile.gettempdir())
         self._kept: dict[Hashable, Callable[[], np.ndarray]] = {}
         self._making: dict[Hashable, threading.Lock] = {}
         self._lock = threading.Lock()
-        self._memory, self._written = MEMORY_BYTES, 0
+        self._memory, self._written = memory, 0
         self._file: IO[bytes] | None = None
 
     def __contains__(self, key: Hashable) -> bool:

@@ -19,7 +19,6 @@ from lineo_processes.cubes.region import Positions, Region, as_array, crop, posi
 from lineo_processes.errors import listing
 from lineo_processes.udfs.packing import check_fits, described, pack, shown
 from lineo_processes.udfs.parcel import Udf, unusable
-from lineo_processes.udfs.shelf import Shelf
 from lineo_processes.udfs.unpacking import unpack
 
 TILE = 256
@@ -37,18 +36,18 @@ class _Tiling:
         self.cube, self.udf, self.context, self.along = cube, udf, context, along
         self.cut = [each.name for each in cube.dimensions if each.axis and each.name != along]
         self.first = (0,) * len(self.cut)
-        check_fits(self._given(self.first), cube.dtype, "Load fewer dates or bands.")
-        self.declared = udf.declared(described(cube.dimensions), context)
-        self.shelf = Shelf(udf.scratch)
+        self.key = object()  # on the shelf, which would keep the whole cube alive if it held `self`
 
     def result(self, backend: Backend) -> Cube:
+        check_fits(self._given(self.first), self.cube.dtype, backend.memory, "Load fewer dates or bands")
+        self.declared = self.udf.declared(described(self.cube.dimensions), self.context)
         corner = self.cube
         for name, span in self._spans(self.first).items():
             corner = take(corner, name, span)
         values, dimensions = self._run(self.first, backend.compute(corner))
         if corner is self.cube:
             return from_array(values, dimensions)
-        self.shelf.put(self.first, values)
+        self.udf.shelf.put((self.key, self.first), values)
         self.stored, self.dtype = values.dtype, np.result_type(values.dtype, np.float32)
         self.dimensions = tuple(_tiled(self.cube[d.name]) if d.name in self.cut else d for d in dimensions)
         self.axes = [[each.name for each in dimensions].index(name) for name in self.cut]
@@ -100,7 +99,9 @@ class _Tiling:
     def _recipe(self, region: Region) -> Recipe:
         tiles = list(itertools.product(*(_numbers(region[axis]) for axis in self.axes)))
         # The planner may take the first tile for a typical one, so that must not look free.
-        if not (new := [tile for tile in tiles if tile == self.first or tile not in self.shelf]):
+        if not (
+            new := [tile for tile in tiles if tile == self.first or (self.key, tile) not in self.udf.shelf]
+        ):
             return Recipe((), partial(self._assemble, region, tiles, (), np.empty(0)))
         numbers = dict(zip(self.cut, zip(*new, strict=True), strict=True))
         held = tuple(
@@ -112,7 +113,7 @@ class _Tiling:
     def _assemble(self, region: Region, tiles: list[_Tile], held: Region, block: np.ndarray) -> np.ndarray:
         result = np.empty(shape(region), self.dtype)
         for tile in tiles:
-            values = self.shelf.get(tile, partial(self._later, tile, held, block))
+            values = self.udf.shelf.get((self.key, tile), partial(self._later, tile, held, block))
             whole = self._region(tile, self.dimensions)
             place = tuple(
                 slice(*np.searchsorted(as_array(wanted), [have[0], have[-1] + 1]).tolist())
