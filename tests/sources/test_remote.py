@@ -86,7 +86,9 @@ def test_a_server_without_ranges_sends_a_file_once(web, loading, name):
 @pytest.mark.parametrize("name", ["cog.tif", "strips.tif"])
 def test_the_tiles_of_many_blocks_come_with_one_request(web, loading, name):
     loading(name)
-    tuning = Tuning(block_values=128 * 128, most_values=128 * 128)
+    tuning = Tuning(
+        block_values=128 * 128, most_values=3 * 128 * 128
+    )  # room for a whole tile, so none is staged
     assert_array_equal(evaluate(stac(f"{web.url}/item.json"), None, tuning).squeeze(), VALUES)
     assert web.paths().count(f"/files/{name}") == 2  # with the header
 
