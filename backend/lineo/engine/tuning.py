@@ -23,7 +23,7 @@ class Tuning:
     @property
     def working_bytes(self) -> int:
         """For the blocks of all threads. The rest is for what follows, and the allocator's slack."""
-        return self.memory - min(self.memory // 2, 2**30)
+        return self.memory - min(self.memory // 2, 2**29)
 
     @property
     def ideal_strip_values(self) -> int:
@@ -48,7 +48,7 @@ class Tuning:
     @property
     def shelf_bytes(self) -> int:
         """For the tiles that UDFs have made."""
-        return min(self.memory // 8, 2**29)
+        return min(64 * 2**20, self.memory // 8)
 
     @property
     def writing_threads(self) -> int:
