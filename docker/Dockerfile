@@ -9,6 +9,7 @@ RUN apt-get update \
 COPY pyproject.toml README.md LICENSE /source/
 COPY backend /source/backend
 COPY processes /source/processes
+COPY openapi /source/openapi
 COPY examples /source/examples
 RUN pip install --no-cache-dir /source && rm -r /source
 

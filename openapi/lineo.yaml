@@ -21,6 +21,14 @@ paths:
       security: []
       responses:
         "200": {$ref: "#/components/responses/object"}
+  /openapi.json:
+    get:
+      summary: This description, with the server's address
+      security: []
+      responses:
+        "200":
+          description: An OpenAPI document
+          content: {"application/vnd.oai.openapi+json;version=3.0": {schema: {type: object}}}
   /conformance:
     get:
       summary: Conformance classes

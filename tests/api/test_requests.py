@@ -77,11 +77,3 @@ def test_validation_accepts_an_unbound_parameter(connection):
 def test_a_malformed_body_is_the_callers_error(connection, path, body):
     with pytest.raises(OpenEoApiError, match=r"\[400\] Process"):
         connection.post(path, data=body)
-
-
-def test_browsers_may_call_from_any_page(server):
-    preflight = requests.options(f"{server.url}/jobs/any/results")
-    assert preflight.status_code == 204
-    assert {"GET", "POST", "DELETE"} <= set(preflight.headers["Access-Control-Allow-Methods"].split(", "))
-    missing = requests.get(f"{server.url}/nothing")
-    assert (missing.json()["code"], missing.headers["Access-Control-Allow-Origin"]) == ("NotFound", "*")

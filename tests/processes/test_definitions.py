@@ -32,3 +32,4 @@ def test_signature_is_the_specs(process_id, shared):
         {key: signature(each.get(key)) for key in fields} for each in spec["parameters"]
     ]
     assert signature(ours["returns"]) == signature(spec["returns"])
+    assert [flag for flag in ("experimental", "deprecated") if spec.get(flag) and not ours.get(flag)] == []

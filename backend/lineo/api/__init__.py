@@ -4,12 +4,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from flask import Flask, Response, request
+from flask import Flask
 from flask.json.provider import DefaultJSONProvider
 
 from lineo.api import (
     accounts,
     collections,
+    cors,
     discovery,
     errors,
     explain,
@@ -63,20 +64,8 @@ def assemble(services: Services, identify: Callable[[], None]) -> Flask:
         results,
         explain,
         errors,
+        cors,
     ):
         app.register_blueprint(resource.blueprint)
     app.before_request(identify)
-    app.after_request(_allow_browsers)
     return app
-
-
-def _allow_browsers(response: Response) -> Response:
-    """Any page may call the API. That is safe because a token, and never a cookie, lets a caller in."""
-    response.headers["Access-Control-Allow-Origin"] = "*"
-    response.headers["Access-Control-Expose-Headers"] = "Link, Location, OpenEO-Costs, OpenEO-Identifier"
-    response.headers["X-Content-Type-Options"] = "nosniff"
-    if request.method == "OPTIONS" and response.status_code == 200:
-        response.status_code = 204
-        response.headers["Access-Control-Allow-Methods"] = response.headers["Allow"]
-        response.headers["Access-Control-Allow-Headers"] = "Authorization, Content-Type, Range"
-    return response

@@ -2,10 +2,13 @@
 
 import re
 from collections import defaultdict
+from functools import cache
+from importlib.resources import files
 from typing import Any
 
 import pystac
-from flask import Blueprint, current_app, request, url_for
+import yaml
+from flask import Blueprint, Response, current_app, jsonify, request, url_for
 
 from lineo import __version__, formats
 from lineo.api.context import public
@@ -20,6 +23,7 @@ _CONFORMANCE = [
     f"https://api.openeo.org/{API_VERSION}",
     "https://api.openeo.org/extensions/remote-process-definition/0.1.0",
 ]
+_JSON, _OPENAPI = "application/json", "application/vnd.oai.openapi+json;version=3.0"
 # The root and the version list are not endpoints by the API's rule, and signed links are not part of it.
 _UNLISTED = ("discovery.capabilities", "discovery.versions", "results.download", "lineage.impact")
 
@@ -34,10 +38,12 @@ def versions() -> dict[str, Any]:
 @public
 def capabilities() -> dict[str, Any]:
     links = {
-        "self": ".capabilities",
-        "data": "collections.list_collections",
-        "conformance": ".conformance",
-        "version-history": ".versions",
+        "self": (".capabilities", _JSON),
+        "root": (".capabilities", _JSON),
+        "data": ("collections.list_collections", _JSON),
+        "conformance": (".conformance", _JSON),
+        "version-history": (".versions", _JSON),
+        "service-desc": (".description", _OPENAPI),
     }
     return {
         "api_version": API_VERSION,
@@ -51,8 +57,8 @@ def capabilities() -> dict[str, Any]:
         "conformsTo": _CONFORMANCE,
         "endpoints": _endpoints(),
         "links": [
-            {"rel": rel, "href": url_for(view, _external=True), "type": "application/json"}
-            for rel, view in links.items()
+            {"rel": rel, "href": url_for(view, _external=True), "type": kind}
+            for rel, (view, kind) in links.items()
         ],
     }
 
@@ -69,6 +75,19 @@ def _endpoints() -> list[dict[str, Any]]:
 @public
 def conformance() -> dict[str, Any]:
     return {"conformsTo": _CONFORMANCE}
+
+
+@blueprint.get("/openapi.json")
+@public
+def description() -> Response:
+    response = jsonify(_description() | {"servers": [{"url": request.url_root.rstrip("/")}]})
+    response.content_type = _OPENAPI
+    return response
+
+
+@cache
+def _description() -> dict[str, Any]:
+    return yaml.safe_load(files("lineo.api").joinpath("openapi.yaml").read_bytes())
 
 
 @blueprint.get("/processes")

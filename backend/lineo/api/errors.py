@@ -44,7 +44,7 @@ def _refused(error: OpenEOError) -> tuple[dict[str, Any], int]:
 def _not_routed(error: HTTPException) -> tuple[dict[str, Any], int, list[tuple[str, str]]]:
     known = {
         404: ("NotFound", f"There is nothing at {request.path}."),
-        405: ("FeatureUnsupported", f"{request.method} {request.path} is not supported."),
+        405: ("MethodNotAllowed", f"{request.path} does not take {request.method}."),
         413: (
             "FileSizeExceeded",
             f"The request's body is larger than the limit of {request.max_content_length:,} bytes.",

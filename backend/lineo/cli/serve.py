@@ -1,7 +1,9 @@
 """`lineo serve` and `lineo user`."""
 
 import os
+import re
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -51,6 +53,19 @@ memory_option = click.option(
 )
 
 
+class _PublicUrl(click.ParamType):
+    name = "url"
+
+    def convert(self, value: str, option: click.Parameter | None, context: click.Context | None) -> str:
+        from pydantic import HttpUrl
+
+        with suppress(ValueError):
+            # Normalised as browsers do it, since clients compare it as text.
+            if re.fullmatch(r"https?://[^/@]+(/[\w.~-]+)*/?", url := str(HttpUrl(value))):
+                return url
+        self.fail("it must be http(s)://HOST[:PORT][/PATH], with a PATH that needs no escapes.", option, context)
+
+
 def _setting(name: str, kind: click.ParamType, default: object, help: str) -> Callable:
     variable = "LINEO_" + name.upper().replace("-", "_")
     return click.option(f"--{name}", type=kind, default=default, envvar=variable, show_envvar=True, help=help)
@@ -61,6 +76,7 @@ def _setting(name: str, kind: click.ParamType, default: object, help: str) -> Ca
 @home_option
 @_setting("host", click.STRING, "127.0.0.1", "The address to listen on.")
 @_setting("port", click.IntRange(0, 65535), 8000, "The port to listen on; 0 takes a free one.")
+@_setting("public-url", _PublicUrl(), None, "The URL that users reach, if it is that of a proxy.")
 @_setting("workers", click.IntRange(0, 256), 2, "How many batch jobs run at once.")
 @_setting("link-lifetime", click.IntRange(1, 10**9), 7 * 86400, "For how many seconds a signed URL works.")
 @click.option(
@@ -79,6 +95,7 @@ def serve(
     home: Path,
     host: str,
     port: int,
+    public_url: str | None,
     workers: int,
     link_lifetime: int,
     allowed: tuple[str, ...],
@@ -95,7 +112,7 @@ def serve(
     check_apart("--home", home, data)
     password = os.environ.pop("LINEO_PASSWORD", None)
     memory = budget(memory, jobs=workers + max(workers, 1))
-    settings = Settings(data, home, host, port, workers, link_lifetime, allowed, password, memory)
+    settings = Settings(data, home, host, port, public_url, workers, link_lifetime, allowed, password, memory)
     supervisor.serve(settings, click.echo)
 
 

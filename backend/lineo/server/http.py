@@ -3,16 +3,18 @@
 import gc
 import socket
 from collections.abc import Callable
+from wsgiref.types import WSGIApplication
 
-from flask import Flask
 from gunicorn.app.base import BaseApplication
+
+from lineo.server.proxy import addressed_as
 
 # One process, because requests only wait: for the database, a file or a worker.
 _SETTINGS = {"workers": 1, "worker_class": "gthread", "threads": 64, "loglevel": "warning", "timeout": 120}
 
 
 class _Gunicorn(BaseApplication):
-    def __init__(self, listener: socket.socket, create_app: Callable[[], Flask]) -> None:
+    def __init__(self, listener: socket.socket, create_app: Callable[[], WSGIApplication]) -> None:
         self._bind, self.load = f"fd://{listener.fileno()}", create_app
         super().__init__()
 
@@ -21,6 +23,8 @@ class _Gunicorn(BaseApplication):
             self.cfg.set(name, value)
 
 
-def serve_http(listener: socket.socket, create_app: Callable[[], Flask]) -> None:
+def serve_http(
+    listener: socket.socket, create_app: Callable[[], WSGIApplication], public_url: str | None
+) -> None:
     gc.set_threshold(100_000)  # or a graph with many polygons is walked again and again as it is parsed
-    _Gunicorn(listener, create_app).run()
+    _Gunicorn(listener, lambda: addressed_as(public_url, create_app()) if public_url else create_app()).run()

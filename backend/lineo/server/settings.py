@@ -8,6 +8,7 @@ class Settings:
     home: Path
     host: str
     port: int
+    public_url: str | None  # as users reach the server, if that is through a proxy
     workers: int  # for batch jobs; synchronous requests get as many again
     link_lifetime: int  # in seconds
     allowed: tuple[str, ...]  # private hosts and S3 buckets that graphs may read

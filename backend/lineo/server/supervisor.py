@@ -76,7 +76,7 @@ class _Supervisor:
             self._settings.link_lifetime,
             self._settings.allowed,
         )
-        self._api = self._fork(partial(serve_http, self._listener, app))
+        self._api = self._fork(partial(serve_http, self._listener, app, self._settings.public_url))
 
     def start_workers(self) -> None:
         if not warm_up():

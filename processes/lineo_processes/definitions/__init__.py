@@ -59,6 +59,7 @@ _MORE_PARAMETERS = {
 LIMITS = {
     "aggregate_spatial": "The reducer may not be a UDF; use `apply_polygon` for that.",
     "apply_neighborhood": "Data cubes under 32 x 32 pixels are refused if there would be over 100,000.",
+    "array_concat": "A value that is computed from pixels counts as an array of one.",
     "filter_bands": "An unknown band is an error.",
     "fit_curve": "The model may not use the pixel's other values.",
     "flatten_dimensions": "Up to 1,000,000 labels.",

@@ -79,8 +79,9 @@ def array_find_label(data: Array, label: float | str) -> int | None:
 
 
 @process
-def array_concat(array1: Array, array2: Array) -> Array:
-    return joined([array1, array2], "array2")
+def array_concat(array1: Array | Cube, array2: Array | Cube) -> Array:
+    # A pixel's value counts as an array of one, as in graphs that were written for processes-dask.
+    return joined([[each] if isinstance(each, Cube) else each for each in (array1, array2)], "array2")
 
 
 @process
