@@ -11,11 +11,10 @@ from rasterio.io import MemoryFile
 
 from tests.conformance.apart import installed
 from tests.conformance.described import OPERATIONS, OURS
+from tests.conformance.things import GRAPH
 from tests.loopback import Reply, Server
-from tests.support import load, process, save
 
 SCRIPTS = ("axios/dist/axios.min.js", "oidc-client/dist/oidc-client.min.js", "@openeo/js-client/openeo.js")
-GRAPH = process(save(load("scenes", bands=["B08"], temporal_extent=["2024-03-01", "2024-03-02"])))
 RUN_A_JOB = """
     const collections = (await connection.listCollections()).collections.map(each => each.id);
     const job = await connection.createJob(graph, "From a page");

@@ -15,10 +15,10 @@ from werkzeug.serving import make_server
 
 from lineo.cli import main
 from tests.conformance.apart import offline_server
-from tests.support import Call, load, process, save
+from tests.conformance.things import GRAPH
+from tests.support import Call, process
 
 PREFIX = "/geo/open-eo"
-MARCH = load("scenes", bands=["B08"], temporal_extent=["2024-03-01", "2024-03-02"])
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +42,7 @@ def test_a_client_is_never_led_past_the_proxy(behind, remove_prefix, scenes, tmp
     connection = openeo.connect(public, session=session).authenticate_basic("admin", server.password)
     for path in "/", "/openapi.json", "/collections/scenes", "/collections/scenes/queryables":
         connection.get(path)
-    job = connection.create_job(process(save(MARCH))).start_and_wait(print=id, max_poll_interval=0.1)
+    job = connection.create_job(GRAPH).start_and_wait(print=id, max_poll_interval=0.1)
     assert job.get_results().download_file(tmp_path / "out.tif").stat().st_size
     for url in job.get_results_metadata_url(full=True), job.get_results().get_assets()[0].href:
         assert url.startswith(f"{public}/")

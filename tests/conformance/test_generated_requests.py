@@ -1,0 +1,71 @@
+"""Schemathesis makes valid and invalid requests from our description. None may be a fault of the server.
+
+The server has no network, and the caller may run no UDF, so a generated URL or program goes nowhere.
+"""
+
+import os
+import zlib
+
+import openeo
+import pytest
+import schemathesis
+from click.testing import CliRunner
+from hypothesis import settings
+from openeo.rest import OpenEoApiError
+from schemathesis.checks import not_a_server_error
+from schemathesis.specs.openapi.checks import (
+    content_type_conformance,
+    response_schema_conformance,
+    status_code_conformance,
+)
+
+from lineo.cli import main
+from tests.conformance.apart import offline_server
+from tests.conformance.described import OURS
+from tests.conformance.things import GRAPH, make_things
+from tests.loopback import Server
+from tests.support import Call, process
+
+CHECKS = [not_a_server_error, status_code_conformance, content_type_conformance, response_schema_conformance]
+EXAMPLES = int(os.environ.get("LINEO_TEST_REQUESTS", 15))  # for each operation, besides its boundary cases
+SCHEMA = schemathesis.openapi.from_dict(OURS, config=schemathesis.Config(seed=1))
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    with Server(tmp_path_factory.mktemp("site")) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def guest(data, site, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("generated")
+    with offline_server([data], folder, "--allow", site.url.removeprefix("http://")) as server:
+        command = ["user", "add", "guest", "--home", str(folder / "home")]
+        assert CliRunner().invoke(main, command, env={"LINEO_PASSWORD": server.password}).exit_code == 0
+        yield openeo.connect(server.url).authenticate_basic("guest", server.password)
+
+
+@pytest.fixture
+def things(guest):
+    """New for each operation, since some delete them."""
+    return make_things(guest)
+
+
+def test_the_server_cannot_fetch_even_what_it_is_allowed(guest, site):
+    with pytest.raises(OpenEoApiError, match="its host is not known"):
+        guest.execute(process(Call("load_stac", url=f"{site.url}/item.json")), validate=False)
+    assert site.requests == []
+
+
+@SCHEMA.parametrize()
+@settings(max_examples=EXAMPLES)
+def test_no_request_is_a_fault_of_the_server(case, guest, things):
+    # Made-up ids and graphs are refused at the door, so most cases get real ones.
+    choice = zlib.crc32(ascii([case.path_parameters, case.query, case.body]).encode())
+    if choice % 4:
+        case.path_parameters |= {name: things[name] for name in case.path_parameters.keys() & things.keys()}
+    if choice % 3 and isinstance(case.body, dict) and "process" in case.body:
+        case.body = case.body | {"process": GRAPH}
+    token = {"Authorization": f"Bearer {guest.auth.bearer}"}
+    case.call_and_validate(guest.root_url, headers=token, checks=CHECKS, allow_redirects=False)
