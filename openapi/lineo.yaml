@@ -43,6 +43,138 @@ paths:
                 properties:
                   access_token: {type: string}
         default: {$ref: "#/components/responses/error"}
+  /credentials/oidc:
+    get:
+      summary: The OpenID providers and their default clients
+      security: []
+      responses:
+        "200": {$ref: "#/components/responses/object"}
+  /oidc/.well-known/openid-configuration:
+    get:
+      summary: The built-in provider's endpoints and abilities
+      security: []
+      responses:
+        "200": {$ref: "#/components/responses/oidc"}
+  /oidc/keys:
+    get:
+      summary: The public key of its id tokens
+      security: []
+      responses:
+        "200": {$ref: "#/components/responses/oidc"}
+  /oidc/device_authorization:
+    post:
+      summary: Begin a login with a device code (RFC 8628)
+      security: []
+      requestBody:
+        required: true
+        content:
+          application/x-www-form-urlencoded:
+            schema:
+              type: object
+              required: [client_id, code_challenge, code_challenge_method]
+              properties:
+                client_id: {type: string}
+                scope: {type: string}
+                code_challenge: {type: string}
+                code_challenge_method: {type: string}
+      responses:
+        "200": {$ref: "#/components/responses/oidc"}
+        default: {$ref: "#/components/responses/oauth_error"}
+  /oidc/device:
+    parameters:
+      - {name: user_code, in: query, schema: {type: string}}
+    get:
+      summary: The page on which a user confirms a device code
+      security: []
+      responses:
+        "200": {$ref: "#/components/responses/page"}
+        default: {$ref: "#/components/responses/page"}
+    post:
+      summary: Confirm or cancel it
+      security: []
+      requestBody:
+        required: true
+        content:
+          application/x-www-form-urlencoded:
+            schema:
+              type: object
+              properties:
+                username: {type: string}
+                password: {type: string}
+                cancel: {type: string}
+      responses:
+        "200": {$ref: "#/components/responses/page"}
+        default: {$ref: "#/components/responses/page"}
+  /oidc/authorize:
+    parameters:
+      - {name: response_type, in: query, schema: {type: string}}
+      - {name: client_id, in: query, schema: {type: string}}
+      - {name: redirect_uri, in: query, schema: {type: string}}
+      - {name: scope, in: query, schema: {type: string}}
+      - {name: state, in: query, schema: {type: string}}
+      - {name: nonce, in: query, schema: {type: string}}
+      - {name: code_challenge, in: query, schema: {type: string}}
+      - {name: code_challenge_method, in: query, schema: {type: string}}
+    get:
+      summary: The page on which a user lets a web page log in
+      security: []
+      responses:
+        "200": {$ref: "#/components/responses/page"}
+        "303": {$ref: "#/components/responses/redirect"}
+        default: {$ref: "#/components/responses/page"}
+    post:
+      summary: Confirm or cancel, and go back to that web page
+      security: []
+      requestBody:
+        required: true
+        content:
+          application/x-www-form-urlencoded:
+            schema:
+              type: object
+              properties:
+                username: {type: string}
+                password: {type: string}
+                cancel: {type: string}
+      responses:
+        "303": {$ref: "#/components/responses/redirect"}
+        default: {$ref: "#/components/responses/page"}
+  /oidc/token:
+    post:
+      summary: Exchange a code, a refresh token or a client's secret for a token that lasts an hour
+      security: []
+      requestBody:
+        required: true
+        content:
+          application/x-www-form-urlencoded:
+            schema:
+              type: object
+              required: [grant_type]
+              properties:
+                grant_type: {type: string}
+                client_id: {type: string}
+                client_secret: {type: string}
+                device_code: {type: string}
+                code: {type: string}
+                code_verifier: {type: string}
+                redirect_uri: {type: string}
+                refresh_token: {type: string}
+                scope: {type: string}
+      responses:
+        "200": {$ref: "#/components/responses/oidc"}
+        default: {$ref: "#/components/responses/oauth_error"}
+  /oidc/userinfo:
+    get:
+      summary: Whose the Bearer token is, which is sent here without a prefix
+      security: []
+      responses:
+        "200": {$ref: "#/components/responses/oidc"}
+        default: {$ref: "#/components/responses/oauth_error"}
+    post:
+      summary: The same as GET
+      security: []
+      responses:
+        "200": {$ref: "#/components/responses/oidc"}
+        default: {$ref: "#/components/responses/oauth_error"}
   /me:
     get:
       summary: The caller's account
@@ -320,7 +452,7 @@ paths:
 components:
   securitySchemes:
     password: {type: http, scheme: basic}
-    token: {type: http, scheme: bearer, bearerFormat: basic//TOKEN}
+    token: {type: http, scheme: bearer, bearerFormat: basic//TOKEN or oidc/PROVIDER/TOKEN}
   parameters:
     job_id: {name: job_id, in: path, required: true, schema: {type: string}}
   requestBodies:
@@ -348,6 +480,28 @@ components:
       content:
         application/json:
           schema: {type: object}
+    oidc:
+      description: As OpenID Connect and OAuth 2.0 define it
+      content:
+        application/json:
+          schema: {type: object}
+    oauth_error:
+      description: An OAuth error
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [error]
+            properties:
+              error: {type: string}
+              error_description: {type: string}
+    page:
+      description: A login page
+      content:
+        text/html:
+          schema: {type: string}
+    redirect:
+      description: Back to the web page, with a code or an error
     error:
       description: An openEO error
       content:

@@ -21,6 +21,7 @@ from lineo.api import (
 )
 from lineo.api.context import Services, authenticate
 from lineo.auth.accounts import Accounts
+from lineo.auth.settings import Login
 from lineo.catalog.folders import Catalog
 from lineo.jobs.bells import Bells
 from lineo.jobs.desk import Desk
@@ -38,11 +39,33 @@ class _Json(DefaultJSONProvider):
 
 
 def create_app(
-    home: Home, catalog: Catalog, bells: Bells, link_lifetime: int, allowed: tuple[str, ...] = ()
+    home: Home,
+    catalog: Catalog,
+    bells: Bells,
+    link_lifetime: int,
+    allowed: tuple[str, ...] = (),
+    login: Login | None = None,
 ) -> Flask:
     links, access = Links(home.signing_key(), link_lifetime), partial(access_for, home=home, allowed=allowed)
     services = Services(home, catalog, Accounts(home.database), Desk(home, bells), links, access)
-    return assemble(services, authenticate)
+    return _with_oidc(assemble(services, authenticate), services, login or Login())
+
+
+def _with_oidc(app: Flask, services: Services, login: Login) -> Flask:
+    """Imported only here, since `lineo.connect` needs no login, and Authlib is slow to import."""
+    from lineo.api import login as pages
+    from lineo.api import oidc
+    from lineo.auth.provider import Provider
+
+    provider = Provider(services.home, services.accounts, login, oidc.issuer, pages.device_page)
+    app.extensions["lineo.provider"] = provider
+    if login.issuer:
+        from lineo.auth.outside import Issuer
+
+        app.extensions["lineo.issuer"] = Issuer(login, services.accounts)
+    for resource in oidc, pages:
+        app.register_blueprint(resource.blueprint)
+    return app
 
 
 def assemble(services: Services, identify: Callable[[], None]) -> Flask:

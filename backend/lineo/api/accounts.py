@@ -19,7 +19,8 @@ def log_in() -> tuple[dict[str, Any], dict[str, str]]:
         raise OpenEOError("AuthenticationRequired", "Send a user name and password, with HTTP Basic.")
     if scheme.lower() != "basic":
         raise OpenEOError("AuthenticationSchemeInvalid", "Send a user name and password, with HTTP Basic.")
-    return {"access_token": services().accounts.log_in(*_credentials(encoded))}, {"Cache-Control": "no-store"}
+    token = services().accounts.log_in(*_credentials(encoded), request.remote_addr or "")
+    return {"access_token": token}, {"Cache-Control": "no-store"}
 
 
 def _credentials(encoded: str) -> tuple[str, str]:

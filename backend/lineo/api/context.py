@@ -11,6 +11,7 @@ import pydantic_core
 from flask import current_app, g, request
 
 from lineo.auth.accounts import Accounts
+from lineo.auth.settings import BUILT_IN, OUTSIDE
 from lineo.catalog.folders import Catalog
 from lineo.graph.parse import parse
 from lineo.jobs.desk import Desk
@@ -54,12 +55,18 @@ def authenticate() -> None:
         return
     scheme, _, token = request.headers.get("Authorization", "").partition(" ")
     if not scheme:
-        raise OpenEOError("AuthenticationRequired", "Log in first, for instance with authenticate_basic.")
+        raise OpenEOError("AuthenticationRequired", "Log in first, for instance with authenticate_oidc.")
     if scheme.lower() != "bearer":
         raise OpenEOError(
             "AuthenticationSchemeInvalid", "Send the token from /credentials/basic as a Bearer token."
         )
-    g.user = services().accounts.owner(token.removeprefix("basic//"))
+    method, _, token = token.rpartition("/")
+    if method in ("", "basic/", f"oidc/{BUILT_IN}"):
+        g.user = services().accounts.owner(token)
+    elif method == f"oidc/{OUTSIDE}" and (issuer := current_app.extensions.get("lineo.issuer")):
+        g.user = issuer.owner(token)
+    else:
+        raise OpenEOError("TokenInvalid", "The token is not from a provider that /credentials/oidc lists.")
 
 
 def own_job(job_id: str) -> Job:

@@ -60,7 +60,7 @@ def capabilities() -> dict[str, Any]:
 def _endpoints() -> list[dict[str, Any]]:
     methods: dict[str, set[str]] = defaultdict(set)
     for rule in current_app.url_map.iter_rules():
-        if rule.endpoint not in _UNLISTED:
+        if rule.endpoint not in _UNLISTED and not rule.rule.startswith("/oidc/"):
             methods[re.sub(r"<(\w+)>", r"{\1}", rule.rule)] |= (rule.methods or set()) - {"HEAD", "OPTIONS"}
     return [{"path": path, "methods": sorted(each)} for path, each in sorted(methods.items())]
 

@@ -28,6 +28,7 @@ STATUS = {
     "Internal": 500,
     "StorageFailure": 500,
     "FeatureUnsupported": 501,
+    "InfrastructureBusy": 503,
 }
 
 

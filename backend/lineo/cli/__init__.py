@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from lineo.cli.clients import client
 from lineo.cli.collections import collections
 from lineo.cli.demo import demo
 from lineo.cli.explain import explain
@@ -31,6 +32,7 @@ class _Lineo(click.Group):
 @click.group(
     cls=_Lineo,
     commands=[
+        client,
         collections,
         convert,
         demo,

@@ -7,8 +7,10 @@ from pathlib import Path
 import click
 import platformdirs
 
+from lineo.auth.settings import Login
 from lineo.cli.folders import DATA, FOLDER, check_apart
 from lineo.cli.importing import long_imports
+from lineo.cli.login import login_options
 from lineo.memory import budget
 
 home_option = click.option(
@@ -72,6 +74,7 @@ def _setting(name: str, kind: click.ParamType, default: object, help: str) -> Ca
     show_envvar=True,
     help="A private host that graphs may read, or a bucket to use AWS credentials for. May be repeated.",
 )
+@login_options
 @memory_option
 @organisation_option
 def serve(
@@ -82,6 +85,7 @@ def serve(
     workers: int,
     link_lifetime: int,
     allowed: tuple[str, ...],
+    login: Login,
     memory: int | None,
 ) -> None:
     """Serve the files and folders in DATA as openEO collections.
@@ -95,7 +99,7 @@ def serve(
     check_apart("--home", home, data)
     password = os.environ.pop("LINEO_PASSWORD", None)
     memory = budget(memory, jobs=workers + max(workers, 1))
-    settings = Settings(data, home, host, port, workers, link_lifetime, allowed, password, memory)
+    settings = Settings(data, home, host, port, workers, link_lifetime, allowed, password, login, memory)
     supervisor.serve(settings, click.echo)
 
 
@@ -115,8 +119,24 @@ def add(name: str, home: Path, allow_udf: bool) -> None:
     from lineo.auth.accounts import Accounts
     from lineo.store.home import Home
 
-    password = os.environ.get("LINEO_PASSWORD") or click.prompt(
-        "Password", hide_input=True, confirmation_prompt=True
-    )
+    password = _new_password()
     Accounts(Home(home).prepare().database).add(name, password, allow_udf)
     click.echo(f"Added the user '{name}' to {home}.")
+
+
+@user.command("password")
+@click.argument("name")
+@home_option
+def change_password(name: str, home: Path) -> None:
+    """Change an account's password, which ends its logins. The new one is LINEO_PASSWORD, or is asked for."""
+    from lineo.auth.accounts import Accounts
+    from lineo.store.home import Home
+
+    password = _new_password()
+    Accounts(Home(home).prepare().database).change_password(name, password)
+    click.echo(f"Changed the password of '{name}', and ended its logins.")
+
+
+def _new_password() -> str:
+    given = os.environ.get("LINEO_PASSWORD")
+    return given or click.prompt("Password", hide_input=True, confirmation_prompt=True)

@@ -1,6 +1,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from lineo.auth.settings import Login
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -12,4 +14,5 @@ class Settings:
     link_lifetime: int  # in seconds
     allowed: tuple[str, ...]  # private hosts and S3 buckets that graphs may read
     password: str | None  # for admin
+    login: Login
     memory: int  # in bytes, for each job

@@ -22,11 +22,37 @@ processes = Table(
     Column("process", JSON, nullable=False),
 )
 
+# Programs that log in with a secret.
+clients = Table(
+    "clients",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("owner", ForeignKey("users.name", ondelete="CASCADE"), nullable=False),
+    Column("sha256", String, nullable=False),  # of its secret
+)
+
+# Device codes, authorisation codes and refresh tokens.
+vouchers = Table(
+    "vouchers",
+    metadata,
+    Column("sha256", String, primary_key=True),
+    Column("kind", String, nullable=False),
+    Column("client", String, nullable=False),
+    Column("owner", ForeignKey("users.name", ondelete="CASCADE")),
+    Column("user_code", String, index=True),  # hashed too
+    Column("scope", String, nullable=False),
+    Column("code_challenge", String),
+    Column("redirect_uri", Text),
+    Column("nonce", Text),
+    Column("expires", Float, nullable=False, index=True),
+)
+
 tokens = Table(
     "tokens",
     metadata,
     Column("sha256", String, primary_key=True),
     Column("owner", ForeignKey("users.name", ondelete="CASCADE"), nullable=False),
+    Column("client", ForeignKey("clients.id", ondelete="CASCADE")),
     Column("expires", Float, nullable=False),
 )
 

@@ -21,9 +21,29 @@ def upgrade() -> None:
         Column("process", JSON, nullable=False),
     )
     op.create_table(
+        "clients",
+        Column("id", String, primary_key=True),
+        Column("owner", String, ForeignKey("users.name", ondelete="CASCADE"), nullable=False),
+        Column("sha256", String, nullable=False),
+    )
+    op.create_table(
+        "vouchers",
+        Column("sha256", String, primary_key=True),
+        Column("kind", String, nullable=False),
+        Column("client", String, nullable=False),
+        Column("owner", String, ForeignKey("users.name", ondelete="CASCADE")),
+        Column("user_code", String, index=True),
+        Column("scope", String, nullable=False),
+        Column("code_challenge", String),
+        Column("redirect_uri", Text),
+        Column("nonce", Text),
+        Column("expires", Float, nullable=False, index=True),
+    )
+    op.create_table(
         "tokens",
         Column("sha256", String, primary_key=True),
         Column("owner", String, ForeignKey("users.name", ondelete="CASCADE"), nullable=False),
+        Column("client", String, ForeignKey("clients.id", ondelete="CASCADE")),
         Column("expires", Float, nullable=False),
     )
     op.create_table(
