@@ -35,6 +35,7 @@ def responses(server):
         "/.well-known/openeo",
         "/",
         "/conformance",
+        "/credentials/oidc",
         "/me",
         "/collections",
         "/collections/scenes",

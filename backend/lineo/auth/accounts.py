@@ -88,9 +88,7 @@ class Accounts:
             connection.execute(insert(tokens).values(row))
 
     def owner(self, token: str) -> str:
-        query = select(tokens.c.owner).where(
-            tokens.c.sha256 == digest(token), tokens.c.expires > time.time()
-        )
+        query = select(tokens.c.owner).where(tokens.c.sha256 == digest(token), tokens.c.expires > time.time())
         with self.database.connect() as connection:
             if name := connection.scalar(query):
                 return name

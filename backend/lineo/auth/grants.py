@@ -10,9 +10,12 @@ from lineo.auth.vouchers import AUTHORIZATION_CODE, DEVICE_CODE, REFRESH_TOKEN, 
 
 
 class Pkce(rfc7636.CodeChallenge):
-    """Authlib requires it of every public client. The method `plain` is left out."""
+    """Always required, and never with the method `plain`."""
 
     SUPPORTED_CODE_CHALLENGE_METHOD = ["S256"]  # noqa: RUF012
+
+    def is_code_challenge_required(self, request: OAuth2Request) -> bool:
+        return True
 
 
 class _Public:
@@ -50,7 +53,11 @@ class DeviceAuthorization(rfc8628.DeviceAuthorizationEndpoint):
         return self.server.device_page()
 
     def save_device_credential(self, client_id: str, scope: str | None, data: dict[str, Any]) -> None:
-        fields = {"client": client_id, "scope": scope, "code_challenge": self.request.payload.data["code_challenge"]}
+        fields = {
+            "client": client_id,
+            "scope": scope,
+            "code_challenge": self.request.payload.data["code_challenge"],
+        }
         self.server.vouchers.add(DEVICE_CODE, data["device_code"], data["user_code"], **fields)
 
 

@@ -73,7 +73,9 @@ class Provider(AuthorizationServer):
 
     def create_oauth2_request(self, request: Any) -> Any:
         """Authlib refuses plain http, which is the operator's choice. So it is told that all is https."""
-        parts = {name: getattr(flask.request, name) for name in ("method", "headers", "args", "form", "values")}
+        parts = {
+            name: getattr(flask.request, name) for name in ("method", "headers", "args", "form", "values")
+        }
         return super().create_oauth2_request(SimpleNamespace(url="https://lineo.invalid/", **parts))
 
     def save_token(self, token: dict[str, Any], request: OAuth2Request) -> None:

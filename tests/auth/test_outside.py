@@ -1,0 +1,162 @@
+"""An outside provider, played by a server on this machine."""
+
+import json
+import time
+from base64 import urlsafe_b64encode
+
+import openeo
+import pytest
+import requests
+from joserfc import jwt
+from joserfc.jwk import ECKey, OctKey, RSAKey
+
+from lineo.server.local import local_server
+from tests.auth.logins import Site
+from tests.loopback import Reply, Server
+from tests.support import Call, process, wait_until
+
+KEYS = {"first": RSAKey.generate_key(2048), "second": ECKey.generate_key("P-256")}
+DISCOVERY = "/.well-known/openid-configuration"
+
+
+class Issuer(Server):
+    published = "first"
+
+    def open(self):
+        self.routes[DISCOVERY] = lambda _: Reply(body={"issuer": self.url, "jwks_uri": self.url + "/keys"})
+        self.routes["/keys"] = lambda _: Reply(
+            body={"keys": [KEYS[self.published].as_dict(private=False, kid=self.published)]}
+        )
+
+    def claims(self, **changes):
+        claims = {"iss": self.url, "aud": "lineo", "sub": "admin", "exp": time.time() + 600} | changes
+        return {name: value for name, value in claims.items() if value is not None}
+
+    def token(self, key=None, **changes):
+        key = KEYS[name := key or self.published]
+        algorithm = "RS256" if key.key_type == "RSA" else "ES256"
+        return jwt.encode({"alg": algorithm, "kid": name}, self.claims(**changes), key)
+
+
+@pytest.fixture(scope="module")
+def issuer(tmp_path_factory):
+    with Issuer(tmp_path_factory.mktemp("issuer")) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def site(issuer, data, tmp_path_factory):
+    home = tmp_path_factory.mktemp("home")
+    options = ["--oidc-issuer", issuer.url, "--oidc-audience", "lineo", "--oidc-client", "theirs"]
+    options += [f"--oidc-allow={rule}" for rule in ("sub=admin", "email=*@lab.invalid", "groups=eo[1]")]
+    with local_server([data], home, "--workers", "1", *options) as server:
+        site = Site(server.url, home)
+        assert site.me(issuer.token(), "outside") == "InfrastructureBusy"  # the issuer is still down
+        issuer.open()
+        site.admin = server.connect()
+        yield site
+
+
+def test_it_is_the_default_provider(site, issuer):
+    first, second = requests.get(site.url + "/credentials/oidc").json()["providers"]
+    assert (first["issuer"], first["default_clients"][0]["id"], second["id"]) == (
+        issuer.url,
+        "theirs",
+        "lineo",
+    )
+    assert first["scopes"] == ["openid", "email"]
+
+
+def test_a_guest_has_an_account_of_their_own(site, issuer):
+    private = site.admin.create_job(process(Call("add", x=1, y=1)))
+    guest = openeo.connect(site.url).authenticate_oidc_access_token(issuer.token(preferred_username="admin"))
+    name = guest.describe_account()["user_id"]
+    assert name.startswith("oidc~") and name == site.me(issuer.token(), "outside")
+    assert name != site.me(issuer.token(sub="other", groups="eo[1]"), "outside")
+    assert list(guest.list_jobs()) == []
+    assert guest.get(f"/jobs/{private.job_id}", check_error=False).status_code == 404
+    assert guest.execute(process(Call("add", x=1, y=2))) == 3
+    for action in "add", "password":
+        assert "outside providers" in site.command("user", action, name, password="x").output
+    assert site.me(issuer.token(), "lineo") == "TokenInvalid"
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"exp": 1},
+        {"exp": None},
+        {"nbf": 2**33},
+        {"aud": "other"},
+        {"aud": None},
+        {"iss": "x"},
+        {"iss": None},
+        {"sub": None},
+        {"sub": ""},
+    ],
+    ids=str,
+)
+def test_wrong_claims_are_refused(site, issuer, changes):
+    assert site.me(issuer.token(**changes), "outside") == "TokenInvalid"
+
+
+def test_wrong_signatures_are_refused(site, issuer):
+    claims, header = issuer.claims(), {"kid": issuer.published}
+    payload = issuer.token().split(".")[1]
+    for token in (
+        ".".join(
+            [
+                urlsafe_b64encode(json.dumps(header | {"alg": "none"}).encode()).decode().rstrip("="),
+                payload,
+                "",
+            ]
+        ),
+        jwt.encode(header | {"alg": "HS256"}, claims, OctKey.generate_key(256)),
+        jwt.encode(header | {"alg": "RS256"}, claims, RSAKey.generate_key(2048)),
+        "a.b.c",
+        "",
+    ):
+        assert site.me(token, "outside") == "TokenInvalid"
+
+
+@pytest.mark.parametrize(
+    ("claims", "enters"),
+    [
+        ({}, False),
+        ({"email": "Ada@LAB.invalid", "email_verified": True}, True),
+        ({"email": "ada@lab.invalid"}, False),
+        ({"email": "ada@lab.invalid", "email_verified": "false"}, False),
+        ({"email": "ada@lab.invalid.test", "email_verified": True}, False),
+        ({"groups": [7, "eo[1]"]}, True),
+        ({"groups": ["eo1"]}, False),
+    ],
+)
+def test_only_those_on_the_list_enter(site, issuer, claims, enters):
+    answer = site.me(issuer.token(sub="ada", **claims), "outside")
+    assert answer.startswith("oidc~" if enters else "PermissionsInsufficient")
+
+
+def test_keys_are_kept_until_a_new_one_appears(site, issuer):
+    name, old = site.me(issuer.token(), "outside"), issuer.token()
+    issuer.requests.clear()
+    assert (site.me(old, "outside"), issuer.requests) == (name, [])
+    issuer.published = "second"
+    wait_until(lambda: site.me(issuer.token(), "outside") == name, 20)
+    assert issuer.paths() == ["/keys"]
+    assert site.me(old, "outside") == "TokenInvalid"
+
+
+@pytest.mark.parametrize(
+    ("options", "fault"),
+    [
+        ("--oidc-issuer http://127.0.0.1 --oidc-audience a", "--oidc-allow"),
+        ("--oidc-issuer http://127.0.0.1 --oidc-allow sub=a", "--oidc-audience"),
+        ("--oidc-issuer http://127.0.0.1 --oidc-audience a --oidc-allow ada", "CLAIM=VALUE"),
+        ("--oidc-issuer http://lab.invalid", "https"),
+        ("--oidc-allow sub=a", "--oidc-issuer"),
+        ("--redirect-url javascript:1", "--redirect-url"),
+    ],
+)
+def test_unsafe_settings_are_refused(data, tmp_path, options, fault):
+    result = Site("", tmp_path).command("serve", str(data), *options.split())
+    assert result.exit_code == 1 and fault in result.output
