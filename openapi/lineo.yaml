@@ -45,7 +45,7 @@ paths:
         default: {$ref: "#/components/responses/error"}
   /me:
     get:
-      summary: The caller's account
+      summary: The caller's account, and its storage
       responses:
         "200": {$ref: "#/components/responses/object"}
         default: {$ref: "#/components/responses/error"}
@@ -53,8 +53,12 @@ paths:
     get:
       summary: Every collection that can be read, as STAC
       security: []
+      parameters:
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/after"
       responses:
         "200": {$ref: "#/components/responses/object"}
+        default: {$ref: "#/components/responses/error"}
   /collections/{collection_id}:
     get:
       summary: One collection, as STAC
@@ -97,8 +101,12 @@ paths:
     get:
       summary: The definitions of the processes
       security: []
+      parameters:
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/after"
       responses:
         "200": {$ref: "#/components/responses/object"}
+        default: {$ref: "#/components/responses/error"}
   /file_formats:
     get:
       summary: The output formats and their options
@@ -108,6 +116,9 @@ paths:
   /process_graphs:
     get:
       summary: The caller's stored processes, by id
+      parameters:
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/after"
       responses:
         "200":
           description: All of them, without their graphs, examples, exceptions and links
@@ -190,6 +201,9 @@ paths:
   /jobs:
     get:
       summary: The caller's batch jobs, newest first
+      parameters:
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/after"
       responses:
         "200":
           description: All of them, without their processes
@@ -217,7 +231,7 @@ paths:
       - $ref: "#/components/parameters/job_id"
     get:
       summary: A job's status and progress, and once it has ended, links to its provenance
-      description: The first request after a start waits up to two seconds for the job to end.
+      description: The first request within a second of a start waits up to two seconds for the job to end.
       responses:
         "200":
           description: The job
@@ -225,16 +239,45 @@ paths:
             application/json:
               schema: {$ref: "#/components/schemas/job"}
         default: {$ref: "#/components/responses/error"}
+    patch:
+      summary: Change a job that is neither queued nor running. Its results stay until it is started again.
+      requestBody:
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/job_fields"}
+      responses:
+        "204": {description: Changed}
+        default: {$ref: "#/components/responses/error"}
     delete:
       summary: Stop a job, remove its files and revoke its links
       responses:
         "204": {description: Deleted}
+        default: {$ref: "#/components/responses/error"}
+  /jobs/{job_id}/estimate:
+    get:
+      summary: The size of a job's results and its duration, by its plan
+      description: A graph with a UDF, or whose labels depend on pixels, answers `EstimateComplexity`.
+      parameters:
+        - $ref: "#/components/parameters/job_id"
+      responses:
+        "200":
+          description: The estimate
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [size, duration]
+                properties:
+                  size: {type: integer, description: Bytes before compression}
+                  duration: {type: string, description: An ISO 8601 duration}
         default: {$ref: "#/components/responses/error"}
   /jobs/{job_id}/results:
     parameters:
       - $ref: "#/components/parameters/job_id"
     get:
       summary: A finished job's STAC collection, in which every address is a signed URL
+      parameters:
+        - $ref: "#/components/parameters/partial"
       responses:
         "200": {$ref: "#/components/responses/object"}
         "424":
@@ -259,6 +302,7 @@ paths:
       parameters:
         - $ref: "#/components/parameters/job_id"
         - {name: offset, in: query, description: Only entries after the one with this id, schema: {type: string}}
+        - $ref: "#/components/parameters/limit"
         - {name: level, in: query, description: The lowest level, schema: {$ref: "#/components/schemas/level"}}
       responses:
         "200":
@@ -299,6 +343,51 @@ paths:
                     type: array
                     items: {type: object, required: [node_id, values]}
         default: {$ref: "#/components/responses/error"}
+  /files:
+    get:
+      summary: The caller's files, by path
+      parameters:
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/after"
+      responses:
+        "200":
+          description: The files
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [files, links]
+                properties:
+                  files: {type: array, items: {$ref: "#/components/schemas/file"}}
+                  links: {$ref: "#/components/schemas/links"}
+        default: {$ref: "#/components/responses/error"}
+  /files/{path}:
+    parameters:
+      - {name: path, in: path, required: true, description: It may have folders, schema: {type: string}}
+    get:
+      summary: Download one of the caller's files
+      responses:
+        "200": {description: The file, content: {application/octet-stream: {}}}
+        "206": {description: A range of it, content: {application/octet-stream: {}}}
+        default: {$ref: "#/components/responses/error"}
+    put:
+      summary: Upload a file, or replace it, within the quota
+      requestBody:
+        content:
+          application/octet-stream:
+            schema: {type: string, format: binary}
+      responses:
+        "200":
+          description: Stored
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/file"}
+        default: {$ref: "#/components/responses/error"}
+    delete:
+      summary: Delete a file, and the folders that this leaves empty
+      responses:
+        "204": {description: Deleted}
+        default: {$ref: "#/components/responses/error"}
   /results/{job_id}/{name}:
     get:
       summary: A signed URL of an asset, a STAC document or the provenance
@@ -311,6 +400,7 @@ paths:
         - {name: name, in: path, required: true, schema: {type: string}}
         - {name: expires, in: query, required: true, description: Seconds since 1970, schema: {type: integer}}
         - {name: signature, in: query, required: true, schema: {type: string}}
+        - $ref: "#/components/parameters/partial"
       responses:
         "200": {description: The file, content: {"*/*": {}}}
         "206": {description: A part of it, content: {"*/*": {}}}
@@ -323,25 +413,22 @@ components:
     token: {type: http, scheme: bearer, bearerFormat: basic//TOKEN}
   parameters:
     job_id: {name: job_id, in: path, required: true, schema: {type: string}}
+    limit: {name: limit, in: query, description: The most entries on a page, schema: {type: integer, minimum: 1}}
+    after: {name: after, in: query, description: As the `next` link has it, schema: {type: string}}
+    partial:
+      name: partial
+      in: query
+      description: Answer for a job that has not finished too, with its `openeo:status` and no data.
+      schema: {type: boolean}
   requestBodies:
     submission:
       required: true
       content:
         application/json:
           schema:
-            type: object
-            required: [process]
-            properties:
-              process: {$ref: "#/components/schemas/process"}
-              title: {type: string, nullable: true}
-              description: {type: string, nullable: true}
-              log_level: {$ref: "#/components/schemas/level"}
-              job_options:
-                type: object
-                properties:
-                  provenance_assets:
-                    type: boolean
-                    description: List the provenance files among the results' assets.
+            allOf:
+              - $ref: "#/components/schemas/job_fields"
+              - {required: [process]}
   responses:
     object:
       description: As the openEO API defines it
@@ -378,6 +465,28 @@ components:
           rel: {type: string}
           href: {type: string}
           type: {type: string}
+    job_fields:
+      type: object
+      properties:
+        process: {$ref: "#/components/schemas/process"}
+        title: {type: string, nullable: true}
+        description: {type: string, nullable: true}
+        plan: {type: string, nullable: true, description: "Kept, and not applied"}
+        budget: {type: number, minimum: 0, nullable: true, description: "Kept, and not applied"}
+        log_level: {$ref: "#/components/schemas/level"}
+        job_options:
+          type: object
+          properties:
+            provenance_assets:
+              type: boolean
+              description: List the provenance files among the results' assets.
+    file:
+      type: object
+      required: [path, size, modified]
+      properties:
+        path: {type: string}
+        size: {type: integer}
+        modified: {type: string, format: date-time}
     job:
       type: object
       required: [id, status, progress, created, updated]
@@ -392,6 +501,10 @@ components:
         updated: {type: string, format: date-time}
         queued: {type: string, format: date-time}
         started: {type: string, format: date-time}
+        plan: {type: string}
+        budget: {type: number}
+        job_options: {type: object}
+        usage: {type: object, additionalProperties: {type: object, required: [value, unit]}}
         log_level: {$ref: "#/components/schemas/level"}
         links: {$ref: "#/components/schemas/links"}
     log_entry:

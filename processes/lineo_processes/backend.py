@@ -40,6 +40,8 @@ class Backend(Protocol):
 
     def load_url(self, url: str, format: str, options: dict[str, Any]) -> Cube: ...
 
+    def load_uploaded(self, names: list[str], format: str, options: dict[str, Any]) -> Cube: ...
+
     def compute(self, cube: Cube) -> np.ndarray:
         """Its values, now: for a result whose labels depend on them. Raises Unknown in a validation."""
 

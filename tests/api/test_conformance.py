@@ -84,7 +84,7 @@ def test_responses_fit_the_openeo_api(server, responses, shared):
 def test_every_route_is_described_and_no_other(tmp_path):
     app = create_app(Home(tmp_path).prepare(), Catalog([]), Bells(), 1)
     routes = {
-        (re.sub(r"<(\w+)>", r"{\1}", rule.rule), method.lower())
+        (re.sub(r"<(?:\w+:)?(\w+)>", r"{\1}", rule.rule), method.lower())
         for rule in app.url_map.iter_rules()
         for method in rule.methods - {"HEAD", "OPTIONS"}
     }
@@ -95,7 +95,7 @@ def test_every_route_is_described_and_no_other(tmp_path):
     ("path", "method"), [key for key, each in OPERATIONS.items() if each.get("security") != []]
 )
 def test_what_is_not_public_needs_a_valid_token(server, path, method):
-    url = server.url + path.format(job_id="any", process_graph_id="any")
+    url = server.url + path.format(job_id="any", process_graph_id="any", path="any")
     assert requests.request(method, url).status_code == 401
     assert requests.request(method, url, headers={"Authorization": "Bearer basic//guess"}).status_code == 403
 

@@ -1,27 +1,51 @@
+import threading
 import time
 from types import SimpleNamespace
 
 import pytest
-from flask import Flask
 
-from lineo.api import jobs
-
-PYTHON = "openeo-python-client/0.53.0 cpython/3.11.6 linux"
+from lineo.jobs import holds
 
 
 @pytest.mark.parametrize(
-    ("client", "status", "progress", "outcome"),
+    ("is_python", "status", "progress", "outcome"),
     [
-        (PYTHON, "running", 40, "finished"),
-        (PYTHON, "running", 5, "running"),
-        (PYTHON, "queued", 0, "queued"),
-        ("Mozilla/5.0", "running", 40, "running"),
+        (True, "running", 40, "finished"),
+        (True, "running", 5, "running"),
+        (True, "queued", 0, "queued"),
+        (False, "running", 40, "running"),
     ],
 )
-def test_the_python_client_is_held_for_a_job_that_will_end_soon(client, status, progress, outcome):
-    job = SimpleNamespace(status=status, progress=progress, queued=time.time() - 2)
+def test_the_python_client_is_held_for_a_job_that_will_end_soon(is_python, status, progress, outcome):
+    job = SimpleNamespace(id="a", status=status, progress=progress, queued=time.time() - 2)
     states = iter([job, job, SimpleNamespace(**vars(job) | {"status": "finished"})])
-    app = Flask(__name__)
-    app.extensions["lineo"] = SimpleNamespace(desk=SimpleNamespace(wait=lambda *_: next(states)))
-    with app.test_request_context(headers={"User-Agent": client}):
-        assert jobs._held(job).status == outcome
+    (kept := holds.Holds()).expect("a")
+    assert kept.held(job, SimpleNamespace(wait=lambda *_: next(states)), is_python).status == outcome
+
+
+def test_one_who_looks_after_many_jobs_is_held_for_one_at_most(monkeypatch):
+    clock, waits = [100], []
+    monkeypatch.setattr(holds, "time", SimpleNamespace(monotonic=lambda: clock[0]))
+
+    def wait(job, seconds):
+        clock[0] += seconds
+        waits.append(job.id)
+
+    kept = holds.Holds()
+    for name in "abc":
+        kept.expect(name)
+    for name in "abca":
+        kept.held(SimpleNamespace(id=name), SimpleNamespace(wait=wait), False)
+    assert waits == ["a"]
+
+
+def test_held_requests_leave_threads_for_others():
+    kept, inside, release = holds.Holds(), threading.Semaphore(0), threading.Event()
+    desk = SimpleNamespace(wait=lambda *_: inside.release() or release.wait(30))
+    for number in range(holds.MOST_HELD):
+        kept.expect(number)
+        threading.Thread(target=kept.held, args=(SimpleNamespace(id=number), desk, False)).start()
+        assert inside.acquire(timeout=30)
+    kept.expect("more")
+    assert kept.held(job := SimpleNamespace(id="more"), desk, False) is job
+    release.set()

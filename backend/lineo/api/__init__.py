@@ -13,6 +13,7 @@ from lineo.api import (
     discovery,
     errors,
     explain,
+    files,
     jobs,
     lineage,
     process_graphs,
@@ -26,6 +27,7 @@ from lineo.jobs.bells import Bells
 from lineo.jobs.desk import Desk
 from lineo.jobs.links import access_for
 from lineo.record import as_json
+from lineo.store.files import DEFAULT_QUOTA
 from lineo.store.home import Home
 from lineo.store.signing import Links
 
@@ -38,10 +40,15 @@ class _Json(DefaultJSONProvider):
 
 
 def create_app(
-    home: Home, catalog: Catalog, bells: Bells, link_lifetime: int, allowed: tuple[str, ...] = ()
+    home: Home,
+    catalog: Catalog,
+    bells: Bells,
+    link_lifetime: int,
+    allowed: tuple[str, ...] = (),
+    quota: int = DEFAULT_QUOTA,
 ) -> Flask:
     links, access = Links(home.signing_key(), link_lifetime), partial(access_for, home=home, allowed=allowed)
-    services = Services(home, catalog, Accounts(home.database), Desk(home, bells), links, access)
+    services = Services(home, catalog, Accounts(home.database), Desk(home, bells), links, access, quota=quota)
     return assemble(services, authenticate)
 
 
@@ -61,6 +68,7 @@ def assemble(services: Services, identify: Callable[[], None]) -> Flask:
         jobs,
         lineage,
         results,
+        files,
         explain,
         errors,
     ):

@@ -5,7 +5,7 @@ from typing import Any
 
 from flask import Blueprint, g, request
 
-from lineo.api.context import public, services
+from lineo.api.context import own_files, public, services
 from lineo_processes.errors import OpenEOError
 
 blueprint = Blueprint("accounts", __name__)
@@ -38,4 +38,4 @@ def _credentials(encoded: str) -> tuple[str, str]:
 
 @blueprint.get("/me")
 def me() -> dict[str, Any]:
-    return {"user_id": g.user}
+    return {"user_id": g.user, "name": g.user, "storage": own_files().storage(), "links": []}

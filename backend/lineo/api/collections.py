@@ -4,6 +4,7 @@ from typing import Any
 
 from flask import Blueprint, Response, jsonify, request, url_for
 
+from lineo.api import paging
 from lineo.api.context import public, services
 from lineo.catalog.collection import Collection
 from lineo.stac.collections import describe, queryables
@@ -16,7 +17,8 @@ _QUERYABLES = {"rel": "http://www.opengis.net/def/rel/ogc/1.0/queryables", "type
 @blueprint.get("/collections")
 @public
 def list_collections() -> dict[str, Any]:
-    return {"collections": [_linked(each) for each in services().catalog.collections()], "links": []}
+    collections, links = paging.page_by_name(services().catalog.collections(), lambda each: each.id)
+    return {"collections": list(map(_linked, collections)), "links": links}
 
 
 @blueprint.get("/collections/<collection_id>")

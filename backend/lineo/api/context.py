@@ -14,8 +14,10 @@ from lineo.auth.accounts import Accounts
 from lineo.catalog.folders import Catalog
 from lineo.graph.parse import parse
 from lineo.jobs.desk import Desk
+from lineo.jobs.holds import Holds
 from lineo.jobs.job import Job
 from lineo.sources.access import Access
+from lineo.store.files import DEFAULT_QUOTA, UserFiles
 from lineo.store.home import Home
 from lineo.store.signing import Links
 from lineo_processes.errors import OpenEOError
@@ -32,7 +34,8 @@ class Services:
     desk: Desk
     links: Links
     access: Callable[[str], Access]  # what the graphs of this user may do
-    just_started: set[str] = field(default_factory=set)  # jobs whose status nobody has asked for yet
+    quota: int = DEFAULT_QUOTA  # in bytes, for each user's files
+    holds: Holds = field(default_factory=Holds)
 
 
 def services() -> Services:
@@ -66,6 +69,10 @@ def own_job(job_id: str) -> Job:
     return services().desk.get(g.user, job_id)
 
 
+def own_files() -> UserFiles:
+    return UserFiles(services().home.uploads(g.user), services().quota)
+
+
 def body() -> dict[str, Any]:
     try:
         parsed = pydantic_core.from_json(request.get_data(), allow_inf_nan=False)
@@ -79,29 +86,40 @@ def body() -> dict[str, Any]:
 
 
 class _Submission(pydantic.BaseModel):
-    """The body of a new job or a synchronous request. Other fields, such as a budget, mean nothing here."""
+    """The body of a job or a synchronous request. Other fields mean nothing here."""
 
     process: Any = None
     title: str | None = None
     description: str | None = None
+    plan: str | None = None  # nothing is charged, so any will do
+    budget: float | None = pydantic.Field(None, ge=0, strict=True)
     log_level: Literal["debug", "info", "warning", "error"] | None = None
     job_options: dict[str, Any] | None = None
 
 
-def submit(lane: str) -> Job:
-    """A new job from the request. A graph that cannot even be parsed is refused here."""
+def job_fields(given: dict[str, Any]) -> dict[str, Any]:
+    """What a request sets, as a job has it. A graph that cannot even be parsed is refused here."""
     try:
-        given = _Submission.model_validate(body())
+        checked = _Submission.model_validate(given)
     except pydantic.ValidationError as error:
         fault = error.errors()[0]
         raise OpenEOError("ProcessInvalid", f"'{fault['loc'][0]}' is invalid: {fault['msg']}.") from None
-    if given.process is None:
-        raise OpenEOError("ProcessGraphMissing", 'The body must be {"process": {"process_graph": ...}}.')
-    parse(given.process)
-    fields = {"options": given.job_options or {}, "log_level": given.log_level or "info"}
-    return services().desk.create(
-        g.user, lane, given.process, title=given.title, description=given.description, **fields
-    )
+    fields = {name: getattr(checked, name) for name in checked.model_fields_set}
+    if "process" in fields:
+        if checked.process is None:
+            raise OpenEOError("ProcessGraphMissing", 'The body must be {"process": {"process_graph": ...}}.')
+        parse(checked.process)
+    if "job_options" in fields:
+        fields["options"] = fields.pop("job_options") or {}
+    if "log_level" in fields:
+        fields["log_level"] = checked.log_level or "info"
+    return fields
+
+
+def submit(lane: str) -> Job:
+    """A new job from the request."""
+    fields = job_fields(dict.fromkeys(_Submission.model_fields) | body())
+    return services().desk.create(g.user, lane, **fields)
 
 
 def timestamp(seconds: float) -> str:

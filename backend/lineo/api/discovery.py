@@ -8,6 +8,7 @@ import pystac
 from flask import Blueprint, current_app, request, url_for
 
 from lineo import __version__, formats
+from lineo.api import paging
 from lineo.api.context import public
 from lineo.catalog.urls import INPUT_FORMATS
 from lineo.udf.runtime import runtimes
@@ -61,7 +62,10 @@ def _endpoints() -> list[dict[str, Any]]:
     methods: dict[str, set[str]] = defaultdict(set)
     for rule in current_app.url_map.iter_rules():
         if rule.endpoint not in _UNLISTED:
-            methods[re.sub(r"<(\w+)>", r"{\1}", rule.rule)] |= (rule.methods or set()) - {"HEAD", "OPTIONS"}
+            methods[re.sub(r"<(?:\w+:)?(\w+)>", r"{\1}", rule.rule)] |= (rule.methods or set()) - {
+                "HEAD",
+                "OPTIONS",
+            }
     return [{"path": path, "methods": sorted(each)} for path, each in sorted(methods.items())]
 
 
@@ -76,8 +80,7 @@ def conformance() -> dict[str, Any]:
 def processes() -> dict[str, Any]:
     return {
         "version": "2.0.0-rc.2",
-        "processes": [PROCESSES[name].definition for name in sorted(PROCESSES)],
-        "links": [],
+        **paging.listed("processes", (each.definition for each in PROCESSES.values())),
     }
 
 

@@ -25,6 +25,7 @@ STATUS = {
     "ProcessGraphNotFound": 404,
     "RequestTimeout": 408,
     "ResultLinkExpired": 410,
+    "EstimateComplexity": 500,
     "Internal": 500,
     "StorageFailure": 500,
     "FeatureUnsupported": 501,

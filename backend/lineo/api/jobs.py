@@ -1,24 +1,24 @@
 """Batch jobs."""
 
 import re
-import time
 from typing import Any
 
-from flask import Blueprint, g, request, url_for
+from flask import Blueprint, Response, g, request, url_for
 from sqlalchemy import Row
 
-from lineo.api.context import own_job, services, submit, timestamp
+from lineo.api import paging
+from lineo.api.context import body, job_fields, own_job, services, submit, timestamp
+from lineo.api.processing import answered
 from lineo.api.results import provenance_links
-from lineo.jobs.job import BATCH, Job
+from lineo.jobs.job import BATCH, Job, process_text
 from lineo.jobs.logs import LEVELS
+from lineo.jobs.questions import ask
+from lineo.record import with_member
 from lineo_processes.errors import OpenEOError, listing
 
 blueprint = Blueprint("jobs", __name__)
 
-# The Python client asks for the status once at the start, and next after five seconds.
-# Holding that first request lets a short job return as soon as it is done.
-_HOLD_SECONDS = 2
-_LONGEST_HELD_SECONDS = 10  # for that client, a job that is on course to take no longer is seen to its end
+_READ_ONLY = {"id", "status", "progress", "created", "updated", "queued", "started", "costs", "usage"}
 
 
 @blueprint.post("/jobs")
@@ -33,45 +33,48 @@ def create() -> tuple[str, int, dict[str, str]]:
 
 @blueprint.get("/jobs")
 def list_jobs() -> dict[str, Any]:
-    return {"jobs": [_summary(job) for job in services().desk.list(g.user)], "links": []}
+    after = re.fullmatch(r"([0-9]{1,12}\.[0-9]{1,20})_([\w-]+)|", request.args.get("after", ""))
+    if after is None:
+        raise OpenEOError("BadRequest", "'after' must be as the link to the next page has it.")
+    rest = services().desk.list(g.user, (float(after[1]), after[2]) if after[0] else None, paging.wanted())
+    jobs, links = paging.page(rest, lambda job: f"{job.created}_{job.id}")
+    return {"jobs": list(map(_summary, jobs)), "links": links}
 
 
 @blueprint.get("/jobs/<job_id>")
-def describe(job_id: str) -> dict[str, Any]:
-    job = own_job(job_id)
-    if job.id in services().just_started:
-        services().just_started.discard(job.id)
-        job = _held(job)
-    return _summary(job) | {
-        "process": job.process,
-        "log_level": job.log_level,
-        "links": provenance_links(job),
-    }
+def describe(job_id: str) -> Response:
+    is_python = "openeo-python-client" in request.user_agent.string
+    job = services().holds.held(own_job(job_id), services().desk, sleeps_long=is_python)
+    fields = _summary(job) | {"log_level": job.log_level, "links": provenance_links(job)}
+    fields |= {"job_options": job.options} if job.options else {}
+    text = with_member(fields, "process", process_text(job.database, job.id))
+    return Response(text, mimetype="application/json")
 
 
-def _held(job: Job) -> Job:
-    job = services().desk.wait(job, _HOLD_SECONDS)
-    while "openeo-python-client" in request.user_agent.string and _ends_soon(job):
-        job = services().desk.wait(job, 0.25)
-    return job
+@blueprint.patch("/jobs/<job_id>")
+def change(job_id: str) -> tuple[str, int]:
+    job, given = own_job(job_id), body() if request.get_data() else {}
+    if fixed := sorted(_READ_ONLY & given.keys()):
+        raise OpenEOError("PropertyNotEditable", f"A job's {listing(fixed)} cannot be changed.")
+    services().desk.change(job, **job_fields(given))
+    return "", 204
 
 
-def _ends_soon(job: Job) -> bool:
-    spent = time.time() - (job.queued or 0)
-    return job.status == "running" and spent < _LONGEST_HELD_SECONDS * job.progress / 100
+@blueprint.get("/jobs/<job_id>/estimate")
+def estimate(job_id: str) -> Response:
+    return answered(ask(services().desk, own_job(job_id), None))
 
 
 @blueprint.delete("/jobs/<job_id>")
 def delete(job_id: str) -> tuple[str, int]:
     services().desk.delete(own_job(job_id))
-    services().just_started.discard(job_id)
     return "", 204
 
 
 @blueprint.post("/jobs/<job_id>/results")
 def start(job_id: str) -> tuple[str, int]:
     services().desk.start(own_job(job_id))
-    services().just_started.add(job_id)
+    services().holds.expect(job_id)
     return "", 202
 
 
@@ -88,6 +91,8 @@ def logs(job_id: str) -> dict[str, Any]:
     if level not in LEVELS or not re.fullmatch(r"[0-9]{1,18}", offset):
         message = f"'level' must be one of {listing(LEVELS)}, and 'offset' the id of a log entry."
         raise OpenEOError("BadRequest", message)
+    rest = services().desk.logs(job, int(offset), level, paging.wanted())
+    rows, links = paging.page(rest, lambda row: row.id, "offset")
     entries = [
         {
             "id": str(row.id),
@@ -96,15 +101,14 @@ def logs(job_id: str) -> dict[str, Any]:
             "message": row.message,
             **row.details,
         }
-        for row in services().desk.logs(job, int(offset), level)
+        for row in rows
     ]
-    return {"level": max(level, job.log_level, key=LEVELS.index), "logs": entries, "links": []}
+    return {"level": max(level, job.log_level, key=LEVELS.index), "logs": entries, "links": links}
 
 
 def _summary(job: Job | Row) -> dict[str, Any]:
-    texts = {
-        name: getattr(job, name) for name in ("id", "title", "description", "status", "progress", "usage")
-    }
+    names = "id", "title", "description", "status", "progress", "plan", "budget", "usage"
+    texts = {name: getattr(job, name) for name in names}
     times = {name: getattr(job, name) for name in ("created", "updated", "queued", "started")}
     fields = texts | {name: timestamp(seconds) for name, seconds in times.items() if seconds}
     return {name: value for name, value in fields.items() if value is not None}

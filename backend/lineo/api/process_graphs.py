@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import pydantic
 from flask import Blueprint, g
 
+from lineo.api import paging
 from lineo.api.context import body, services
 from lineo.graph.parse import parse
 from lineo.graph.signature import declared_parameters
@@ -63,7 +64,7 @@ class _Process(_Metadata):
 @blueprint.get("/process_graphs")
 def list_processes() -> dict[str, Any]:
     brief = [{key: value for key, value in each.items() if key not in _BULKY} for each in _own().all()]
-    return {"processes": brief, "links": []}
+    return paging.listed("processes", brief)
 
 
 @blueprint.get("/process_graphs/<process_graph_id>")

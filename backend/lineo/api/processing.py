@@ -16,6 +16,7 @@ from lineo.api.errors import STATUS, described
 from lineo.api.results import provenance_links, stored_document
 from lineo.engine.validate import validate
 from lineo.jobs.job import ACTIVE, SYNC, Job
+from lineo.jobs.questions import ANSWER
 from lineo.stac.results import COLLECTION
 from lineo_processes.errors import OpenEOError
 
@@ -55,6 +56,18 @@ def awaited(job: Job) -> Job:
             desk.delete(job)
             raise OpenEOError("RequestTimeout", "The request took more than 30 minutes. Use a batch job.")
     return job
+
+
+def answered(question: Job) -> Response:
+    asked = awaited(question)
+    try:
+        if asked.status != "finished":
+            error = asked.error or {"code": "Internal", "message": "The server was stopped. Ask again."}
+            raise OpenEOError(error["code"], error["message"])
+        answer = services().home.results(asked.id, asked.attempt) / ANSWER
+        return Response(answer.read_bytes(), mimetype="application/json")
+    finally:
+        services().desk.delete(asked)
 
 
 def _caller_has_left() -> bool:

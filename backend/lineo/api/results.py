@@ -3,36 +3,36 @@
 The STAC on disk has relative links. Each is replaced by a signed URL as a document goes out.
 """
 
-import json
 from functools import lru_cache
 from pathlib import Path
 from typing import IO, Any
 
-from flask import Blueprint, Response, jsonify, request, send_from_directory, url_for
+from flask import Blueprint, Response, request, send_from_directory, url_for
 from werkzeug.wsgi import FileWrapper, wrap_file
 
 from lineo import provenance
 from lineo.api.context import own_job, public, services, timestamp
-from lineo.jobs.job import ENDED, Job
+from lineo.jobs.job import ACTIVE, ENDED, Job
 from lineo.provenance.files import rendered
-from lineo.stac.results import COLLECTION, ITEM_ENDING
+from lineo.record import as_json, with_member
+from lineo.stac.results import COLLECTION, ITEM_ENDING, empty_collection, read_stac
 from lineo_processes.errors import OpenEOError
 
 blueprint = Blueprint("results", __name__)
 
 
 @blueprint.get("/jobs/<job_id>/results")
-def list_results(job_id: str) -> tuple[dict[str, Any], int, dict[str, str]]:
+def list_results(job_id: str) -> tuple[Response | dict[str, Any], int, dict[str, str]]:
     job = own_job(job_id)
-    if job.error:
+    if job.error and not _is_partial():
         return {"id": job.id, "level": "error", **job.error, "links": provenance_links(job)}, 424, {}
-    if job.status == "canceled":
-        raise OpenEOError("JobNotFinished", "The job was canceled. Its description links its provenance.")
-    if job.status == "created":
-        raise OpenEOError("JobNotStarted", "The job has not been started.")
-    if job.status != "finished":
-        raise OpenEOError("JobNotFinished", f"The job is still {job.status}.")
     return _signed_document(job, COLLECTION, services().links.expiry()), 200, {"OpenEO-Costs": "0"}
+
+
+def _is_partial() -> bool:
+    if (given := request.args.get("partial", "").lower()) not in ("", "true", "false"):
+        raise OpenEOError("BadRequest", "'partial' must be true or false.")
+    return given == "true"
 
 
 @blueprint.get("/results/<job_id>/<name>")
@@ -45,8 +45,7 @@ def download(job_id: str, name: str) -> Response:
     folder = services().home.results(job.id, job.attempt)
     if name == COLLECTION or name.endswith(ITEM_ENDING):
         # Its links end when it does, or a link could be used to get itself renewed for ever.
-        response = jsonify(_signed_document(job, name, int(request.args["expires"])))
-        response.mimetype = "application/json" if name == COLLECTION else "application/geo+json"
+        response = _signed_document(job, name, int(request.args["expires"]))
         response.make_conditional(request, accept_ranges=True, complete_length=response.content_length)
         return response
     if name in provenance.MEDIA_TYPES:
@@ -55,8 +54,7 @@ def download(job_id: str, name: str) -> Response:
         except FileNotFoundError:
             raise _gone(provenance.DOCUMENT) from None
     media_type = provenance.MEDIA_TYPES.get(name) or _asset_types(folder)[name]
-    response = _sent(folder, name, media_type)
-    response.headers["Content-Security-Policy"] = "default-src 'none'; sandbox"
+    response = sent(folder, name, media_type)
     if name == provenance.DOCUMENT:  # a synchronous request links only this, and has no other way to the rest
         expires = int(request.args["expires"])
         response.headers["Link"] = ", ".join(
@@ -66,10 +64,11 @@ def download(job_id: str, name: str) -> Response:
     return response
 
 
-def _sent(folder: Path, name: str, media_type: str) -> Response:
+def sent(folder: Path, name: str, media_type: str) -> Response:
     """The Python client asks for every file as a range, which Werkzeug would copy through Python."""
     request.environ.setdefault("wsgi.file_wrapper", _LargeReads)
     response = send_from_directory(folder, name, mimetype=media_type)
+    response.headers["Content-Security-Policy"] = "default-src 'none'; sandbox"
     if response.status_code == 206 and "gunicorn.socket" in request.environ:
         response.close()
         file = (folder / name).open("rb", buffering=0)
@@ -101,18 +100,18 @@ def _forms(**fields: Any) -> list[dict[str, Any]]:
 
 
 def stored_document(job: Job, name: str) -> dict[str, Any]:
-    return _read(services().home.results(job.id, job.attempt) / name)
+    return _read(services().home.results(job.id, job.attempt) / name)[0]
 
 
 @lru_cache(maxsize=16)
 def _asset_types(folder: Path) -> dict[str, str]:
-    """Kept, since the client asks twice for each file, and the document holds the whole graph."""
-    return {name: asset["type"] for name, asset in _read(folder / COLLECTION)["assets"].items()}
+    """Kept, since the client asks twice for each file, and there may be thousands."""
+    return {name: asset["type"] for name, asset in _read(folder / COLLECTION)[0]["assets"].items()}
 
 
-def _read(path: Path) -> dict[str, Any]:
+def _read(path: Path) -> tuple[dict[str, Any], str]:
     try:
-        return json.loads(path.read_bytes())
+        return read_stac(path)
     except FileNotFoundError:
         raise _gone(path.name) from None
 
@@ -123,11 +122,28 @@ def _gone(name: str) -> OpenEOError:
 
 def _signed(job: Job, name: str, expires: int) -> str:
     query: dict[str, Any] = services().links.query(job.id, job.attempt, name, expires)
+    if name == COLLECTION and job.status != "finished":
+        query["partial"] = "true"
     return url_for("results.download", job_id=job.id, name=name, _external=True, **query)
 
 
-def _signed_document(job: Job, name: str, expires: int) -> dict[str, Any]:
-    document = stored_document(job, name)
+def _so_far(job: Job, name: str) -> tuple[dict[str, Any], str]:
+    """A job's files appear together as it finishes, so a partial result lists none."""
+    if job.status == "finished":
+        return _read(services().home.results(job.id, job.attempt) / name)
+    if job.status == "created":
+        raise OpenEOError("JobNotStarted", "The job has not been started.")
+    if _is_partial():
+        return empty_collection(job.id), ""
+    if job.status in ACTIVE:
+        raise OpenEOError("JobNotFinished", f"The job is still {job.status}.")
+    ending = "failed" if job.error else "was canceled"
+    raise OpenEOError("JobNotFinished", f"The job {ending}. Its description links its provenance.")
+
+
+def _signed_document(job: Job, name: str, expires: int) -> Response:
+    document, providers = _so_far(job, name)
+    forms = _forms if job.status == "finished" or provenance_links(job) else lambda **_: []
     own = {"href": name, "type": "application/json" if name == COLLECTION else "application/geo+json"}
     document["links"].append({"rel": "self", **own})
     if name == COLLECTION:
@@ -135,17 +151,19 @@ def _signed_document(job: Job, name: str, expires: int) -> dict[str, Any]:
         document |= {
             key: text for key, text in {"title": job.title, "description": job.description}.items() if text
         }
-        document |= {"openeo:status": job.status, "expires": timestamp(expires)}
+        status = "running" if job.status in ACTIVE else job.status  # the API knows no "queued" here
+        document |= {"openeo:status": status, "expires": timestamp(expires)}
         others = [link for link in document["links"] if link["rel"] != provenance.RELATION]
-        document["links"] = others + _forms(rel=provenance.RELATION)
+        document["links"] = others + forms(rel=provenance.RELATION)
     if name != COLLECTION or job.options.get("provenance_assets") is True:
-        document["assets"] |= {each["href"]: each for each in _forms(title="Provenance", roles=["metadata"])}
+        document["assets"] |= {each["href"]: each for each in forms(title="Provenance", roles=["metadata"])}
     for target in (*document["assets"].values(), *document["links"]):
         is_source = target.get("rel") == "derived_from"
         target["href"] = (
             _source_url(target) if is_source else _signed(job, target["href"].removeprefix("./"), expires)
         )
-    return document
+    text = with_member(document, "providers", providers) if providers else as_json(document)
+    return Response(text, mimetype=own["type"])
 
 
 def _source_url(link: dict[str, str]) -> str:

@@ -51,6 +51,18 @@ memory_option = click.option(
 )
 
 
+class _Bytes(click.ParamType):
+    name = "size"
+
+    def convert(self, value: object, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        import pydantic
+
+        try:
+            return int(pydantic.TypeAdapter(pydantic.ByteSize).validate_python(value))
+        except ValueError:
+            self.fail(f"'{value}' is no size such as 500MB or 10GB.", param, ctx)
+
+
 def _setting(name: str, kind: click.ParamType, default: object, help: str) -> Callable:
     variable = "LINEO_" + name.upper().replace("-", "_")
     return click.option(f"--{name}", type=kind, default=default, envvar=variable, show_envvar=True, help=help)
@@ -72,6 +84,7 @@ def _setting(name: str, kind: click.ParamType, default: object, help: str) -> Ca
     show_envvar=True,
     help="A private host that graphs may read, or a bucket to use AWS credentials for. May be repeated.",
 )
+@_setting("quota", _Bytes(), "10GB", "How much each user may upload.")
 @memory_option
 @organisation_option
 def serve(
@@ -82,6 +95,7 @@ def serve(
     workers: int,
     link_lifetime: int,
     allowed: tuple[str, ...],
+    quota: int,
     memory: int | None,
 ) -> None:
     """Serve the files and folders in DATA as openEO collections.
@@ -95,7 +109,7 @@ def serve(
     check_apart("--home", home, data)
     password = os.environ.pop("LINEO_PASSWORD", None)
     memory = budget(memory, jobs=workers + max(workers, 1))
-    settings = Settings(data, home, host, port, workers, link_lifetime, allowed, password, memory)
+    settings = Settings(data, home, host, port, workers, link_lifetime, allowed, password, memory, quota)
     supervisor.serve(settings, click.echo)
 
 

@@ -1,5 +1,6 @@
 """The back-end that processes see during one run."""
 
+import os
 import secrets
 from collections import defaultdict
 from collections.abc import Callable
@@ -16,12 +17,14 @@ from lineo.catalog.collection import Collection
 from lineo.catalog.folders import Catalog
 from lineo.catalog.selection import coverage
 from lineo.catalog.stac.fetch import fetch, fetch_linked
+from lineo.catalog.uploads import collection_of
 from lineo.catalog.urls import collection_at
 from lineo.engine.described import as_described, dimensions_in, folding, unfolded
 from lineo.engine.load import Loader
 from lineo.engine.monitor import Monitor
 from lineo.formats.format import Format
 from lineo.record import Source
+from lineo.sources.files import File
 from lineo.sources.mosaic import Touched
 from lineo.sources.reading import Reading
 from lineo.udf.session import Session, Udf
@@ -88,6 +91,16 @@ class Workspace:
     def load_url(self, url: str, format: str, options: dict[str, Any]) -> Cube:
         found = collection_at(url, format, options, self.reading, partial(self.log, "warning"))
         self._sources[_node()] = Source(self.reading.locate(url))
+        cube = self._load(found, Selection()).cube
+        assert cube  # nothing was filtered out
+        return cube
+
+    def load_uploaded(self, names: list[str], format: str, options: dict[str, Any]) -> Cube:
+        paths = list(dict.fromkeys(map(self.reading.access.uploaded, names)))
+        # Even one that gives nothing but its grid, or the record could not run again.
+        self.touched[_node()].companions.update(map(File.at, paths))
+        found = collection_of(paths, format, options, partial(self.log, "warning"))
+        self._sources[_node()] = Source(Path(os.path.commonpath(paths)))
         cube = self._load(found, Selection()).cube
         assert cube  # nothing was filtered out
         return cube

@@ -7,18 +7,19 @@ import uuid
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Row, bindparam, delete, insert, select, update
+from sqlalchemy import ColumnElement, Row, bindparam, delete, insert, select, tuple_, update
 
 from lineo.jobs import logs
 from lineo.jobs.bells import Bells
-from lineo.jobs.job import ACTIVE, BATCH, COLUMNS, SUMMARY, SYNC, Job
+from lineo.jobs.job import ACTIVE, BATCH, ENDED, SYNC, Job
+from lineo.record import as_json
 from lineo.store import tables
 from lineo.store.home import Home
-from lineo.store.tables import jobs
+from lineo.store.tables import graphs, jobs
 from lineo_processes.errors import OpenEOError
 
 _STOP_SECONDS = 5
-_BY_ID = select(*COLUMNS).where(jobs.c.id == bindparam("id"))  # building it takes longer than running it
+_BY_ID = select(jobs).where(jobs.c.id == bindparam("id"))  # building it takes longer than running it
 
 
 class Desk:
@@ -34,16 +35,25 @@ class Desk:
 
     def create(self, owner: str, lane: str, process: dict[str, Any], **fields: Any) -> Job:
         now = time.time()
-        row: dict[str, Any] = {
-            "id": f"{lane[0]}-{uuid.uuid4().hex}",
-            "owner": owner,
-            "lane": lane,
-            "process": process,
-        }
+        row: dict[str, Any] = {"id": f"{lane[0]}-{uuid.uuid4().hex}", "owner": owner, "lane": lane}
+        graph = {"job": row["id"], "process": as_json(process)}
         row |= {"status": "created", "progress": 0, "attempt": 0, "interruptions": 0, "stopping": False}
         with self._database.begin() as connection:
             connection.execute(insert(jobs), row | fields | {"created": now, "updated": now})
-            return Job(**connection.execute(_BY_ID, {"id": row["id"]}).mappings().one())
+            connection.execute(insert(graphs), graph)
+            return Job(self._database, **connection.execute(_BY_ID, {"id": row["id"]}).mappings().one())
+
+    def change(self, job: Job, process: dict[str, Any] | None = None, **fields: Any) -> None:
+        """Its status stays, and so do its results until it is started again."""
+        text = process and as_json(process)
+        idle = update(jobs).where(jobs.c.id == job.id, jobs.c.status.not_in(ACTIVE))
+        graph = update(graphs).where(graphs.c.job == job.id, graphs.c.process != text).values(process=text)
+        with self._database.begin() as connection:
+            if not connection.execute(idle.values(updated=time.time(), **fields)).rowcount:
+                raise OpenEOError("JobLocked", "The job is queued or running. Stop it, and then change it.")
+            if text and connection.execute(graph).rowcount and job.status in ENDED:
+                message = "The process was changed. The results, log and provenance are of the earlier one."
+                logs.append(connection, job, "warning", message)
 
     def get(self, owner: str, job_id: str, lane: str = BATCH) -> Job:
         job = self.for_link(job_id)
@@ -55,21 +65,20 @@ class Desk:
         """Whoever owns it: the caller must check a signature instead."""
         with self._database.connect() as connection:
             row = connection.execute(_BY_ID, {"id": job_id}).first()
-        return Job(**row._mapping) if row else None
+        return Job(self._database, **row._mapping) if row else None
 
-    def list(self, owner: str) -> Sequence[Row]:
-        """Newest first, and without their processes."""
-        query = (
-            select(*SUMMARY)
-            .where(jobs.c.owner == owner, jobs.c.lane == BATCH)
-            .order_by(jobs.c.created.desc())
-        )
+    def list(self, owner: str, after: tuple[float, str] | None, most: int | None) -> Sequence[Row]:
+        """Newest first. `after` is the time of creation and the id of the last job that is not wanted."""
+        query = select(jobs).where(jobs.c.owner == owner, jobs.c.lane == BATCH)
+        if after:
+            query = query.where(tuple_(jobs.c.created, jobs.c.id) < after)
+        query = query.order_by(jobs.c.created.desc(), jobs.c.id.desc()).limit(most)
         with self._database.connect() as connection:
             return connection.execute(query).all()
 
-    def logs(self, job: Job, after: int, level: str) -> Sequence[Row]:
+    def logs(self, job: Job, after: int, level: str, most: int | None = None) -> Sequence[Row]:
         with self._database.connect() as connection:
-            return logs.entries(connection, job, after, level)
+            return logs.entries(connection, job, after, level, most)
 
     def start(self, job: Job) -> None:
         """Queue it, unless it is queued or running. That discards an earlier run's results and log."""
@@ -112,7 +121,8 @@ class Desk:
 
     def forget_requests(self, before: float) -> None:
         """Remove the synchronous requests whose provenance links have expired, which nobody can reach."""
-        old = delete(jobs).where(jobs.c.lane == SYNC, jobs.c.status.not_in(ACTIVE), jobs.c.updated < before)
+        idle = jobs.c.status.in_(("created", *ENDED))  # named, so that the index passes over the batch jobs
+        old = delete(jobs).where(idle, jobs.c.lane == SYNC, jobs.c.updated < before)
         with self._database.begin() as connection:
             forgotten = connection.scalars(old.returning(jobs.c.id)).all()
         for job_id in forgotten:

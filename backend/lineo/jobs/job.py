@@ -1,32 +1,33 @@
 """A job as it is stored."""
 
-import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from sqlalchemy import Text, cast
+import pydantic_core
+from sqlalchemy import Engine, bindparam, select
 
-from lineo.store.tables import jobs
+from lineo.store.tables import graphs
 
 BATCH, SYNC = "batch", "sync"  # the lanes: a synchronous request never waits behind batch jobs
 ACTIVE = ("queued", "running")
 ENDED = ("finished", "error", "canceled")
 
-SUMMARY = [column for column in jobs.c if column.name != "process"]
-COLUMNS = [*SUMMARY, cast(jobs.c.process, Text).label("process_text")]  # those of a Job
+_PROCESS = select(graphs.c.process).where(graphs.c.job == bindparam("id"))
 
 
 @dataclass(frozen=True)
 class Job:
     """One row of `store.tables.jobs`."""
 
+    database: Engine = field(repr=False)
     id: str
     owner: str
     lane: str
     title: str | None
     description: str | None
-    process_text: str
+    plan: str | None
+    budget: float | None
     options: dict[str, Any]
     log_level: str
     status: str
@@ -45,5 +46,11 @@ class Job:
 
     @cached_property
     def process(self) -> dict[str, Any]:
-        """Parsed only when it is needed, since it may hold thousands of polygons."""
-        return json.loads(self.process_text)
+        """Read only when it is needed, since it may hold thousands of polygons."""
+        return pydantic_core.from_json(process_text(self.database, self.id))
+
+
+def process_text(database: Engine, job_id: str) -> str:
+    """An empty object if the job has just been deleted."""
+    with database.connect() as connection:
+        return connection.scalar(_PROCESS, {"id": job_id}) or "{}"

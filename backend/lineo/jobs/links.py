@@ -27,6 +27,7 @@ def access_for(user: str, home: Home, allowed: tuple[str, ...]) -> Access:
         allowed=allowed,
         result_file=partial(_result_file, home, user),
         stored_process=stored.get,
+        uploads=home.uploads(user),
         allow_udf=allow_udf,
     )
 

@@ -26,6 +26,6 @@ def append(connection: Connection, job: Job, level: str, message: str, **details
         )
 
 
-def entries(connection: Connection, job: Job, after: int, level: str) -> Sequence[Row]:
+def entries(connection: Connection, job: Job, after: int, level: str, most: int | None) -> Sequence[Row]:
     wanted = logs.c.job == job.id, logs.c.id > after, logs.c.level.in_(LEVELS[LEVELS.index(level) :])
-    return connection.execute(select(logs).where(*wanted).order_by(logs.c.id)).all()
+    return connection.execute(select(logs).where(*wanted).order_by(logs.c.id).limit(most)).all()

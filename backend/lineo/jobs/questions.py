@@ -1,24 +1,30 @@
-"""A question about a finished job's pixel. It runs a graph, so it waits in the synchronous lane too."""
+"""A question about a job: a pixel's history, or an estimate.
+
+It evaluates a graph, so it waits in the synchronous lane too.
+"""
 
 import json
 import shutil
+from dataclasses import replace
 from typing import Any
 
+from lineo.engine.estimate import estimate
 from lineo.engine.execute import Order
 from lineo.engine.monitor import Canceled, Monitor
 from lineo.engine.trace import blame
 from lineo.jobs.desk import Desk
-from lineo.jobs.job import SYNC, Job
+from lineo.jobs.job import SYNC, Job, process_text
 from lineo.jobs.queue import Queue
 from lineo.provenance.recorded import read
 from lineo.replay.explain.answer import explain
 from lineo.replay.explain.place import Question
 from lineo.store.home import Home
 
-ANSWER = "explanation.json"
+ANSWER = "answer.json"
 
 
-def ask(desk: Desk, about: Job, question: Question) -> Job:
+def ask(desk: Desk, about: Job, question: Question | None) -> Job:
+    """With no question about a pixel, it asks for an estimate."""
     options = {"job": about.id, "attempt": about.attempt, "question": question}
     return desk.create(about.owner, SYNC, {}, options=options, log_level="error")
 
@@ -28,11 +34,19 @@ def is_question(job: Job) -> bool:
     return not job.process
 
 
+def _found(order: Order, home: Home, monitor: Monitor, job: str, attempt: int, question: Any) -> Any:
+    if question:
+        return explain(read(home.results(job, attempt)), order, Question(*question), monitor)
+    process = json.loads(process_text(home.database, job))
+    size, seconds = estimate(replace(order, process=process, default_format=None), monitor)
+    return {"size": size, "duration": f"PT{max(round(seconds), 1)}S"}
+
+
 def answer(job: Job, order: Order, home: Home, monitor: Monitor, queue: Queue) -> None:
     status, error = "finished", dict[str, Any]()
     try:
-        recorded = read(home.results(job.options["job"], job.options["attempt"]))
-        found = explain(recorded, order, Question(*job.options["question"]), monitor)
+        found = _found(order, home, monitor, **job.options)
+        order.folder.mkdir(parents=True, exist_ok=True)
         (order.folder / ANSWER).write_text(json.dumps(found))
     except Canceled:
         status = "canceled"

@@ -8,7 +8,7 @@ from sqlalchemy import Engine, Update, select, update
 
 from lineo.jobs import logs
 from lineo.jobs.bells import Bells
-from lineo.jobs.job import COLUMNS, Job
+from lineo.jobs.job import Job
 from lineo.store.tables import jobs
 
 LEASE_SECONDS = 20
@@ -41,10 +41,10 @@ class Queue:
         }
         with self.database.begin() as connection:
             statement = update(jobs).where(jobs.c.id == oldest.scalar_subquery(), waiting).values(running)
-            row = connection.execute(statement.returning(*COLUMNS)).first()
+            row = connection.execute(statement.returning(jobs)).first()
         if row:
             self.bells.queued[lane].ring()  # there may be more, and an idle worker for it
-        return Job(**row._mapping) if row else None
+        return Job(self.database, **row._mapping) if row else None
 
     def renew(self, job: Job, progress: float) -> bool:
         """Extend the lease. False if the work should stop."""
@@ -92,8 +92,8 @@ class Queue:
     def running(self) -> list[Job]:
         with self.database.connect() as connection:
             return [
-                Job(**row._mapping)
-                for row in connection.execute(select(*COLUMNS).where(jobs.c.status == "running"))
+                Job(self.database, **row._mapping)
+                for row in connection.execute(select(jobs).where(jobs.c.status == "running"))
             ]
 
     def _change(self, job: Job, fields: dict[str, Any], entries: list[Entry]) -> bool:

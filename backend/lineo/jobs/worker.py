@@ -1,5 +1,6 @@
 """A worker process: takes one job after another from its lane."""
 
+import os
 import shutil
 import threading
 from collections.abc import Iterator
@@ -21,7 +22,9 @@ from lineo.jobs.queue import Queue
 from lineo.run import run
 from lineo.sources.access import Access
 from lineo.store.home import Home
+from lineo_processes.errors import listing
 
+_OPTIONS = {"provenance_assets"}
 _HEARTBEAT_SECONDS = 0.2
 _IDLE_SECONDS = 5  # between looks at the queue when no bell rings
 
@@ -29,6 +32,8 @@ _IDLE_SECONDS = 5  # between looks at the queue when no bell rings
 def work(
     name: str, lane: str, home: Home, catalog: Catalog, allowed: tuple[str, ...], queue: Queue, memory: int
 ) -> NoReturn:
+    if lane != SYNC:
+        os.nice(5)  # whatever somebody waits for goes first
     while True:
         if job := queue.claim(lane, name):
             attempt(job, home, catalog, access_for(job.owner, home, allowed), queue, memory)
@@ -48,6 +53,8 @@ def attempt(job: Job, home: Home, catalog: Catalog, access: Access, queue: Queue
         if is_question(job):
             return answer(job, order, home, monitor, queue)
         monitor.log("info", "The job has started.")
+        if unknown := sorted(job.options.keys() - _OPTIONS):
+            monitor.log("warning", f"Lineo has no job option {listing(unknown, 50)}. That is ignored.")
         leave_note(order, {})
         try:
             record = run(order, replace(monitor, resolved=partial(leave_note, order)))

@@ -57,10 +57,12 @@ class Backend:
             order.access.including(*data),
             result_file=self._result_file,
             stored_process=self._in_home.stored_process,
+            uploads=self._in_home.uploads,
         )
         self.desk = WorkingDesk(self.home, order.catalog, self.person, self.access, job_memory)
         links = Links(self.home.signing_key(), _LINK_SECONDS)
         services = Services(self.home, order.catalog, accounts, self.desk, links, lambda _: self.access)
+        services = replace(services, quota=shutil.disk_usage(self.home.path).total)
         self._app = assemble(services, lambda: setattr(g, "user", self.person))
         _open.add(self)
 

@@ -22,15 +22,21 @@ class Transport(HTTPAdapter):
 
     def send(self, request: PreparedRequest, *_: Any, **__: Any) -> Response:
         url, method = urlsplit(str(request.url)), request.method or "GET"
+        body: Any = request.body
+        is_whole = isinstance(body, bytes | str | None)
         environ = EnvironBuilder(
             url.path,
             f"{url.scheme}://{url.netloc}",
             url.query,
             method,
             headers=list(request.headers.items()),  # type: ignore[arg-type]
-            data=request.body,  # type: ignore[arg-type]
+            data=body if is_whole else None,
             environ_overrides={"wsgi.file_wrapper": _in_pieces},
         ).get_environ()
+        if not is_whole:  # an upload, from a file or in chunks
+            environ["wsgi.input"] = body if hasattr(body, "read") else io.BufferedReader(_Body(body))
+            environ["wsgi.input_terminated"] = True
+            environ["CONTENT_LENGTH"] = request.headers.get("Content-Length", "")
         pieces, status, headers = run_wsgi_app(self._application, environ)
         code, _space, reason = status.partition(" ")
         raw = HTTPResponse(
@@ -49,7 +55,7 @@ def _in_pieces(file: IO[bytes], _: int) -> FileWrapper:
 
 
 class _Body(io.RawIOBase):
-    """A reply as a file. It holds one piece at a time."""
+    """A body as a file. It holds one piece at a time."""
 
     def __init__(self, pieces: Iterable[bytes]) -> None:
         self._source, self._pieces, self._piece = pieces, filter(None, pieces), io.BytesIO()

@@ -10,7 +10,7 @@ from urllib.parse import unquote, urlsplit
 
 from lineo.engine.execute import Order
 from lineo.provenance.recorded import Recorded
-from lineo.record import job_of
+from lineo.record import job_of, uploads_of
 from lineo.stac.results import COLLECTION
 
 _RESULTS = re.compile(r"/(?:results/(?P<job>[\w-]+)/(?P<name>[^/]+)|jobs/(?P<own>[\w-]+)/results/?)$")
@@ -34,11 +34,12 @@ def moved(recorded: Recorded, path: Path, data: Sequence[Path]) -> Path:
 
 def again(recorded: Recorded, base: Order) -> Order:
     """`base` says who runs it, on what and into where. Stored processes and UDFs are the record's."""
-    paths = (Path(file.location) for file in recorded.inputs if not file.is_remote)
+    paths = [Path(file.location) for file in recorded.inputs if not file.is_remote]
     results = {job: path.parent for path in paths if (job := job_of(path))}
     access = replace(
         base.access.including(*results.values()),
         result_file=partial(_result_file, results),
+        uploads=base.access.uploads or next(filter(None, map(uploads_of, paths)), None),
         moved=partial(moved, recorded, data=base.catalog.data),
         recorded_processes=recorded.stored_processes,
         recorded_udfs={

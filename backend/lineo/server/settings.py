@@ -13,3 +13,4 @@ class Settings:
     allowed: tuple[str, ...]  # private hosts and S3 buckets that graphs may read
     password: str | None  # for admin
     memory: int  # in bytes, for each job
+    quota: int  # in bytes, for each user's files

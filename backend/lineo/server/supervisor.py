@@ -75,6 +75,7 @@ class _Supervisor:
             self._queue.bells,
             self._settings.link_lifetime,
             self._settings.allowed,
+            quota=self._settings.quota,
         )
         self._api = self._fork(partial(serve_http, self._listener, app))
 

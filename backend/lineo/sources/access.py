@@ -3,6 +3,7 @@
 import ipaddress
 import os
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -31,6 +32,7 @@ class Access:
     # The file behind a link to one of this server's results, or None for any other URL.
     result_file: Callable[[str], Path | None] | None = None
     stored_process: Callable[[str], dict | None] | None = None  # the user's own, by id
+    uploads: Path | None = None  # the folder of the user's own files
     allow_udf: bool = False
     # When a record runs again: its stored processes by namespace and id, and its UDFs by their address.
     recorded_processes: Mapping[str, Mapping[str, Any]] | None = None
@@ -60,6 +62,14 @@ class Access:
         if not (inside := [path for path in paths if self._holds(path)]):
             raise refused(href, "lies outside the data folders")
         return next((path for path in inside if os.path.lexists(path)), inside[0])
+
+    def uploaded(self, name: str) -> Path:
+        """One of the user's files. `/a`, `./a` and `a` are the same."""
+        inside = Path(os.path.normpath(name.lstrip("/")))
+        with suppress(OSError):  # a name that is too long
+            if self.uploads and ".." not in inside.parts and (self.uploads / inside).is_file():
+                return self.uploads / inside
+        raise OpenEOError("FileNotFound", f"You have uploaded no file {name!r:.200}.")
 
     def _holds(self, path: Path) -> bool:
         return any(path.is_relative_to(folder) for folder in self.folders)

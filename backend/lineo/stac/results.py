@@ -1,6 +1,7 @@
 """The STAC of a run's results: a collection, and an item for each file. Links are relative."""
 
 import copy
+import json
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -10,7 +11,7 @@ import pystac
 
 from lineo import provenance
 from lineo.formats.labelled import is_dated
-from lineo.record import Output, Run, Written, as_json
+from lineo.record import Output, Run, Written, as_json, with_member
 from lineo.stac import cubes, origin, places
 from lineo_processes.cubes.dimension import Band, Dimension
 from lineo_processes.cubes.instant import STANDARD_CALENDAR, Instant
@@ -54,7 +55,23 @@ def _write(path: Path, stac: pystac.STACObject) -> None:
     described = stac.to_dict(include_self_link=False, transform_hrefs=False)
     # pystac gives a collection a root link to itself, with no address.
     described["links"] = [link for link in described["links"] if link["href"]]
-    path.write_text(as_json(described))
+    providers = described.pop("providers", None)
+    path.write_text(
+        with_member(described, "providers", as_json(providers)) if providers else as_json(described)
+    )
+
+
+def read_stac(path: Path) -> tuple[dict[str, Any], str]:
+    """A document less its providers, and their JSON. They hold the graph, which is slow to parse."""
+    rest, found, providers = path.read_text().partition(',\n"providers":')
+    return json.loads(rest + "}" if found else rest), providers[:-1]
+
+
+def empty_collection(run_id: str) -> dict[str, Any]:
+    """For a run that has no results, or none yet."""
+    extent = pystac.Extent(pystac.SpatialExtent([list(cubes.WORLD)]), pystac.TemporalExtent([[None, None]]))
+    described = pystac.Collection(run_id, f"The results of run {run_id}.", extent).to_dict(False, False)
+    return described | {"assets": {}, "links": []}
 
 
 def _item(run: Run, output: Output, shared: _Shared) -> pystac.Item:

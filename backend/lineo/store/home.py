@@ -1,5 +1,6 @@
 """What lies where in the home folder."""
 
+import hashlib
 import secrets
 from pathlib import Path
 from sqlite3 import Connection
@@ -47,6 +48,10 @@ class Home:
 
     def signing_key(self) -> str:
         return (self.path / "signing.key").read_text()
+
+    def uploads(self, user: str) -> Path:
+        """Not by name: that may be `..`, or differ from another in nothing but case."""
+        return self.path / "files" / hashlib.sha256(user.encode()).hexdigest()[:32]
 
     def job_folder(self, job_id: str) -> Path:
         return self.path / "results" / job_id

@@ -38,7 +38,8 @@ jobs = Table(
     Column("lane", String, nullable=False),  # batch or sync
     Column("title", Text),
     Column("description", Text),
-    Column("process", JSON, nullable=False),
+    Column("plan", Text),
+    Column("budget", Float),
     Column("options", JSON, nullable=False),
     Column("log_level", String, nullable=False),
     Column("status", String, nullable=False),
@@ -58,6 +59,14 @@ jobs = Table(
     Column("usage", JSON(none_as_null=True)),
     Index("jobs_in_line", "status", "lane", "queued"),
     Index("jobs_by_owner", "owner", "lane", "created"),
+)
+
+# A job's process may take megabytes. In the job's row, each heartbeat would write it again.
+graphs = Table(
+    "graphs",
+    metadata,
+    Column("job", ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
+    Column("process", Text, nullable=False),  # JSON, which is passed on without being parsed
 )
 
 logs = Table(

@@ -62,7 +62,17 @@ def from_properties(geometries: Dimension, names: Sequence[str]) -> Cube:
 
 @process
 def load_url(url: str, format: str, options: dict[str, Any], backend: Backend) -> Cube:
-    cube = backend.load_url(url, format, options)
+    return _with_properties(backend.load_url(url, format, options))
+
+
+@process
+def load_uploaded_files(paths: list[str], format: str, options: dict[str, Any], backend: Backend) -> Cube:
+    if not paths:
+        raise invalid("paths", "it names no file.")
+    return _with_properties(backend.load_uploaded(paths, format, options))
+
+
+def _with_properties(cube: Cube) -> Cube:
     if cube.geometries is None or cube.bands is None:
         return cube
     return with_dimension(cube, cube.bands.name, replace(cube.bands, name="properties"))  # as clients expect

@@ -33,7 +33,8 @@ def upgrade() -> None:
         Column("lane", String, nullable=False),
         Column("title", Text),
         Column("description", Text),
-        Column("process", JSON, nullable=False),
+        Column("plan", Text),
+        Column("budget", Float),
         Column("options", JSON, nullable=False),
         Column("log_level", String, nullable=False),
         Column("status", String, nullable=False),
@@ -52,6 +53,11 @@ def upgrade() -> None:
     )
     op.create_index("jobs_in_line", "jobs", ["status", "lane", "queued"])
     op.create_index("jobs_by_owner", "jobs", ["owner", "lane", "created"])
+    op.create_table(
+        "graphs",
+        Column("job", String, ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
+        Column("process", Text, nullable=False),
+    )
     op.create_table(
         "logs",
         Column("id", Integer, primary_key=True),

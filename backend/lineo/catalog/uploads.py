@@ -1,0 +1,43 @@
+"""Some of a user's uploaded files, as a collection."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from lineo.catalog.collection import Collection, assemble
+from lineo.catalog.naming.files import sort_files
+from lineo.catalog.selection import Warn
+from lineo.catalog.settings import Settings
+from lineo.catalog.survey import Survey
+from lineo.catalog.urls import features, is_raster, one_raster, reading_as
+from lineo.sources.contained import check_contained
+from lineo.sources.describe import format_of
+from lineo.sources.files import File, unreadable
+
+
+def collection_of(paths: Sequence[Path], format: str, options: dict[str, Any], warn: Warn) -> Collection:
+    with reading_as(format, options, warn) as name:
+        files = list(map(File.at, paths))
+        for file in files:
+            check_contained(file, name)
+        return _rasters(paths, name) if is_raster(name) else features(files, name, options)
+
+
+class _Alone(Survey):
+    """Takes no side files, such as masks: GDAL would follow those to any other file."""
+
+    def beside(self, *_: Any) -> tuple[File, ...]:
+        return ()
+
+
+def _rasters(paths: Sequence[Path], format: str) -> Collection:
+    """Their names give dates and bands, as in a data folder."""
+    survey = _Alone()
+    opened = [survey.layers(path, format) for path in paths]  # so one that cannot be read is an error
+    if misnamed := [path for path in paths if format_of(path.name) != format]:
+        if len(paths) > 1:
+            raise unreadable(misnamed[0], f"among several, its name must have an ending of {format}")
+        return one_raster(paths[0], opened[0])
+    root = Path(os.path.commonpath([path.parent for path in paths]))
+    return assemble("paths", sort_files(root, paths, Settings(), survey))
