@@ -14,6 +14,7 @@ from lineo.api import (
     discovery,
     errors,
     explain,
+    files,
     jobs,
     lineage,
     process_graphs,
@@ -28,6 +29,7 @@ from lineo.jobs.bells import Bells
 from lineo.jobs.desk import Desk
 from lineo.jobs.links import access_for
 from lineo.record import as_json
+from lineo.store.files import DEFAULT_QUOTA
 from lineo.store.home import Home
 from lineo.store.signing import Links
 
@@ -46,9 +48,10 @@ def create_app(
     link_lifetime: int,
     allowed: tuple[str, ...] = (),
     login: Login | None = None,
+    quota: int = DEFAULT_QUOTA,
 ) -> Flask:
     links, access = Links(home.signing_key(), link_lifetime), partial(access_for, home=home, allowed=allowed)
-    services = Services(home, catalog, Accounts(home.database), Desk(home, bells), links, access)
+    services = Services(home, catalog, Accounts(home.database), Desk(home, bells), links, access, quota=quota)
     return _with_oidc(assemble(services, authenticate), services, login or Login())
 
 
@@ -85,6 +88,7 @@ def assemble(services: Services, identify: Callable[[], None]) -> Flask:
         jobs,
         lineage,
         results,
+        files,
         explain,
         errors,
         cors,

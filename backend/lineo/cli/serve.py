@@ -68,6 +68,18 @@ class _PublicUrl(click.ParamType):
         self.fail("it must be http(s)://HOST[:PORT][/PATH], with a PATH that needs no escapes.", option, context)
 
 
+class _Bytes(click.ParamType):
+    name = "size"
+
+    def convert(self, value: object, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        import pydantic
+
+        try:
+            return int(pydantic.TypeAdapter(pydantic.ByteSize).validate_python(value))
+        except ValueError:
+            self.fail(f"'{value}' is no size such as 500MB or 10GB.", param, ctx)
+
+
 def _setting(name: str, kind: click.ParamType, default: object, help: str) -> Callable:
     variable = "LINEO_" + name.upper().replace("-", "_")
     return click.option(f"--{name}", type=kind, default=default, envvar=variable, show_envvar=True, help=help)
@@ -90,6 +102,7 @@ def _setting(name: str, kind: click.ParamType, default: object, help: str) -> Ca
     show_envvar=True,
     help="A private host that graphs may read, or a bucket to use AWS credentials for. May be repeated.",
 )
+@_setting("quota", _Bytes(), "10GB", "How much each user may upload.")
 @login_options
 @memory_option
 @organisation_option
@@ -102,6 +115,7 @@ def serve(
     workers: int,
     link_lifetime: int,
     allowed: tuple[str, ...],
+    quota: int,
     login: Login,
     memory: int | None,
 ) -> None:
@@ -116,7 +130,7 @@ def serve(
     check_apart("--home", home, data)
     password = os.environ.pop("LINEO_PASSWORD", None)
     memory = budget(memory, jobs=workers + max(workers, 1))
-    settings = Settings(data, home, host, port, public_url, workers, link_lifetime, allowed, password, login, memory)
+    settings = Settings(data, home, host, port, public_url, workers, link_lifetime, allowed, password, login, memory, quota)
     supervisor.serve(settings, click.echo)
 
 

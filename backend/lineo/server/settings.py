@@ -17,3 +17,4 @@ class Settings:
     password: str | None  # for admin
     login: Login
     memory: int  # in bytes, for each job
+    quota: int  # in bytes, for each user's files

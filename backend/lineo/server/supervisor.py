@@ -76,6 +76,7 @@ class _Supervisor:
             self._settings.link_lifetime,
             self._settings.allowed,
             login=self._settings.login,
+            quota=self._settings.quota,
         )
         self._api = self._fork(partial(serve_http, self._listener, app, self._settings.public_url))
 
