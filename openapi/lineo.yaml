@@ -299,6 +299,122 @@ paths:
                     type: array
                     items: {type: object, required: [node_id, values]}
         default: {$ref: "#/components/responses/error"}
+  /service_types:
+    get:
+      summary: The one type of web service, xyz, and its settings
+      security: []
+      responses:
+        "200": {$ref: "#/components/responses/object"}
+        default: {$ref: "#/components/responses/error"}
+  /services:
+    get:
+      summary: The caller's web services, by id
+      parameters:
+        - {name: limit, in: query, schema: {type: integer, minimum: 1}}
+        - {name: after, in: query, description: The id after which the page begins., schema: {type: string}}
+      responses:
+        "200":
+          description: Without their processes, configurations and attributes
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [services, links]
+                properties:
+                  services: {type: array, items: {$ref: "#/components/schemas/service"}}
+                  links: {$ref: "#/components/schemas/links"}
+        default: {$ref: "#/components/responses/error"}
+    post:
+      summary: Publish a process as a layer of map tiles
+      description: A worker tries it out first, so one that could show nothing is refused with the reason.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              allOf:
+                - $ref: "#/components/schemas/service_fields"
+                - type: object
+                  required: [type, process]
+                  properties:
+                    type: {type: string, pattern: "^[xX][yY][zZ]$"}
+      responses:
+        "201":
+          description: Created
+          headers:
+            Location: {schema: {type: string}}
+            OpenEO-Identifier: {schema: {type: string}}
+        default: {$ref: "#/components/responses/error"}
+  /services/{service_id}:
+    parameters:
+      - $ref: "#/components/parameters/service_id"
+    get:
+      summary: A web service in full
+      responses:
+        "200":
+          description: The service
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/service"}
+        default: {$ref: "#/components/responses/error"}
+    patch:
+      summary: Change a web service, which keeps its URL
+      description: A configuration replaces the earlier one as a whole.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/service_fields"}
+      responses:
+        "204": {description: Changed}
+        default: {$ref: "#/components/responses/error"}
+    delete:
+      summary: Remove a web service and its log, and revoke its URL
+      responses:
+        "204": {description: Deleted}
+        default: {$ref: "#/components/responses/error"}
+  /services/{service_id}/logs:
+    parameters:
+      - $ref: "#/components/parameters/service_id"
+    get:
+      summary: What a web service shows, and why any of its tiles failed
+      parameters:
+        - {name: offset, in: query, description: The id of the last entry seen., schema: {type: string}}
+        - {name: level, in: query, schema: {$ref: "#/components/schemas/level"}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1}}
+      responses:
+        "200":
+          description: Of the last 1,000 entries, oldest first
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [level, logs, links]
+                properties:
+                  level: {$ref: "#/components/schemas/level"}
+                  logs: {type: array, items: {$ref: "#/components/schemas/log_entry"}}
+                  links: {$ref: "#/components/schemas/links"}
+        default: {$ref: "#/components/responses/error"}
+  /tiles/{service_id}/{z}/{x}/{y}.png:
+    get:
+      summary: A tile of an enabled web service, by the service's `url`
+      security: []
+      parameters:
+        - $ref: "#/components/parameters/service_id"
+        - {name: z, in: path, required: true, schema: {type: integer, minimum: 0, maximum: 24}}
+        - {name: x, in: path, required: true, schema: {type: integer, minimum: 0}}
+        - {name: y, in: path, required: true, schema: {type: integer, minimum: 0}}
+        - {name: key, in: query, required: true, schema: {type: string}}
+      responses:
+        "200":
+          description: The picture, which is transparent where there is no data
+          headers:
+            ETag: {schema: {type: string}}
+          content:
+            image/png:
+              schema: {type: string, format: binary}
+        "304": {description: It still has the ETag in If-None-Match}
+        default: {$ref: "#/components/responses/error"}
   /results/{job_id}/{name}:
     get:
       summary: A signed URL of an asset, a STAC document or the provenance
@@ -323,6 +439,7 @@ components:
     token: {type: http, scheme: bearer, bearerFormat: basic//TOKEN}
   parameters:
     job_id: {name: job_id, in: path, required: true, schema: {type: string}}
+    service_id: {name: service_id, in: path, required: true, schema: {type: string}}
   requestBodies:
     submission:
       required: true
@@ -394,6 +511,32 @@ components:
         started: {type: string, format: date-time}
         log_level: {$ref: "#/components/schemas/level"}
         links: {$ref: "#/components/schemas/links"}
+    service_fields:
+      type: object
+      properties:
+        process: {$ref: "#/components/schemas/process"}
+        title: {type: string, nullable: true}
+        description: {type: string, nullable: true}
+        enabled: {type: boolean}
+        configuration: {type: object, nullable: true, description: As /service_types describes it.}
+        log_level: {$ref: "#/components/schemas/level"}
+    service:
+      allOf:
+        - $ref: "#/components/schemas/service_fields"
+        - type: object
+          required: [id, type, url, enabled, created]
+          properties:
+            id: {type: string}
+            type: {type: string, enum: [xyz]}
+            url: {type: string, description: "A template with {z}, {x} and {y}, which needs no token."}
+            created: {type: string, format: date-time}
+            attributes:
+              type: object
+              properties:
+                bounds: {type: array, items: {type: number}, description: "West, south, east and north."}
+                range: {type: array, items: {type: number}, description: The values at the colours' ends.}
+                labels: {type: object, description: "The dates and bands that are shown, by dimension."}
+                overviews: {type: boolean, description: Whether they are read where the files have them.}
     log_entry:
       type: object
       required: [id, level, message]

@@ -18,7 +18,9 @@ from lineo.api import (
     process_graphs,
     processing,
     results,
+    tiles,
 )
+from lineo.api import services as web_services
 from lineo.api.context import Services, authenticate
 from lineo.auth.accounts import Accounts
 from lineo.catalog.folders import Catalog
@@ -62,6 +64,8 @@ def assemble(services: Services, identify: Callable[[], None]) -> Flask:
         lineage,
         results,
         explain,
+        web_services,
+        tiles,
         errors,
     ):
         app.register_blueprint(resource.blueprint)

@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import Any, Literal, TypeVar
 
 import pydantic
@@ -15,6 +16,7 @@ from lineo.catalog.folders import Catalog
 from lineo.graph.parse import parse
 from lineo.jobs.desk import Desk
 from lineo.jobs.job import Job
+from lineo.jobs.tiles import Tiles
 from lineo.sources.access import Access
 from lineo.store.home import Home
 from lineo.store.signing import Links
@@ -33,6 +35,10 @@ class Services:
     links: Links
     access: Callable[[str], Access]  # what the graphs of this user may do
     just_started: set[str] = field(default_factory=set)  # jobs whose status nobody has asked for yet
+
+    @cached_property
+    def tiles(self) -> Tiles:
+        return Tiles(self.home, self.catalog, self.desk, self.access)
 
 
 def services() -> Services:

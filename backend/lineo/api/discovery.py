@@ -21,7 +21,13 @@ _CONFORMANCE = [
     "https://api.openeo.org/extensions/remote-process-definition/0.1.0",
 ]
 # The root and the version list are not endpoints by the API's rule, and signed links are not part of it.
-_UNLISTED = ("discovery.capabilities", "discovery.versions", "results.download", "lineage.impact")
+_UNLISTED = (
+    "discovery.capabilities",
+    "discovery.versions",
+    "results.download",
+    "lineage.impact",
+    "tiles.tile",
+)
 
 
 @blueprint.get("/.well-known/openeo")

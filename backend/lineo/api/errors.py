@@ -23,11 +23,13 @@ STATUS = {
     "JobNotFound": 404,
     "NotFound": 404,
     "ProcessGraphNotFound": 404,
+    "ServiceNotFound": 404,
     "RequestTimeout": 408,
     "ResultLinkExpired": 410,
     "Internal": 500,
     "StorageFailure": 500,
     "FeatureUnsupported": 501,
+    "InfrastructureBusy": 503,
 }
 
 

@@ -5,7 +5,7 @@ import logging
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -41,6 +41,11 @@ class Catalog:
             raise OpenEOError("CollectionNotFound", f"There is no collection '{collection_id}'. {known}.")
         return self._open(collection_id, named[collection_id], selection), named[collection_id].path
 
+    def stamp(self, collection_id: str) -> str:
+        """It changes when the collection does, and is empty while there is none."""
+        entry = self._contents()[0].get(collection_id)
+        return self._index.stamp(*self._recipe(collection_id, entry)) if entry else ""
+
     def collections(self) -> Iterator[Collection]:
         """Those that can be read. The others go to the server's log."""
         for collection_id, _, outcome in self.outcomes():
@@ -62,12 +67,12 @@ class Catalog:
         return self._contents()[1]
 
     def _open(self, collection_id: str, entry: Entry, selection: Selection | None = None) -> Collection:
+        needed = partial(files_needed, selection) if selection else None
+        return self._index.get(*self._recipe(collection_id, entry), needed)
+
+    def _recipe(self, collection_id: str, entry: Entry) -> tuple[str, Callable[[Survey], Collection]]:
         key = repr((collection_id, entry.path, sorted(entry.without), self.data))
-        return self._index.get(
-            key,
-            partial(_guarded, collection_id, entry, Access(self.data)),
-            partial(files_needed, selection) if selection else None,
-        )
+        return key, partial(_guarded, collection_id, entry, Access(self.data))
 
     def _contents(self) -> tuple[dict[str, Entry], list[Path]]:
         return self._index.get(repr(self.data), self._find)

@@ -43,13 +43,23 @@ class Index:
         needed: Callable[[Result], Iterable[File]] | None = None,
     ) -> Result:
         """`needed` gives the files that the caller is going to read."""
+        kept = self._current(key, make, needed)
+        if isinstance(kept[1], OpenEOError):
+            raise OpenEOError(*kept[1].args)
+        return kept[1]
+
+    def stamp(self, key: str, make: Callable[[Survey], Any]) -> str:
+        """It changes when the files do. The caller must look for itself at the images that it has read."""
+        return self._current(key, make, lambda _: ())[0].stamp
+
+    def _current(
+        self, key: str, make: Callable[[Survey], Any], needed: Callable[[Any], Iterable[File]] | None
+    ) -> _Kept:
         with self._locks[key]:
             kept = self._memory.get(key)
             if not (kept and self._is_current(key, kept, needed)):
                 kept = self._memory[key] = self._renew(key, kept, make)
-        if isinstance(kept[1], OpenEOError):
-            raise OpenEOError(*kept[1].args)
-        return kept[1]
+        return kept
 
     def _is_current(self, key: str, kept: _Kept, needed: Callable[[Any], Iterable[File]] | None) -> bool:
         """A look at thousands of images takes as long as a small job, so jobs in a row share one."""

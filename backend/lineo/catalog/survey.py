@@ -1,5 +1,6 @@
 """A look at a collection's files, which remembers enough to tell whether any has changed since."""
 
+import hashlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -42,6 +43,9 @@ class Survey:
         self._states = [
             (file.changed_ns, file.size) if (file := self._seen[path]) else _ABSENT for path in order
         ]
+        # The same in every process that saw the same, unless a file could yet change unseen.
+        seen = repr((self._paths, self._states)).encode()
+        self.stamp = hashlib.sha256(seen if self._settled else os.urandom(16)).hexdigest()
         self._earlier, self._seen, self._listings, self._folders = {}, {}, {}, set()
 
     def is_current(self, images: bool = True) -> bool:

@@ -19,6 +19,7 @@ from lineo.sources.describe import IMAGES
 from lineo.sources.files import unreadable
 from lineo.sources.layer import Layer
 from lineo.sources.mosaic import Mosaic, Touched
+from lineo.sources.overviews import coarsened
 from lineo.sources.reading import Reading
 from lineo.sources.web import CONNECTIONS
 from lineo_processes.backend import Selection
@@ -55,7 +56,7 @@ class Loader:
             not t and any(part.t for part in self.collection.parts if part.band in bands.labels)
         ):
             return None
-        return self._raster(layers, t or self.collection.t, bands, selection)
+        return self._raster(coarsened(layers, self.reading), t or self.collection.t, bands, selection)
 
     def _open(self, part: Part) -> Part:
         """A file's own grid counts, since that in its STAC is at times wrong."""

@@ -5,7 +5,7 @@ import select
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from lineo.jobs.job import BATCH, SYNC
+from lineo.jobs.job import BATCH, SYNC, TILES
 
 
 class Bell:
@@ -30,5 +30,5 @@ class Bell:
 
 @dataclass(frozen=True)
 class Bells:
-    queued: dict[str, Bell] = field(default_factory=lambda: {BATCH: Bell(), SYNC: Bell()})
+    queued: dict[str, Bell] = field(default_factory=lambda: {BATCH: Bell(), SYNC: Bell(), TILES: Bell()})
     ended: Bell = field(default_factory=Bell)

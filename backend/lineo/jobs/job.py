@@ -10,6 +10,7 @@ from sqlalchemy import Text, cast
 from lineo.store.tables import jobs
 
 BATCH, SYNC = "batch", "sync"  # the lanes: a synchronous request never waits behind batch jobs
+TILES = "tiles"  # and that of map tiles, which wait behind neither
 ACTIVE = ("queued", "running")
 ENDED = ("finished", "error", "canceled")
 

@@ -13,8 +13,9 @@ from lineo.engine.execute import Order
 from lineo.engine.monitor import Monitor
 from lineo.engine.trace import blame
 from lineo.engine.tuning import Tuning
+from lineo.jobs.drawing import draw
 from lineo.jobs.endings import NOTE, conclude, leave_note, unfinished
-from lineo.jobs.job import SYNC, Job
+from lineo.jobs.job import SYNC, TILES, Job
 from lineo.jobs.links import access_for
 from lineo.jobs.questions import answer, is_question
 from lineo.jobs.queue import Queue
@@ -45,6 +46,8 @@ def attempt(job: Job, home: Home, catalog: Catalog, access: Access, queue: Queue
     )
     order = replace(order, tuning=Tuning(memory=memory))
     with _monitored(job, queue) as monitor:
+        if job.lane == TILES:
+            return draw(job, order, home, monitor, queue)
         if is_question(job):
             return answer(job, order, home, monitor, queue)
         monitor.log("info", "The job has started.")

@@ -12,7 +12,7 @@ from lineo.catalog.folders import Catalog
 from lineo.jobs.bells import Bell, Bells
 from lineo.jobs.desk import Desk
 from lineo.jobs.endings import recover
-from lineo.jobs.job import BATCH, SYNC, Job
+from lineo.jobs.job import BATCH, SYNC, TILES, Job
 from lineo.jobs.queue import Queue
 from lineo.jobs.worker import attempt
 from lineo.sources.access import Access
@@ -21,8 +21,8 @@ from lineo.store.tables import jobs
 
 logger = logging.getLogger(__name__)
 
-_AT_ONCE = {BATCH: 2, SYNC: 4}  # each run already uses every core
-MOST_JOBS = sum(_AT_ONCE.values())
+_AT_ONCE = {BATCH: 2, SYNC: 4, TILES: 1}  # each run already uses every core
+MOST_JOBS = _AT_ONCE[BATCH] + _AT_ONCE[SYNC]  # a tile takes little
 
 
 class _Call(Bell):

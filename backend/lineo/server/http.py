@@ -8,7 +8,7 @@ from flask import Flask
 from gunicorn.app.base import BaseApplication
 
 # One process, because requests only wait: for the database, a file or a worker.
-_SETTINGS = {"workers": 1, "worker_class": "gthread", "threads": 64, "loglevel": "warning", "timeout": 120}
+_SETTINGS = {"workers": 1, "worker_class": "gthread", "threads": 256, "loglevel": "warning", "timeout": 120}
 
 
 class _Gunicorn(BaseApplication):

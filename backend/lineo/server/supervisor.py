@@ -16,7 +16,7 @@ from lineo.auth.accounts import ADMIN, Accounts
 from lineo.catalog.folders import Catalog
 from lineo.jobs.bells import Bells
 from lineo.jobs.endings import recover
-from lineo.jobs.job import BATCH, SYNC
+from lineo.jobs.job import BATCH, SYNC, TILES
 from lineo.jobs.queue import Queue
 from lineo.jobs.worker import work
 from lineo.server.children import Children, kill
@@ -81,7 +81,7 @@ class _Supervisor:
     def start_workers(self) -> None:
         if not warm_up():
             self._compiler = self._fork(compile_kernels)
-        for lane in [SYNC] * max(self._settings.workers, 1) + [BATCH] * self._settings.workers:
+        for lane in [SYNC, TILES] * max(self._settings.workers, 1) + [BATCH] * self._settings.workers:
             self._start_worker(lane)
 
     def _start_worker(self, lane: str) -> None:

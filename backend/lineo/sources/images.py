@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache, partial
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import rasterio
@@ -103,6 +103,12 @@ def _open(file: File | Remote, driver: str, beside: bool, **options: Any) -> Ite
             yield dataset
 
 
+class Overview(NamedTuple):
+    level: int
+    shape: tuple[int, int]
+    chunk: tuple[int, int]
+
+
 @dataclass(frozen=True, slots=True)
 class Image:
     """The reader of one band."""
@@ -111,6 +117,7 @@ class Image:
     driver: str
     band: int
     masked: bool
+    overview: Overview | None = None  # which is read in place of the image
 
     def __call__(
         self, steps: Sequence[int], rows: range, columns: range, out: np.ndarray, reading: Reading
@@ -119,7 +126,8 @@ class Image:
             read_band(tiles, self.band, rows, columns, out[0], reading)
             return
         place = Window(columns.start, rows.start, len(columns), len(rows))
-        options = {} if self.masked else {"GEOREF_SOURCES": "NONE"}
+        options: dict[str, Any] = {} if self.masked else {"GEOREF_SOURCES": "NONE"}
+        options |= {"overview_level": self.overview.level} if self.overview else {}
         with _open(self.file, self.driver, self.masked and isinstance(self.file, File), **options) as dataset:
             if self.masked or not out.flags.c_contiguous:
                 out[0] = dataset.read(self.band + 1, window=place)
@@ -137,4 +145,16 @@ class Image:
         if self.driver != "GTiff" or self.masked or not reading.direct:
             return None
         kept = LAYOUTS.get if isinstance(self.file, File) else reading.kept
-        return kept(self.file, partial(plain_tiles, self.file))
+        shape = self.overview.shape if self.overview else None
+        return kept((self.file, shape), partial(plain_tiles, self.file, shape))
+
+
+def overview_factors(image: Image) -> list[int]:
+    """By level. Only those inside the file count."""
+    with _open(image.file, image.driver, False, GEOREF_SOURCES="NONE") as dataset:
+        return dataset.overviews(1)
+
+
+def overview(image: Image, level: int) -> Overview:
+    with _open(image.file, image.driver, False, GEOREF_SOURCES="NONE", overview_level=level) as dataset:
+        return Overview(level, dataset.shape, dataset.block_shapes[0])

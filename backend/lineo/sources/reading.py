@@ -23,6 +23,7 @@ class Reading(ExitStack):
     def __init__(self, direct: bool = True, access: Access | None = None) -> None:
         super().__init__()
         self.direct = direct  # decode plain tiles without GDAL
+        self.coarsest = 0.0  # in metres: images give overviews with pixels up to this size
         self.access = access or Access()
         self.web = Web(self.access)
         self.members: dict[Hashable, set[File | Remote]] = defaultdict(

@@ -25,6 +25,13 @@ class Recent:
         self.keep(key, value := make())
         return value
 
+    def peek(self, key: Hashable) -> Any:
+        """The value, which counts as used, or None."""
+        with self._lock:
+            if key in self._values:
+                self._values.move_to_end(key)
+            return self._values.get(key)
+
     def keep(self, key: Hashable, value: Any) -> None:
         with self._lock:
             if key not in self._values:

@@ -36,10 +36,15 @@ _CODECS: dict[int, str] = {COMPRESSION.NONE: "padded", COMPRESSION.PACKBITS: "pa
 _LARGEST_TILE = 2**25  # bytes. GDAL can read a part of a larger one, such as an image in a single strip
 
 
-def plain_tiles(file: File | Remote) -> Indexed | None:
-    """An array of planes, rows, columns and interleaved bands, or None if it takes GDAL to read the file."""
+def plain_tiles(file: File | Remote, overview: tuple[int, int] | None = None) -> Indexed | None:
+    """An array of planes, rows, columns and interleaved bands, or None if it takes GDAL to read the file.
+
+    `overview` is the shape of the one to read.
+    """
     with file.stream() as stream, tifffile.TiffFile(stream) as tiff:
-        page, dtype = tiff.pages.first, tiff.pages.first.dtype
+        if (page := _overview(tiff, overview) if overview else tiff.pages.first) is None:
+            return None
+        dtype = page.dtype
         height, width = (
             (page.tilelength, page.tilewidth) if page.is_tiled else (page.rowsperstrip, page.imagewidth)
         )
@@ -50,7 +55,7 @@ def plain_tiles(file: File | Remote) -> Indexed | None:
         swapped = not np.dtype(tiff.byteorder + dtype.char).isnative
         predictors = (1,) if page.compression not in _PREDICTING else (1, 2) if swapped else (1, 2, 3)
         sparse = index[:, 1] == 0
-        fill = _fill(page.tags.valueof("GDAL_NODATA"), dtype) if sparse.any() else 0
+        fill = _fill(tiff.pages.first.tags.valueof("GDAL_NODATA"), dtype) if sparse.any() else 0
         if not (
             page.predictor in predictors
             and page.bitspersample == dtype.itemsize * 8
@@ -72,6 +77,13 @@ def plain_tiles(file: File | Remote) -> Indexed | None:
             Codec(_CODECS[page.compression], swapped, predictor=page.predictor, fill=fill),
             spare=-page.imagelength % height * width * interleaved * dtype.itemsize,
         )
+
+
+def _overview(tiff: tifffile.TiffFile, shape: tuple[int, int]) -> tifffile.TiffPage | None:
+    reduced = (page for page in tiff.pages if isinstance(page, tifffile.TiffPage) and page.is_reduced)
+    return next(
+        (page for page in reduced if not page.is_mask and (page.imagelength, page.imagewidth) == shape), None
+    )
 
 
 def _fill(nodata: str | None, dtype: np.dtype) -> Any:

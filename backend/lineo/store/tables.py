@@ -72,6 +72,35 @@ logs = Table(
     sqlite_autoincrement=True,  # ids are offsets, so they must not come again
 )
 
+services = Table(
+    "services",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("owner", ForeignKey("users.name", ondelete="CASCADE"), nullable=False, index=True),
+    Column("key", String, nullable=False),  # in the URL of its tiles
+    Column("revision", String, nullable=False),  # new with each process or configuration
+    Column("title", Text),
+    Column("description", Text),
+    Column("process", JSON, nullable=False),
+    Column("configuration", JSON, nullable=False),
+    Column("attributes", JSON, nullable=False),
+    Column("enabled", Boolean, nullable=False),
+    Column("log_level", String, nullable=False),
+    Column("created", Float, nullable=False),
+)
+
+service_logs = Table(
+    "service_logs",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("service", ForeignKey("services.id", ondelete="CASCADE"), nullable=False, index=True),
+    Column("time", Float, nullable=False),
+    Column("level", String, nullable=False),
+    Column("message", Text, nullable=False),
+    Column("code", String),
+    sqlite_autoincrement=True,
+)
+
 # The files that a finished job goes back to, and those that it wrote.
 lineage = Table(
     "lineage",

@@ -63,6 +63,31 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_table(
+        "services",
+        Column("id", String, primary_key=True),
+        Column("owner", String, ForeignKey("users.name", ondelete="CASCADE"), nullable=False, index=True),
+        Column("key", String, nullable=False),
+        Column("revision", String, nullable=False),
+        Column("title", Text),
+        Column("description", Text),
+        Column("process", JSON, nullable=False),
+        Column("configuration", JSON, nullable=False),
+        Column("attributes", JSON, nullable=False),
+        Column("enabled", Boolean, nullable=False),
+        Column("log_level", String, nullable=False),
+        Column("created", Float, nullable=False),
+    )
+    op.create_table(
+        "service_logs",
+        Column("id", Integer, primary_key=True),
+        Column("service", String, ForeignKey("services.id", ondelete="CASCADE"), nullable=False, index=True),
+        Column("time", Float, nullable=False),
+        Column("level", String, nullable=False),
+        Column("message", Text, nullable=False),
+        Column("code", String),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
         "lineage",
         Column("job", String, ForeignKey("jobs.id", ondelete="CASCADE"), nullable=False, index=True),
         Column("attempt", Integer, nullable=False),

@@ -1,0 +1,54 @@
+"""`limit` and `next` links, for every list.
+
+A page starts after the last entry of the one before, and not at a count. So entries that come or go
+meanwhile make no other entry repeat or go missing.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
+from urllib.parse import urlencode
+
+from flask import request
+
+from lineo_processes.errors import OpenEOError
+
+Entry = TypeVar("Entry")
+Links = list[dict[str, str]]
+
+
+def limit() -> int | None:
+    """None asks for everything."""
+    if not (given := request.args.get("limit")):
+        return None
+    if not re.fullmatch(r"0*[1-9][0-9]*", given):
+        raise OpenEOError("BadRequest", "'limit' must be a whole number, and at least 1.")
+    return int(given.lstrip("0")[:18])  # more than any list has, and few enough for SQL
+
+
+def wanted() -> int | None:
+    """How many entries to fetch: one more than the page holds shows whether another page follows."""
+    return (most := limit()) and most + 1
+
+
+def page(
+    rest: Sequence[Entry], place: Callable[[Entry], object], parameter: str = "after"
+) -> tuple[Sequence[Entry], Links]:
+    """Of entries that are in order, and already begin after the place that `parameter` names."""
+    entries = rest[: limit()]
+    if len(entries) == len(rest):
+        return entries, []
+    query = urlencode(request.args.to_dict() | {parameter: place(entries[-1])})
+    return entries, [{"rel": "next", "href": f"{request.base_url}?{query}", "type": "application/json"}]
+
+
+def page_by_name(everything: Iterable[Entry], name: Callable[[Entry], str]) -> tuple[Sequence[Entry], Links]:
+    """Of a whole list, in which no name comes twice."""
+    after = request.args.get("after", "")
+    return page(sorted((each for each in everything if name(each) > after), key=name), name)
+
+
+def listed(field: str, everything: Iterable[dict[str, Any]], key: str = "id") -> dict[str, Any]:
+    """The response to a request for a list."""
+    entries, links = page_by_name(everything, lambda each: each[key])
+    return {field: entries, "links": links}

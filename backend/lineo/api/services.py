@@ -1,0 +1,148 @@
+"""Web services."""
+
+import re
+import secrets
+import time
+import uuid
+from typing import Any, Literal
+
+import pydantic
+from flask import Blueprint, g, request, url_for
+
+from lineo.api import paging
+from lineo.api.context import body, public, services, timestamp
+from lineo.api.processing import _caller_has_left
+from lineo.api.tiles import template
+from lineo.graph.parse import parse
+from lineo.jobs.logs import LEVELS
+from lineo.services.configuration import SETTINGS, completed
+from lineo.store.services import StoredServices
+from lineo_processes.errors import OpenEOError, listing
+
+blueprint = Blueprint("services", __name__)
+
+_TYPE = "xyz"
+_READ_ONLY = ("id", "type", "url", "attributes", "created", "costs", "usage")
+
+
+class _Fields(pydantic.BaseModel, strict=True):
+    """What a user may set. Other fields, such as a budget, mean nothing here."""
+
+    title: str | None = None
+    description: str | None = None
+    process: Any = None
+    enabled: bool = True
+    configuration: dict[str, Any] | None = None
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+
+@blueprint.get("/service_types")
+@public
+def service_types() -> dict[str, Any]:
+    xyz = {
+        "title": "XYZ tiles",
+        "description": "PNG tiles in Web Mercator, for QGIS or a web map. Each computes only its own area, "
+        "so the process needs no parameters. Whoever has the URL can see the map.",
+        "configuration": SETTINGS,
+        "process_parameters": [],
+    }
+    return {_TYPE: xyz}
+
+
+@blueprint.post("/services")
+def create() -> tuple[str, int, dict[str, str]]:
+    given = body()
+    if not isinstance(kind := given.get("type"), str) or kind.lower() != _TYPE:
+        raise OpenEOError("ServiceUnsupported", f"The 'type' of a service must be '{_TYPE}'.")
+    name = f"w-{uuid.uuid4().hex}"
+    service = _fields(given).model_dump() | {
+        "id": name,
+        "key": secrets.token_urlsafe(),
+        "created": time.time(),
+    }
+    tried, notes = _tried(service)
+    _own().add(service | tried)
+    services().tiles.log(_own().get(name), notes)
+    location = url_for(".describe", service_id=name, _external=True)
+    return "", 201, {"Location": location, "OpenEO-Identifier": name}
+
+
+@blueprint.get("/services")
+def list_services() -> dict[str, Any]:
+    return paging.listed("services", [_summary(service._asdict()) for service in _own().all()])
+
+
+@blueprint.get("/services/<service_id>")
+def describe(service_id: str) -> dict[str, Any]:
+    service = _own().whole(service_id)
+    return _summary(service) | {name: service[name] for name in ("process", "configuration", "attributes")}
+
+
+@blueprint.patch("/services/<service_id>")
+def update(service_id: str) -> tuple[str, int]:
+    service, given = _own().whole(service_id), body()
+    for name in given.keys() & _READ_ONLY:
+        raise OpenEOError("PropertyNotEditable", f"The '{name}' of a service cannot be changed.")
+    changes, notes = _fields(given).model_dump(exclude_unset=True), list[tuple[str, str]]()
+    if not changes and not given.keys() & {"plan", "budget"}:
+        raise OpenEOError("NoDataForUpdate", f"Give any of {listing(_Fields.model_fields)}.")
+    if changes.keys() & {"process", "configuration"}:
+        tried, notes = _tried(service | changes)
+        changes |= tried
+    if changes:
+        _own().change(service_id, changes)
+    services().tiles.log(_own().get(service_id), notes)
+    return "", 204
+
+
+@blueprint.delete("/services/<service_id>")
+def delete(service_id: str) -> tuple[str, int]:
+    _own().delete(_own().get(service_id).id)
+    return "", 204
+
+
+@blueprint.get("/services/<service_id>/logs")
+def logs(service_id: str) -> dict[str, Any]:
+    service = _own().get(service_id)
+    level, offset = request.args.get("level") or LEVELS[0], request.args.get("offset") or "0"
+    if level not in LEVELS or not re.fullmatch(r"[0-9]{1,18}", offset):
+        message = f"'level' must be one of {listing(LEVELS)}, and 'offset' the id of a log entry."
+        raise OpenEOError("BadRequest", message)
+    level = max(level, service.log_level, key=LEVELS.index)
+    rest = _own().logs(service_id, int(offset), LEVELS[LEVELS.index(level) :])
+    rows, links = paging.page(rest, lambda row: row.id, "offset")
+    entries = [
+        {"id": str(row.id), "time": timestamp(row.time), "level": row.level, "message": row.message}
+        | ({"code": row.code} if row.code else {})
+        for row in rows
+    ]
+    return {"level": level, "logs": entries, "links": links}
+
+
+def _own() -> StoredServices:
+    return StoredServices(services().home.database, g.user)
+
+
+def _fields(given: dict[str, Any]) -> _Fields:
+    try:
+        return _Fields.model_validate(given)
+    except pydantic.ValidationError as error:
+        fault = error.errors()[0]
+        raise OpenEOError("BadRequest", f"'{fault['loc'][0]}' is invalid: {fault['msg']}.") from None
+
+
+def _tried(service: dict[str, Any]) -> tuple[dict[str, Any], list[tuple[str, str]]]:
+    """The fields of a new revision, once a worker has found that it can be drawn, and notes for its log."""
+    if service["process"] is None:
+        raise OpenEOError("ProcessGraphMissing", 'The body needs {"process": {"process_graph": ...}}.')
+    parse(service["process"])
+    fields = {"process": service["process"], "revision": uuid.uuid4().hex}
+    fields["configuration"] = completed(service["configuration"] or {})
+    drawing = services().tiles.try_out(g.user, service | fields, _caller_has_left)
+    return fields | {"attributes": drawing.attributes}, drawing.notes
+
+
+def _summary(service: dict[str, Any]) -> dict[str, Any]:
+    fields = {name: service[name] for name in ("id", "title", "description", "enabled", "log_level")}
+    fields |= {"type": _TYPE, "url": template(service), "created": timestamp(service["created"])}
+    return {name: value for name, value in fields.items() if value is not None}

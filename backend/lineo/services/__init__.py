@@ -1,0 +1,1 @@
+"""Web services: any graph as a layer of map tiles."""

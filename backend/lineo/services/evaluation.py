@@ -1,0 +1,103 @@
+"""A service's graph, evaluated at one resolution and kept open, so that tiles can ask it for regions."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from lineo.engine.compute import compute
+from lineo.engine.execute import Order, _Execution
+from lineo.engine.monitor import Monitor
+from lineo.engine.plan import plan
+from lineo.engine.trace import Trace
+from lineo.graph.model import Node
+from lineo.services.inputs import Inputs, Watched
+from lineo.sources.files import File
+from lineo.sources.reading import Reading
+from lineo_processes.cubes.cube import Cube
+from lineo_processes.cubes.region import size
+from lineo_processes.errors import OpenEOError
+
+MOST_VALUES = 250_000_000  # for one tile, which is some seconds' work
+
+# These look at neighbours or whole areas, count in pixels, or may do either.
+_SPATIAL = {
+    "aggregate_spatial",
+    "aggregate_spatial_window",
+    "apply_kernel",
+    "apply_neighborhood",
+    "apply_polygon",
+    "chunk_polygon",
+    "flatten_dimensions",
+    "mask_scl_dilation",
+    "raster_to_vector",
+    "reduce_spatial",
+    "resample_spatial",
+    "run_udf",
+    "to_scl_dilation_mask",
+}
+
+
+class Evaluation(_Execution):
+    def __init__(self, order: Order, monitor: Monitor, inputs: Inputs, coarsest: float = 0) -> None:
+        """It reads overviews whose pixels are up to `coarsest` metres high, and adds to `inputs`."""
+        order = replace(order, catalog=Watched(order.catalog, inputs), access=inputs.watching(order.access))
+        self.reading = Reading(access=order.access.including(*order.catalog.data))
+        self.reading.coarsest, self.reading.tiles.limit = coarsest, order.tuning.cache_bytes
+        order.folder.mkdir(exist_ok=True)
+        super().__init__(order, monitor, self.reading, order.folder)
+        try:
+            self._evaluate()
+        except BaseException:
+            self.reading.close()
+            raise
+        loads = {node.process_id for node in self.graph.walk() if node.process_id.startswith("load_")}
+        if self.reading.web.fetched or loads - {"load_collection", "load_geojson"}:
+            inputs.distrust()
+        inputs.files |= self.files_read()
+        self.result = self.workspace.saves[0]
+
+    def needs_every_pixel(self) -> list[str]:
+        """The nodes whose results would change with the size of the pixels."""
+        return [node.id for node in self.graph.walk() if _is_spatial(node)]
+
+    def values(self, cube: Cube) -> np.ndarray:
+        if (count := cost(cube)) > MOST_VALUES:
+            message = (
+                f"The map would need {count:,} values at once, and the limit is {MOST_VALUES:,}. Zoom in, "
+                "give the files overviews, use fewer dates, or run a batch job and show its result."
+            )
+            raise OpenEOError("ProcessGraphComplexity", message)
+        try:
+            return compute(cube, Trace(), Monitor(stop=self.monitor.stop), self.order.tuning, self.scratch)
+        finally:
+            self.reading.tiles.clear()
+
+    def _compute_ahead(self, cube: Cube) -> np.ndarray:
+        return self.values(cube)
+
+    def files_read(self) -> set[File]:
+        """The local ones, since this was last asked."""
+        read = set()
+        for touched in self.workspace.touched.values():
+            for whole in touched.files | touched.companions:
+                read.update(self.reading.members.get(whole, [whole]))
+            touched.files.clear()
+            touched.companions.clear()
+        return {file for file in read if isinstance(file, File) and file.inode}
+
+
+def cost(cube: Cube) -> int:
+    """The values that it reads, or those of its largest step."""
+    steps = plan(cube, cube.whole)
+    return max(sum(size(step.region) for step in steps if step.reads), *(size(step.region) for step in steps))
+
+
+def _is_spatial(node: Node) -> bool:
+    given = node.arguments
+    if node.call:  # its own nodes tell
+        return False
+    if node.process_id == "resample_cube_spatial":
+        return given.get("method", "near") != "near"
+    # A dimension that a parameter names may be any.
+    dimension = given.get("source" if node.process_id == "rename_dimension" else "dimension") or ""
+    return node.process_id in _SPATIAL or not isinstance(dimension, str) or dimension in ("x", "y")

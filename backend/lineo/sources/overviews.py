@@ -1,0 +1,59 @@
+"""An image's own overviews, in place of its pixels, for a map that is zoomed out."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from lineo import parallel
+from lineo.sources import images
+from lineo.sources.describe import blaming
+from lineo.sources.files import File
+from lineo.sources.images import Image, Overview
+from lineo.sources.layer import Layer
+from lineo.sources.reading import Reading
+from lineo.sources.recent import LAYOUTS
+from lineo.sources.remote import Remote
+from lineo.sources.web import CONNECTIONS
+from lineo_processes.cubes.dimension import Dimension
+
+_METRES_PER_DEGREE = 111_320
+_SLACK = 1.05  # an overview's size is rounded to whole pixels
+
+
+def metres(y: Dimension, x: Dimension) -> float:
+    """Roughly, the height of a pixel."""
+    unit = x.crs.axis_info[0].unit_conversion_factor if x.crs else 1
+    return y.pixel_size() * (_METRES_PER_DEGREE if x.is_longitude else unit)
+
+
+def coarsened(layers: Sequence[Layer], reading: Reading) -> Sequence[Layer]:
+    """Each at its coarsest overview that the reading allows, if it has one."""
+    if not reading.coarsest:
+        return layers
+    remote = any(isinstance(layer.file, Remote) for layer in layers)
+    return parallel.each(partial(_coarsened, reading), layers, CONNECTIONS if remote else 1)
+
+
+def _coarsened(reading: Reading, layer: Layer) -> Layer:
+    # A mask beside the file has no overviews that could be relied on.
+    if not isinstance(image := layer.read, Image) or any(
+        each.path.suffix.lower() == ".msk" for each in layer.companions if isinstance(each, File)
+    ):
+        return layer
+    most = _SLACK * reading.coarsest / metres(layer.y, layer.x)
+    kept = LAYOUTS.get if isinstance(image.file, File) else reading.kept
+    with blaming(image.file):
+        factors = kept((image.file, "factors"), partial(images.overview_factors, image))
+        if not (allowed := [factor for factor in factors if factor <= most]):
+            return layer
+        level = factors.index(max(allowed))
+        found: Overview = kept((image.file, "overview", level), partial(images.overview, image, level))
+    y, x = map(_shrunk, (layer.y, layer.x), found.shape, found.chunk)
+    return replace(layer, y=y, x=x, read=replace(image, overview=found))
+
+
+def _shrunk(axis: Dimension, count: int, chunk: int) -> Dimension:
+    """The same stretch of ground in fewer pixels."""
+    assert axis.step  # an image's pixels are evenly spaced
+    edge, step = axis.labels[0] - axis.step / 2, axis.step * len(axis) / count
+    return images.axis(axis.name, edge, step, count, chunk, axis.crs.srs if axis.crs else None)
