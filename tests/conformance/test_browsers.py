@@ -91,6 +91,8 @@ def assert_runs_a_job(browser, scenes):
 
 def test_the_javascript_client_logs_in_with_a_password_and_runs_a_job(page, browser, server, scenes):
     browser.get(page)
-    log_in = "window.connection = await OpenEO.connect(url); await connection.authenticateBasic('admin', password)"
+    log_in = (
+        "window.connection = await OpenEO.connect(url); await connection.authenticateBasic('admin', password)"
+    )
     in_page(browser, log_in, url=server.url, password=server.password)
     assert_runs_a_job(browser, scenes)

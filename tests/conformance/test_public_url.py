@@ -68,7 +68,15 @@ def test_links_have_the_public_scheme_and_host(data, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "url", ["localhost", "ftp://localhost", "http://a:b@localhost", "http://localhost/?a", "http://localhost:x", "http://localhost/é o"]
+    "url",
+    [
+        "localhost",
+        "ftp://localhost",
+        "http://a:b@localhost",
+        "http://localhost/?a",
+        "http://localhost:x",
+        "http://localhost/é o",
+    ],
 )
 def test_a_public_url_that_cannot_start_a_link_is_refused(data, url):
     result = CliRunner().invoke(main, ["serve", str(data)], env={"LINEO_PUBLIC_URL": url})

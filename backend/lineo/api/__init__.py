@@ -20,7 +20,9 @@ from lineo.api import (
     process_graphs,
     processing,
     results,
+    tiles,
 )
+from lineo.api import services as web_services
 from lineo.api.context import Services, authenticate
 from lineo.auth.accounts import Accounts
 from lineo.auth.settings import Login
@@ -90,6 +92,8 @@ def assemble(services: Services, identify: Callable[[], None]) -> Flask:
         results,
         files,
         explain,
+        web_services,
+        tiles,
         errors,
         cors,
     ):

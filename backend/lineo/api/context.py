@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import Any, Literal, TypeVar
 
 import pydantic
@@ -17,6 +18,7 @@ from lineo.graph.parse import parse
 from lineo.jobs.desk import Desk
 from lineo.jobs.holds import Holds
 from lineo.jobs.job import Job
+from lineo.jobs.tiles import Tiles
 from lineo.sources.access import Access
 from lineo.store.files import DEFAULT_QUOTA, UserFiles
 from lineo.store.home import Home
@@ -37,6 +39,10 @@ class Services:
     access: Callable[[str], Access]  # what the graphs of this user may do
     quota: int = DEFAULT_QUOTA  # in bytes, for each user's files
     holds: Holds = field(default_factory=Holds)
+
+    @cached_property
+    def tiles(self) -> Tiles:
+        return Tiles(self.home, self.catalog, self.desk, self.access)
 
 
 def services() -> Services:

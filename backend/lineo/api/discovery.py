@@ -26,7 +26,13 @@ _CONFORMANCE = [
 ]
 _JSON, _OPENAPI = "application/json", "application/vnd.oai.openapi+json;version=3.0"
 # The root and the version list are not endpoints by the API's rule, and signed links are not part of it.
-_UNLISTED = ("discovery.capabilities", "discovery.versions", "results.download", "lineage.impact")
+_UNLISTED = (
+    "discovery.capabilities",
+    "discovery.versions",
+    "results.download",
+    "lineage.impact",
+    "tiles.tile",
+)
 
 
 @blueprint.get("/.well-known/openeo")

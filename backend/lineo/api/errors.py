@@ -23,6 +23,7 @@ STATUS = {
     "JobNotFound": 404,
     "NotFound": 404,
     "ProcessGraphNotFound": 404,
+    "ServiceNotFound": 404,
     "RequestTimeout": 408,
     "ResultLinkExpired": 410,
     "EstimateComplexity": 500,

@@ -65,7 +65,9 @@ class _PublicUrl(click.ParamType):
             # Normalised as browsers do it, since clients compare it as text.
             if re.fullmatch(r"https?://[^/@]+(/[\w.~-]+)*/?", url := str(HttpUrl(value))):
                 return url
-        self.fail("it must be http(s)://HOST[:PORT][/PATH], with a PATH that needs no escapes.", option, context)
+        self.fail(
+            "it must be http(s)://HOST[:PORT][/PATH], with a PATH that needs no escapes.", option, context
+        )
 
 
 class _Bytes(click.ParamType):
@@ -130,7 +132,9 @@ def serve(
     check_apart("--home", home, data)
     password = os.environ.pop("LINEO_PASSWORD", None)
     memory = budget(memory, jobs=workers + max(workers, 1))
-    settings = Settings(data, home, host, port, public_url, workers, link_lifetime, allowed, password, login, memory, quota)
+    settings = Settings(
+        data, home, host, port, public_url, workers, link_lifetime, allowed, password, login, memory, quota
+    )
     supervisor.serve(settings, click.echo)
 
 

@@ -10,6 +10,7 @@ from sqlalchemy import Engine, bindparam, select
 from lineo.store.tables import graphs
 
 BATCH, SYNC = "batch", "sync"  # the lanes: a synchronous request never waits behind batch jobs
+TILES = "tiles"  # and that of map tiles, which wait behind neither
 ACTIVE = ("queued", "running")
 ENDED = ("finished", "error", "canceled")
 

@@ -10,7 +10,7 @@ from gunicorn.app.base import BaseApplication
 from lineo.server.proxy import addressed_as
 
 # One process, because requests only wait: for the database, a file or a worker.
-_SETTINGS = {"workers": 1, "worker_class": "gthread", "threads": 64, "loglevel": "warning", "timeout": 120}
+_SETTINGS = {"workers": 1, "worker_class": "gthread", "threads": 256, "loglevel": "warning", "timeout": 120}
 
 
 class _Gunicorn(BaseApplication):
