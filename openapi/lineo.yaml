@@ -2,9 +2,15 @@ openapi: 3.0.3
 info:
   title: Lineo
   version: 0.1.0
-  description: >-
-    What a Lineo server answers. It is a part of the openEO API 1.3.0, which defines the documents in
-    full, and adds signed links to results and provenance.
+  description: |
+    Everything that a Lineo server answers: the openEO API 1.3.0, which defines its documents in full, and
+    Lineo's own OpenID provider, signed URLs, map tiles and provenance.
+
+    Every path also answers `OPTIONS` with 204, and pages from any origin may read every response.
+
+    Once a job has ended, it and its results link its provenance with the relation
+    `http://www.w3.org/ns/prov#has_provenance`, once for each form. `/results/{job_id}/{name}` serves those,
+    `/jobs/{job_id}/explain` traces one pixel, and `/impact` finds the jobs that a file went into.
   license: {name: Apache-2.0}
 security:
   - token: []
@@ -14,13 +20,13 @@ paths:
       summary: The API's address and version
       security: []
       responses:
-        "200": {$ref: "#/components/responses/object"}
+        "200": {$ref: "#/components/responses/versions"}
   /:
     get:
       summary: Capabilities and endpoints
       security: []
       responses:
-        "200": {$ref: "#/components/responses/object"}
+        "200": {$ref: "#/components/responses/capabilities"}
   /openapi.json:
     get:
       summary: This description, with the server's address
@@ -34,7 +40,7 @@ paths:
       summary: Conformance classes
       security: []
       responses:
-        "200": {$ref: "#/components/responses/object"}
+        "200": {$ref: "#/components/responses/conformance"}
   /credentials/basic:
     get:
       summary: Exchange a user name and password for a token that lasts 30 days
@@ -56,7 +62,7 @@ paths:
       summary: The OpenID providers and their default clients
       security: []
       responses:
-        "200": {$ref: "#/components/responses/object"}
+        "200": {$ref: "#/components/responses/providers"}
   /oidc/.well-known/openid-configuration:
     get:
       summary: The built-in provider's endpoints and abilities
@@ -187,7 +193,7 @@ paths:
     get:
       summary: The caller's account, and its storage
       responses:
-        "200": {$ref: "#/components/responses/object"}
+        "200": {$ref: "#/components/responses/account"}
         default: {$ref: "#/components/responses/error"}
   /collections:
     get:
@@ -197,7 +203,7 @@ paths:
         - $ref: "#/components/parameters/limit"
         - $ref: "#/components/parameters/after"
       responses:
-        "200": {$ref: "#/components/responses/object"}
+        "200": {$ref: "#/components/responses/collections"}
         default: {$ref: "#/components/responses/error"}
   /collections/{collection_id}:
     get:
@@ -206,7 +212,7 @@ paths:
       parameters:
         - {name: collection_id, in: path, required: true, schema: {type: string}}
       responses:
-        "200": {$ref: "#/components/responses/object"}
+        "200": {$ref: "#/components/responses/collection"}
         default: {$ref: "#/components/responses/error"}
   /collections/{collection_id}/queryables:
     get:
@@ -245,14 +251,14 @@ paths:
         - $ref: "#/components/parameters/limit"
         - $ref: "#/components/parameters/after"
       responses:
-        "200": {$ref: "#/components/responses/object"}
+        "200": {$ref: "#/components/responses/processes"}
         default: {$ref: "#/components/responses/error"}
   /file_formats:
     get:
-      summary: The output formats and their options
+      summary: The input and output formats, and their options
       security: []
       responses:
-        "200": {$ref: "#/components/responses/object"}
+        "200": {$ref: "#/components/responses/formats"}
   /process_graphs:
     get:
       summary: The caller's stored processes, by id
@@ -304,7 +310,7 @@ paths:
       summary: The Python that runs UDFs, and its main libraries
       security: []
       responses:
-        "200": {$ref: "#/components/responses/object"}
+        "200": {$ref: "#/components/responses/runtimes"}
   /validation:
     post:
       summary: Find a process's faults without reading pixels
@@ -419,7 +425,7 @@ paths:
       parameters:
         - $ref: "#/components/parameters/partial"
       responses:
-        "200": {$ref: "#/components/responses/object"}
+        "200": {$ref: "#/components/responses/results"}
         "424":
           description: The job failed
           content:
@@ -473,8 +479,13 @@ paths:
             application/json:
               schema:
                 type: object
-                required: [value, inputs, steps]
+                required: [value, output, checked, exact, notes, inputs, input_count, steps]
                 properties:
+                  output: {type: string, description: The node that saved it}
+                  checked: {type: boolean, description: Whether the saved file was seen to have that value}
+                  exact: {type: boolean, description: "If not, the notes say why"}
+                  notes: {type: array, items: {type: string}}
+                  input_count: {type: integer, description: "Of all source pixels, listed or not"}
                   value: {description: "A number, null for no-data, or a list of those"}
                   inputs:
                     type: array
@@ -509,6 +520,7 @@ paths:
       responses:
         "200": {description: The file, content: {application/octet-stream: {}}}
         "206": {description: A range of it, content: {application/octet-stream: {}}}
+        "304": {description: It has not changed}
         default: {$ref: "#/components/responses/error"}
     put:
       summary: Upload a file, or replace it, within the quota
@@ -533,14 +545,14 @@ paths:
       summary: The one type of web service, xyz, and its settings
       security: []
       responses:
-        "200": {$ref: "#/components/responses/object"}
+        "200": {$ref: "#/components/responses/service_types"}
         default: {$ref: "#/components/responses/error"}
   /services:
     get:
       summary: The caller's web services, by id
       parameters:
-        - {name: limit, in: query, schema: {type: integer, minimum: 1}}
-        - {name: after, in: query, description: The id after which the page begins., schema: {type: string}}
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/after"
       responses:
         "200":
           description: Without their processes, configurations and attributes
@@ -610,7 +622,7 @@ paths:
       parameters:
         - {name: offset, in: query, description: The id of the last entry seen., schema: {type: string}}
         - {name: level, in: query, schema: {$ref: "#/components/schemas/level"}}
-        - {name: limit, in: query, schema: {type: integer, minimum: 1}}
+        - $ref: "#/components/parameters/limit"
       responses:
         "200":
           description: Of the last 1,000 entries, oldest first
@@ -653,13 +665,26 @@ paths:
       security: []
       parameters:
         - $ref: "#/components/parameters/job_id"
-        - {name: name, in: path, required: true, schema: {type: string}}
+        - name: name
+          in: path
+          required: true
+          description: >-
+            An asset, its STAC item, `collection.json`, or a form of the provenance:
+            `provenance.json` (application/json),
+            `provenance.svg` (image/svg+xml),
+            `provenance.png` (image/png),
+            `provenance.provn` (text/provenance-notation),
+            `provenance.ttl` (text/turtle),
+            `provenance.xml` (application/provenance+xml),
+            `provenance.zip` (application/zip).
+          schema: {type: string}
         - {name: expires, in: query, required: true, description: Seconds since 1970, schema: {type: integer}}
         - {name: signature, in: query, required: true, schema: {type: string}}
         - $ref: "#/components/parameters/partial"
       responses:
         "200": {description: The file, content: {"*/*": {}}}
         "206": {description: A part of it, content: {"*/*": {}}}
+        "304": {description: It has not changed}
         "403": {$ref: "#/components/responses/error"}
         "410": {$ref: "#/components/responses/error"}
         default: {$ref: "#/components/responses/error"}
@@ -687,11 +712,119 @@ components:
               - $ref: "#/components/schemas/job_fields"
               - {required: [process]}
   responses:
-    object:
-      description: As the openEO API defines it
+    versions:
+      description: The one version
       content:
         application/json:
-          schema: {type: object}
+          schema:
+            type: object
+            required: [versions]
+            properties:
+              versions: {type: array, items: {type: object, required: [url, api_version, production]}}
+    capabilities:
+      description: A STAC catalog, with the endpoints that clients look for
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [api_version, backend_version, stac_version, id, description, conformsTo, endpoints, links]
+            properties:
+              conformsTo: {type: array, items: {type: string}}
+              endpoints: {type: array, items: {type: object, required: [path, methods]}}
+              links: {$ref: "#/components/schemas/links"}
+    conformance:
+      description: The same list as in the capabilities
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [conformsTo]
+            properties:
+              conformsTo: {type: array, items: {type: string}}
+    providers:
+      description: The default one first
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [providers]
+            properties:
+              providers: {type: array, items: {type: object, required: [id, issuer, title, scopes]}}
+    account:
+      description: The account
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [user_id, storage]
+            properties:
+              user_id: {type: string}
+              storage: {type: object, required: [free, quota], description: "In bytes, for uploads."}
+    collections:
+      description: By id, each in full
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [collections, links]
+            properties:
+              collections: {type: array, items: {$ref: "#/components/schemas/collection"}}
+              links: {$ref: "#/components/schemas/links"}
+    collection:
+      description: The collection
+      content:
+        application/json:
+          schema:
+            $ref: "#/components/schemas/collection"
+    processes:
+      description: By id. Where Lineo differs from the spec, the description says so.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [version, processes, links]
+            properties:
+              version: {type: string, description: Of the openEO processes}
+              processes: {type: array, items: {type: object, required: [id, description, parameters, returns]}}
+              links: {$ref: "#/components/schemas/links"}
+    formats:
+      description: The formats that graphs load and save, by name
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [input, output]
+            additionalProperties:
+              type: object
+              additionalProperties: {type: object, required: [title, gis_data_types, parameters]}
+    runtimes:
+      description: By name
+      content:
+        application/json:
+          schema:
+            type: object
+            additionalProperties: {type: object, required: [type, default, versions]}
+    service_types:
+      description: By name
+      content:
+        application/json:
+          schema:
+            type: object
+            additionalProperties: {type: object, required: [configuration, process_parameters]}
+    results:
+      description: Its links lead to a STAC item for each file, a canonical copy and the provenance.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [type, stac_version, id, assets, links, "openeo:status"]
+            properties:
+              assets:
+                type: object
+                description: The data files alone, unless the job's options ask for the provenance too.
+                additionalProperties: {type: object, required: [href, type]}
+              expires: {type: string, format: date-time, description: When the signed URLs stop working}
+              links: {$ref: "#/components/schemas/links"}
     oidc:
       description: As OpenID Connect and OAuth 2.0 define it
       content:
@@ -724,7 +857,21 @@ components:
       type: object
       required: [process_graph]
       properties:
-        process_graph: {type: object}
+        process_graph:
+          type: object
+          description: The nodes, by id. Exactly one is the result.
+          additionalProperties:
+            type: object
+            required: [process_id]
+            properties:
+              process_id: {type: string}
+              namespace:
+                type: string
+                nullable: true
+                description: "`backend`, `user`, or the URL of a process or of a list of them"
+              arguments: {type: object}
+              result: {type: boolean}
+          example: {sum: {process_id: add, arguments: {x: 1, y: 2}, result: true}}
         parameters: {type: array, nullable: true, items: {type: object}}
     error:
       type: object
@@ -744,6 +891,13 @@ components:
           rel: {type: string}
           href: {type: string}
           type: {type: string}
+    collection:
+      type: object
+      required: [type, stac_version, id, description, license, extent, "cube:dimensions", summaries, links]
+      properties:
+        id: {type: string}
+        "cube:dimensions": {type: object, additionalProperties: {type: object, required: [type]}}
+        links: {$ref: "#/components/schemas/links"}
     job_fields:
       type: object
       properties:

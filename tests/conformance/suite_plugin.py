@@ -17,6 +17,3 @@ def _wait_unless_ended(*, job_statuses, **others):
 compliance_util.wait_job_statuses = _wait_unless_ended
 compliance_util._guess_root = lambda: Path("assets/openeo-api").absolute()
 validate_stac.validate_stac_dict = assert_valid  # the suite's own downloads its schemas
-import openeo, os  # TEMP
-
-openeo.Connection.authenticate_oidc = lambda self: self.authenticate_basic("admin", os.environ["PW"])  # TEMP

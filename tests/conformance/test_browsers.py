@@ -9,10 +9,11 @@ import requests
 from numpy.testing import assert_array_equal
 from rasterio.io import MemoryFile
 
-from tests.conformance.apart import installed
+from tests.conformance.apart import installed, offline_server
 from tests.conformance.described import OPERATIONS, OURS
-from tests.conformance.things import GRAPH
+from tests.conformance.things import GRAPH, enter_password
 from tests.loopback import Reply, Server
+from tests.support import wait_until
 
 SCRIPTS = ("axios/dist/axios.min.js", "oidc-client/dist/oidc-client.min.js", "@openeo/js-client/openeo.js")
 RUN_A_JOB = """
@@ -96,3 +97,18 @@ def test_the_javascript_client_logs_in_with_a_password_and_runs_a_job(page, brow
     )
     in_page(browser, log_in, url=server.url, password=server.password)
     assert_runs_a_job(browser, scenes)
+
+
+def test_the_javascript_client_logs_in_with_oidc_and_runs_a_job(page, browser, data, scenes, tmp_path):
+    connect = """
+        window.connection = await OpenEO.connect(url);
+        const provider = (await connection.listAuthProviders()).find(each => each.getType() == "oidc");
+    """
+    with offline_server([data], tmp_path, "--redirect-url", page) as server:
+        browser.get(page)
+        in_page(browser, connect + "setTimeout(() => provider.login({}, true))", url=server.url)
+        enter_password(browser, server)
+        wait_until(lambda: browser.current_url.startswith(f"{page}?"))
+        back = "await OidcProvider.signinCallback(provider); return provider.resume()"
+        assert in_page(browser, connect + back, url=server.url)
+        assert_runs_a_job(browser, scenes)

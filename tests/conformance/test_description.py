@@ -2,28 +2,30 @@
 
 import json
 import re
-from pathlib import Path
+from copy import deepcopy
 
 import pytest
 import requests
 import yaml
 from openapi_core import Config, OpenAPI
 from openapi_core.contrib.requests import RequestsOpenAPIRequest, RequestsOpenAPIResponse
+from openapi_core.templating.paths.finders import APICallPathFinder
+from pyproj import Transformer
 
+from lineo import __version__, provenance
 from lineo.api import create_app
 from lineo.api.errors import STATUS
 from lineo.catalog.folders import Catalog
 from lineo.jobs.bells import Bells
 from lineo.store.home import Home
-from tests.support import Call, load, parameter, process, save
+from tests.conformance.described import OPERATIONS, OURS, operations
+from tests.conformance.things import make_things
+from tests.support import NORTH, UTM, WEST, Call, load, parameter, process, save, wait_until
 
-OURS = yaml.safe_load((Path(__file__).parents[2] / "openapi" / "lineo.yaml").read_text())
-OPERATIONS = {
-    (path, method): each
-    for path, item in OURS["paths"].items()
-    for method, each in item.items()
-    if method != "parameters"
-}
+
+@pytest.fixture(scope="module")
+def official(shared):
+    return yaml.safe_load((shared / "spec" / "api" / "openapi.yaml").read_text())
 
 
 @pytest.fixture(scope="module")
@@ -31,55 +33,102 @@ def responses(server):
     """Those of a walk through the API, errors included."""
     connection, seen = server.connect(), []
     connection.session.hooks["response"].append(lambda response, **_: seen.append(response))
-    for path in (
-        "/.well-known/openeo",
-        "/",
-        "/conformance",
-        "/credentials/oidc",
-        "/me",
-        "/collections",
-        "/collections/scenes",
-        "/collections/dem",
-        "/collections/nope",
-        "/file_formats",
-        "/udf_runtimes",
-    ):
-        connection.get(path, check_error=False)
+    connection.authenticate_basic("admin", server.password)
+    things = make_things(connection) | {"path": "note.txt"}  # OpenAPI has no parameters with slashes
+    seen[:] = [each for each in seen if "/files/" not in each.url]
+    connection.put("/files/note.txt", data=b"A note")
+    walk_jobs(connection)
+    walk_stored_processes(connection)
+    walk_links(connection, things)
+    for method in "get", "patch", "delete":
+        for path in [path for path, each in reversed(OPERATIONS) if each == method]:
+            if not path.startswith(("/oidc/", "/results/", "/tiles/")):
+                body = {"title": None} if method == "patch" else None
+                for ids in things, dict.fromkeys(things, "nope"):
+                    for query in {}, {"limit": 1}:
+                        url = path.format(**ids)
+                        connection.request(method, url, params=query, json=body, check_error=False)
+    connection.delete("/files/folder/note.txt")
+    return seen[:-1]
+
+
+def walk_jobs(connection):
+    connection.get("/collections/dem")
     for graph in save(load("scenes"), "netCDF"), load("nope"):
-        job = connection.create_job(process(graph), title="A title").start()
-        while job.status() in ("queued", "running"):
-            pass
+        connection.post("/result", json={"process": process(graph)}, check_error=False)
+        job = connection.create_job(process(graph), title="A title", plan="free", budget=1)
+        connection.get(f"/jobs/{job.job_id}/results?partial=true")
+        job.start()
+        wait_until(lambda job=job: job.status() not in ("queued", "running"))
         for path in "/jobs", f"/jobs/{job.job_id}/results", f"/jobs/{job.job_id}/logs":
             connection.get(path, check_error=False)
         job.stop()
         job.delete()
+
+
+def walk_stored_processes(connection):
     stored = process(Call("add", x=parameter("p"), y=1)) | {"summary": None, "returns": None}
     connection.put("/process_graphs/plain", json=stored)
     connection.put("/process_graphs/typed", json=stored | {"parameters": [{"name": "p", "optional": None}]})
     connection.get("/process_graphs")
     for name in "plain", "typed":
-        for method in "GET", "DELETE", "GET", "DELETE":
-            connection.request(method, f"/process_graphs/{name}", check_error=False)
-    return seen
+        for method in "GET", "DELETE":
+            connection.request(method, f"/process_graphs/{name}")
+
+
+def walk_links(connection, things):
+    """What Lineo adds to the openEO API."""
+    job = connection.job(things["job_id"])
+    for link in job.describe()["links"]:
+        connection.get(link["href"])
+    connection.get(connection.service(things["service_id"]).describe_service()["url"].format(z=0, x=0, y=0))
+    lon, lat = Transformer.from_crs(UTM, 4326, always_xy=True).transform(WEST + 5, NORTH - 5)
+    connection.get(f"/jobs/{job.job_id}/explain?at={lon},{lat}")
+    connection.get("/impact?file=nope")
 
 
 def validate(description, server, responses, **config):
-    api = OpenAPI.from_dict(description | {"servers": [{"url": server.url}]}, Config(**config))
+    """Gives the operations that were seen to succeed."""
+    media = dict.fromkeys(["application/schema+json", "application/vnd.oai.openapi+json"], loads)
+    config = Config(extra_media_type_deserializers=media, **config)
+    api = OpenAPI.from_dict(description | {"servers": [{"url": server.url}]}, config)
+    succeeded = set()
     for response in responses:
-        api.validate_response(RequestsOpenAPIRequest(response.request), RequestsOpenAPIResponse(response))
+        request = RequestsOpenAPIRequest(response.request)
+        api.validate_response(request, RequestsOpenAPIResponse(response))
+        if response.ok:
+            found = APICallPathFinder(api.spec).find(request.method, request.host_url + request.path)
+            succeeded.add((found.path_result.pattern, request.method))
+    return succeeded
+
+
+def loads(body, **_):
+    return json.loads(body)
 
 
 def test_responses_fit_our_description(server, responses):
-    validate(OURS, server, responses)
+    """Those of the OpenID provider are held to it in test_generated_requests.py."""
+    succeeded = validate(OURS, server, responses)
+    assert [path for path, _ in OPERATIONS.keys() - succeeded if not path.startswith("/oidc/")] == []
 
 
-def test_responses_fit_the_openeo_api(server, responses, shared):
-    description = yaml.safe_load((shared / "spec" / "api" / "openapi.yaml").read_text())
+def test_all_operations_of_the_openeo_api_succeed_and_fit_it(server, responses, official):
+    description = deepcopy(official)
     del description["paths"]["/.well-known/openeo"]["get"]["servers"]
     # Its first option fits every schema, so no schema can fit just one.
     schema = description["components"]["schemas"]["process_json_schema"]
     schema["anyOf"] = schema.pop("oneOf")
-    validate(description, server, responses, spec_validator_cls=None)
+    ours_alone = re.compile(rf"{server.url}/(openapi\.json|impact|results/|tiles/|jobs/[^/]+/explain)")
+    standard = [each for each in responses if not ours_alone.match(each.url)]
+    succeeded = validate(description, server, standard, spec_validator_cls=None)
+    assert (succeeded, len(succeeded)) == (operations(official).keys(), 39)
+
+
+def test_the_capabilities_list_all_of_the_openeo_api(connection, official):
+    endpoints = connection.get("/").json()["endpoints"]
+    listed = {(each["path"], method.lower()) for each in endpoints for method in each["methods"]}
+    assert operations(official).keys() - listed == {("/", "get"), ("/.well-known/openeo", "get")}
+    assert listed <= OPERATIONS.keys()
 
 
 def test_every_route_is_described_and_no_other(tmp_path):
@@ -92,11 +141,22 @@ def test_every_route_is_described_and_no_other(tmp_path):
     assert routes == OPERATIONS.keys()
 
 
+def test_the_description_is_linked_and_served(server):
+    root = requests.get(server.url).json()
+    assert root["conformsTo"] == requests.get(f"{server.url}/conformance").json()["conformsTo"]
+    [link] = [each for each in root["links"] if each["rel"] == "service-desc"]
+    response = requests.get(link["href"])
+    assert response.headers["Content-Type"] == link["type"]
+    assert response.json() == OURS | {"servers": [{"url": server.url}]}
+    assert OURS["info"]["version"] == __version__
+    assert [name for name in provenance.MEDIA_TYPES if f"`{name}`" not in response.text] == []
+
+
 @pytest.mark.parametrize(
     ("path", "method"), [key for key, each in OPERATIONS.items() if each.get("security") != []]
 )
 def test_what_is_not_public_needs_a_valid_token(server, path, method):
-    url = server.url + path.format(job_id="any", process_graph_id="any", path="any")
+    url = server.url + re.sub(r"{\w+}", "any", path)
     assert requests.request(method, url).status_code == 401
     assert requests.request(method, url, headers={"Authorization": "Bearer basic//guess"}).status_code == 403
 

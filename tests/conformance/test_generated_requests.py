@@ -67,5 +67,7 @@ def test_no_request_is_a_fault_of_the_server(case, guest, things):
         case.path_parameters |= {name: things[name] for name in case.path_parameters.keys() & things.keys()}
     if choice % 3 and isinstance(case.body, dict) and "process" in case.body:
         case.body = case.body | {"process": GRAPH}
+    if choice % 4 and case.path.startswith("/tiles/") and case.query:
+        case.query["key"] = guest.service(things["service_id"]).describe_service()["url"].partition("key=")[2]
     token = {"Authorization": f"Bearer {guest.auth.bearer}"}
-    case.call_and_validate(guest.root_url, headers=token, checks=CHECKS, allow_redirects=False)
+    case.call_and_validate(guest.root_url, headers=token, checks=CHECKS, allow_redirects=False, timeout=120)

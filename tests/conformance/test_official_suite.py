@@ -7,8 +7,9 @@ import subprocess
 from xml.etree import ElementTree
 
 import numpy as np
-import pytest
+from click.testing import CliRunner
 
+from lineo.cli import main
 from tests.conformance.apart import ROOT, installed, offline_server, reaching
 from tests.support import write_tif
 
@@ -56,6 +57,12 @@ def lay_out(work, spec):
     (work / "pytest.ini").touch()  # or it would take this project's settings
 
 
+def client_secret(home):
+    """With these variables, the suite's `authenticate_oidc()` needs no browser."""
+    added = CliRunner().invoke(main, ["client", "add", "suite", "--user", "admin", "--home", str(home)])
+    return dict(line.split("=", 1) for line in added.stdout.split())
+
+
 def test_the_official_suite_passes_but_for_its_wrong_tests(shared, tmp_path):
     suite = installed("suite")
     [tests] = suite.glob("lib/*/site-packages/openeo_test_suite/tests")
@@ -67,7 +74,8 @@ def test_the_official_suite_passes_but_for_its_wrong_tests(shared, tmp_path):
         command += ["--rootdir", tests, "--confcutdir", tests, "-p", "no:cacheprovider", "--basetemp=temp"]
         command += ["--junit-xml=report.xml", "-o", "junit_logging=system-out", "--tb=short", "-q", "-rs"]
         command += ["-U", f"{server.url}/", "--s2-collection=S2", "--experimental", "-m", "not optional"]
-        variables = reaching(server.url, ROOT) | {"OPENEO_CONFIG_HOME": str(tmp_path), "PW": server.password}
+        variables = reaching(server.url, ROOT) | client_secret(tmp_path / "home")
+        variables["OPENEO_CONFIG_HOME"] = str(tmp_path)
         subprocess.run(
             [*command, *(tests / part for part in PASSING)], cwd=tmp_path, env=os.environ | variables
         )
@@ -84,7 +92,6 @@ def test_the_official_suite_passes_but_for_its_wrong_tests(shared, tmp_path):
     assert passing == PASSING
 
 
-@pytest.mark.parametrize("name", WRONG)
-def test_the_docs_say_why_a_test_is_wrong(name):
+def test_the_docs_say_why_each_test_is_wrong():
     page = (ROOT / "docs/compatibility.md").read_text()
-    assert all(f"`{word}`" in page for word in re.findall(r"\w+", name))
+    assert [word for word in re.findall(r"\w+", " ".join(WRONG)) if f"`{word}`" not in page] == []

@@ -15,7 +15,7 @@ from werkzeug.serving import make_server
 
 from lineo.cli import main
 from tests.conformance.apart import offline_server
-from tests.conformance.things import GRAPH
+from tests.conformance.things import GRAPH, enter_password
 from tests.support import Call, process
 
 PREFIX = "/geo/open-eo"
@@ -50,7 +50,27 @@ def test_a_client_is_never_led_past_the_proxy(behind, remove_prefix, scenes, tmp
     loaded = connection.execute(process(Call("load_stac", url=canonical["href"])))
     assert_array_equal(np.squeeze(loaded["data"]), scenes["B08"][3])
 
+    connection.create_job(GRAPH)
+    assert connection.get("/jobs?limit=1").json()["links"][0]["rel"] == "next"
+    template = connection.create_service(GRAPH, "xyz").describe_service()["url"]
+    assert session.get(template.format(z=0, x=0, y=0)).headers["Content-Type"] == "image/png"
+
     assert set(re.findall(rf"http://127\.0\.0\.1:\d+(?:{PREFIX})?", str(seen))) == {public}
+
+
+def test_a_user_logs_in_through_the_proxy(behind, browser, tmp_path, monkeypatch):
+    server, public, _ = behind
+    monkeypatch.setenv("OPENEO_CONFIG_HOME", str(tmp_path))
+    connection = openeo.connect(public)
+    assert connection.get("/credentials/oidc").json()["providers"][0]["issuer"] == f"{public}/oidc"
+
+    def confirm(message, **_):
+        for url in re.findall(rf"{public}/\S+", message):
+            browser.get(url)
+            enter_password(browser, server)
+
+    connection.authenticate_oidc(display=confirm, store_refresh_token=False)
+    assert connection.describe_account()["user_id"] == "admin"
 
 
 def test_no_header_changes_the_links(behind):

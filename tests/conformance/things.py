@@ -1,4 +1,4 @@
-"""One of everything that has an id in a path."""
+"""What a user makes and does, for several of these tests."""
 
 from tests.support import load, process, save, wait_until
 
@@ -6,8 +6,23 @@ GRAPH = process(save(load("scenes", bands=["B08"], temporal_extent=["2024-03-01"
 
 
 def make_things(connection):
-    """Their ids, by the name of the path's parameter."""
+    """One of everything that has an id in a path. Gives the ids, by the name of the path's parameter."""
     job = connection.create_job(GRAPH, title="A title").start()
     connection.put("/process_graphs/stored", json=GRAPH)
+    connection.put("/files/folder/note.txt", data=b"A note")
+    service = connection.create_service(GRAPH, "xyz", title="A title")
     wait_until(lambda: job.status() == "finished")
-    return {"collection_id": "scenes", "job_id": job.job_id, "process_graph_id": "stored"}
+    return {
+        "collection_id": "scenes",
+        "job_id": job.job_id,
+        "path": "folder/note.txt",
+        "process_graph_id": "stored",
+        "service_id": service.service_id,
+    }
+
+
+def enter_password(browser, server):
+    """On the login page, once the browser is there."""
+    [name] = wait_until(lambda: browser.find_elements("name", "username"))
+    name.send_keys("admin")
+    browser.find_element("name", "password").send_keys(f"{server.password}\n")
