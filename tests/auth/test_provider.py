@@ -78,6 +78,14 @@ def test_a_browser_goes_back_only_to_a_registered_url(site, user):
     assert site.authorize(user, {"username": user, "password": "wrong"}).status_code == 403
 
 
+@pytest.mark.parametrize(
+    "name", ["response_type", "scope", "prompt", "max_age", "id_token_hint", "claims", "request"]
+)
+def test_an_odd_request_for_a_code_is_no_fault(site, name):
+    for value in "", 'é"\\\n', "a.b.c", "-1", ["a", "b"]:
+        assert site.authorize(None, {"cancel": ""}, **{name: value}).status_code in (303, 400)
+
+
 def test_no_secret_stands_in_for_another_or_is_stored_as_it_is(site, user):
     given, begun, code = site.log_in(user), site.begin(), query(site.authorize(user))["code"]
     secret = site.command("client", "add", user, "--user", user).output.split("=")[-1].strip()
@@ -158,8 +166,11 @@ def test_codes_are_limited_for_each_address(app):
 
 def test_plain_http_works_on_any_host(app):
     form = {"client_id": "lineo-device", **PKCE}
-    begun = app.test_client().post("http://lab.invalid:8000/oidc/device_authorization", data=form).json
-    assert begun["verification_uri"] == "http://lab.invalid:8000/oidc/device"
+    client, origin = app.test_client(), "http://lab.invalid:8000"
+    begun = client.post(origin + "/oidc/device_authorization", data=form).json
+    assert begun["verification_uri"] == origin + "/oidc/device"
+    page = client.post(begun["verification_uri_complete"], data={"cancel": ""}, headers={"Origin": origin})
+    assert "Login cancelled" in page.text
 
 
 @pytest.mark.parametrize("grant", [None, "password", 'é"\\', "refresh_token", "authorization_code"])

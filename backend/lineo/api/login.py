@@ -34,7 +34,7 @@ def device() -> Response:
         voucher = provider().waiting(code, request.remote_addr or "")
     except OpenEOError as error:
         return _page("code", 403, problem=error)
-    asking = {"client": voucher.client, "code": spelled(code)}
+    asking: dict[str, Any] = {"client": voucher.client, "code": spelled(code)}
     if request.method != "POST":
         return _page("confirm", **asking)
     try:
@@ -50,7 +50,7 @@ def device() -> Response:
 @public
 def authorize() -> Response:
     try:
-        grant = provider().get_consent_grant()
+        grant = provider().begin_browser_login()
     except OAuth2Error as error:
         if error.redirect_uri:
             return provider().handle_error_response(None, error)
@@ -62,7 +62,7 @@ def authorize() -> Response:
         user = _confirming_user()
     except OpenEOError as error:
         return _page("confirm", 403, problem=error, **asking)
-    return provider().create_authorization_response(grant_user=user, grant=grant)
+    return provider().end_browser_login(grant, user)
 
 
 def _confirming_user() -> str | None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import flask
 from authlib.integrations.flask_oauth2 import AuthorizationServer
-from authlib.oauth2.rfc6749 import OAuth2Error, OAuth2Request
+from authlib.oauth2.rfc6749 import AuthorizationSessionMixin, OAuth2Error, OAuth2Request
 from authlib.oauth2.rfc6750 import BearerTokenGenerator
 from authlib.oidc.core import OpenIDCode, OpenIDToken, UserInfo
 from joserfc.jwk import KeySet, RSAKey
@@ -45,6 +45,13 @@ class _IdToken(OpenIDToken):
 class _OpenIdCode(_IdToken, OpenIDCode):
     def exists_nonce(self, nonce: str, request: OAuth2Request) -> bool:
         return False  # the client checks its nonce, and a code works only once
+
+
+class _Stranger(AuthorizationSessionMixin):
+    """No browser stays logged in, so each request begins with nobody."""
+
+    def get_user(self) -> None:
+        return None
 
 
 class Provider(AuthorizationServer):
@@ -97,6 +104,15 @@ class Provider(AuthorizationServer):
                 self._keys = KeySet([key])
             return self._keys
 
+    def begin_browser_login(self) -> Any:
+        """The grant that the request asks for, or an `OAuth2Error`."""
+        return self.get_consent_grant(session=_Stranger())
+
+    def end_browser_login(self, grant: Any, user: str | None) -> flask.Response:
+        """Back to the web page, with a code for this user, or with a refusal."""
+        grant.request.user = user
+        return self.create_authorization_response(grant_user=user, grant=grant)
+
     def begin_device_login(self, address: str) -> flask.Response:
         """Anyone may, and each adds a row, so all of them count."""
         request = self.create_oauth2_request(None)
@@ -111,7 +127,7 @@ class Provider(AuthorizationServer):
 
     def waiting(self, user_code: str, address: str) -> Voucher:
         """The device login that has this code and no answer yet."""
-        most = {(address,): _WRONG_CODES}
+        most: dict[tuple[str, ...], int] = {(address,): _WRONG_CODES}
         if voucher := self._wrong_codes.make(lambda: self.vouchers.waiting(user_code), most):
             return voucher
         raise OpenEOError("CredentialsInvalid", "This code is wrong, has been used or has expired.")
