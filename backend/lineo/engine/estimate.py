@@ -21,8 +21,8 @@ from lineo_processes.cubes.region import size
 from lineo_processes.errors import OpenEOError
 
 # Fitted to the workloads in benchmarks/.
-_STEP_SECONDS = 1e-9  # for one step on one value
-_WRITING_SECONDS = 1e-8  # for one byte
+_STEP_SECONDS = 4e-10  # for one step on one value
+_WRITING_SECONDS = 8e-9  # for one byte
 _TEXT_BYTES = {"JSON": 20, "GeoJSON": 40, "CSV": 40}  # for one value, with its labels
 _HEADER_BYTES = 10_000
 

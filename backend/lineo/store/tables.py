@@ -58,7 +58,7 @@ jobs = Table(
     Column("started", Float),
     Column("usage", JSON(none_as_null=True)),
     Index("jobs_in_line", "status", "lane", "queued"),
-    Index("jobs_by_owner", "owner", "lane", "created"),
+    Index("jobs_by_owner", "owner", "lane", "created", "id"),
 )
 
 # A job's process may take megabytes. In the job's row, each heartbeat would write it again.

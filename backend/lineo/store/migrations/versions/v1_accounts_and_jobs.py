@@ -52,7 +52,7 @@ def upgrade() -> None:
         Column("usage", JSON),
     )
     op.create_index("jobs_in_line", "jobs", ["status", "lane", "queued"])
-    op.create_index("jobs_by_owner", "jobs", ["owner", "lane", "created"])
+    op.create_index("jobs_by_owner", "jobs", ["owner", "lane", "created", "id"])
     op.create_table(
         "graphs",
         Column("job", String, ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
