@@ -101,7 +101,7 @@ def test_others_cannot_reach_a_service(maps, owner, home):
 
 def test_lists_come_in_pages(owner):
     cube = owner.load_collection("field").apply_kernel([[1]])
-    service = [publish(owner, cube, range=[0, 1]) for _ in range(2)][0]
+    service, _ = (publish(owner, cube, range=[0, 1]) for _ in range(2))
     for path, field in ("/services", "services"), (f"{service.path}/logs", "logs"):
         first = owner.get(path, params={"limit": 1}).json()
         second = owner.get(first["links"][0]["href"]).json()

@@ -11,7 +11,7 @@ from scipy import ndimage
 
 import lineo
 from tests.services.viewer import GREY, assert_shows, fetch, picture, publish, tile_at, warped
-from tests.support import NORTH, UTM, WEST, floats, write_tif
+from tests.support import NORTH, UTM, WEST, Call, floats, parameter, process, write_tif
 
 
 def ndvi(planes):
@@ -71,6 +71,29 @@ def test_a_kernel_has_no_seams_and_keeps_its_size(owner, planes):
     assert any("applykernel1" in entry.message for entry in service.logs())
 
 
+def test_a_kernel_in_a_stored_process_keeps_its_size_too(owner):
+    smooth = Call("apply_kernel", data=parameter("data"), kernel=[[1]])
+    owner.put("/process_graphs/smooth", json=process(smooth))
+    service = publish(owner, owner.datacube_from_process("smooth", data=owner.load_collection("deflate")))
+    assert service.describe_service()["attributes"]["overviews"] is False
+
+
+def test_files_with_and_without_overviews_combine(owner, folder, planes):
+    mask = owner.load_collection("field", bands=["B04"]).max_time().band("B04").apply(lambda x: x.is_nodata())
+    service = publish(owner, owner.load_collection("deflate").mask(mask), range=[0, 5000], **GREY)
+    with rasterio.open(folder / "deflate.tif", overview_level=1) as file:
+        expected = file.read(1).astype(float)
+    expected[25:35, 50:75] = np.nan
+    assert_shows(picture(service, tile_at(11)), warped(expected, tile_at(11), pixel=40), 0, 5000)
+
+
+def test_a_box_smaller_than_an_overviews_pixel_is_still_shown(owner):
+    box = {"west": WEST, "east": WEST + 10, "south": NORTH - 10, "north": NORTH, "crs": 32631}
+    service = publish(owner, owner.load_collection("deflate", spatial_extent=box))
+    assert picture(service, tile_at(11, 5, 5))[..., 3].sum() <= 255
+    assert picture(service, tile_at(16, 5, 5))[..., 3].any()
+
+
 def test_a_reduction_over_space_is_that_of_the_whole_cube(owner, planes):
     cube = owner.load_collection("deflate")
     cube = cube.apply_dimension(dimension="x", process=lambda row: row.array_apply(lambda v: v - row.mean()))
@@ -81,7 +104,8 @@ def test_a_reduction_over_space_is_that_of_the_whole_cube(owner, planes):
 
 
 def test_a_udf_runs(owner, planes):
-    code = "import xarray\ndef apply_datacube(cube: xarray.DataArray, context: dict) -> xarray.DataArray:\n    return cube / 2"
+    code = "import xarray\ndef apply_datacube(cube: xarray.DataArray, context: dict) -> xarray.DataArray:\n"
+    code += "    return cube / 2"
     service = publish(owner, owner.load_collection("deflate").apply(UDF(code)), range=[0, 2500], **GREY)
     for tile in tile_at(14), tile_at(15):
         assert_shows(picture(service, tile), warped(planes[0, 0] / 2, tile), 0, 2500)

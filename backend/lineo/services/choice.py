@@ -19,7 +19,9 @@ def shown(result: Any, settings: dict[str, Any]) -> tuple[Cube, dict[str, list[A
         if setting in settings and not dimension:
             raise misconfigured(setting, f"the result has only the dimensions {listing(cube.names)}.")
     for each in others:
-        kept = _bands(each, settings) if each is bands else [_date(each, settings) if each is t else 0]
+        kept = [_date(each, settings) if each is t else 0]
+        if each is bands and (cube.is_raster or "bands" in settings):  # three properties are no colours
+            kept = _bands(each, settings)
         labels[each.name] = each.select(kept).plain_labels()
         cube = take(cube, each.name, kept) if len(kept) > 1 else pick(cube, each.name, kept[0])
     return cube, labels

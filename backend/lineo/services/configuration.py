@@ -80,7 +80,7 @@ def completed(given: dict[str, Any]) -> dict[str, Any]:
 def palette(colormap: str | list[str]) -> np.ndarray:
     """256 colours, as bytes of red, green, blue and alpha."""
     with suppress(ValueError, TypeError, KeyError):
-        return cmap.Colormap(colormap)(np.linspace(0, 1, 256), bytes=True)
+        return np.rint(255 * cmap.Colormap(colormap)(np.linspace(0, 1, 256))).astype(np.uint8)
     raise misconfigured("colormap", "it is neither a name such as 'RdYlGn' nor a list of colours.")
 
 

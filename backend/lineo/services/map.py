@@ -91,10 +91,10 @@ class Map:
         if metres not in self._levels:
             try:
                 self._levels[metres] = self._evaluated(metres)
-            except OpenEOError as error:
-                if not metres or error.code not in ("NoDataAvailable", "IncompatibleDataCubes"):
+            except OpenEOError:
+                if not metres:
                     raise
-                return self._at(0)  # as when a small box holds the centre of no large pixel
+                self._levels[metres] = self._at(0)  # as when a small box holds the centre of no large pixel
         return self._levels[metres]
 
     def _evaluated(self, metres: float) -> tuple[Evaluation, Cube]:
