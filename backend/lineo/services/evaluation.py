@@ -77,7 +77,7 @@ class Evaluation(_Execution):
 
     def files_read(self) -> set[File]:
         """The local ones, since this was last asked."""
-        read = set()
+        read: set[object] = set()
         for touched in self.workspace.touched.values():
             for whole in touched.files | touched.companions:
                 read.update(self.reading.members.get(whole, [whole]))
