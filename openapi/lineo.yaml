@@ -388,6 +388,7 @@ paths:
     patch:
       summary: Change a job that is neither queued nor running. Its results stay until it is started again.
       requestBody:
+        required: true
         content:
           application/json:
             schema: {$ref: "#/components/schemas/job_fields"}

@@ -14,7 +14,7 @@ from tests.conformance.apart import ROOT, installed, offline_server, reaching
 from tests.support import write_tif
 
 # How many tests of each part pass, so that none drops out unseen.
-PASSING = {"general": 0, "collections": 0, "processes/metadata": 0, "workflows": 0}
+PASSING = {"general": 39, "collections": 5, "processes/metadata": 132, "workflows": 23}
 # The tests that are wrong, each with words from its failure. docs/compatibility.md gives the reasons.
 WRONG = {
     "test_POST_result": "Expected 201, but received 200",

@@ -53,7 +53,7 @@ def describe(job_id: str) -> Response:
 
 @blueprint.patch("/jobs/<job_id>")
 def change(job_id: str) -> tuple[str, int]:
-    job, given = own_job(job_id), body() if request.get_data() else {}
+    job, given = own_job(job_id), body()
     if fixed := sorted(_READ_ONLY & given.keys()):
         raise OpenEOError("PropertyNotEditable", f"A job's {listing(fixed)} cannot be changed.")
     services().desk.change(job, **job_fields(given))
