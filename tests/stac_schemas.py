@@ -1,4 +1,4 @@
-"""The STAC schemas that pystac ships. Nothing is fetched. The official suite's environment imports this too."""
+"""The STAC schemas that pystac ships. Nothing is fetched. The official suite uses them too."""
 
 import json
 from importlib.resources import files

@@ -106,7 +106,7 @@ def loads(body, **_):
 
 
 def test_responses_fit_our_description(server, responses):
-    """Those of the OpenID provider are held to it in test_generated_requests.py."""
+    """The OpenID provider's are left to test_generated_requests.py and tests/auth."""
     succeeded = validate(OURS, server, responses)
     assert [path for path, _ in OPERATIONS.keys() - succeeded if not path.startswith("/oidc/")] == []
 

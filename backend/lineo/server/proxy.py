@@ -6,7 +6,7 @@ from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 
 def addressed_as(public_url: str, app: WSGIApplication) -> WSGIApplication:
-    """The proxy may pass the URL's path on or take it off. Its headers, which callers can forge, are not read."""
+    """The proxy may pass the URL's path on or take it off. Forwarded headers are not trusted."""
     url = urlsplit(public_url)
     prefix = url.path.rstrip("/")
 

@@ -1,4 +1,4 @@
-"""On a Python's path, lets it look up and connect to nothing but the HOST:PORT in LINEO_TEST_REACH, if any."""
+"""On a Python's path, lets it reach nothing but the HOST:PORT in LINEO_TEST_REACH, if any."""
 
 import os
 import socket
