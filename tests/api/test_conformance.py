@@ -95,7 +95,7 @@ def test_every_route_is_described_and_no_other(tmp_path):
     ("path", "method"), [key for key, each in OPERATIONS.items() if each.get("security") != []]
 )
 def test_what_is_not_public_needs_a_valid_token(server, path, method):
-    url = server.url + path.format(job_id="any", process_graph_id="any")
+    url = server.url + path.format(job_id="any", process_graph_id="any", service_id="any")
     assert requests.request(method, url).status_code == 401
     assert requests.request(method, url, headers={"Authorization": "Bearer basic//guess"}).status_code == 403
 
