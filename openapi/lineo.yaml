@@ -948,7 +948,19 @@ components:
         title: {type: string, nullable: true}
         description: {type: string, nullable: true}
         enabled: {type: boolean}
-        configuration: {type: object, nullable: true, description: As /service_types describes it.}
+        configuration:
+          type: object
+          nullable: true
+          description: /service_types explains each setting. Null asks for its default.
+          additionalProperties: false
+          properties:
+            range: {type: array, nullable: true, minItems: 2, maxItems: 2, items: {type: number}}
+            colormap:
+              anyOf: [{type: string, nullable: true}, {type: array, minItems: 2, items: {type: string}}]
+            bands: {type: array, nullable: true, minItems: 1, maxItems: 3, items: {type: string}}
+            date: {type: string, nullable: true, pattern: "^[0-9]{4}-[0-9]{2}-[0-9]{2}"}
+            tile_size: {type: integer, nullable: true, enum: [256, 512, null]}
+            overviews: {type: string, nullable: true, enum: [auto, always, never, null]}
         log_level: {$ref: "#/components/schemas/level"}
     service:
       allOf:

@@ -149,6 +149,10 @@ def test_the_description_is_linked_and_served(server):
     response = requests.get(link["href"])
     assert response.headers["Content-Type"] == link["type"]
     assert response.json() == OURS | {"servers": [{"url": server.url}]}
+    settings = OURS["components"]["schemas"]["service_fields"]["properties"]["configuration"]["properties"]
+    assert (
+        settings.keys() == requests.get(f"{server.url}/service_types").json()["xyz"]["configuration"].keys()
+    )
     assert OURS["info"]["version"] == __version__
     assert [name for name in provenance.MEDIA_TYPES if f"`{name}`" not in response.text] == []
 
