@@ -871,7 +871,7 @@ components:
                 nullable: true
                 description: "`backend`, `user`, or the URL of a process or of a list of them"
               arguments: {type: object}
-              result: {type: boolean}
+              result: {type: boolean, nullable: true}
           example: {sum: {process_id: add, arguments: {x: 1, y: 2}, result: true}}
         parameters: {type: array, nullable: true, items: {type: object}}
     error:

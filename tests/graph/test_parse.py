@@ -54,6 +54,7 @@ def deep(levels):
         ({"a": node(result=True, x={"from_node": ["a"]})}, "ProcessGraphInvalid", "a"),
         ({"a": node(result=True, x=1), "b": node(result=True, x=1)}, "ProcessGraphInvalid", None),
         ({}, "ProcessGraphInvalid", None),
+        ({"a": node(result=True, x=1), "b": node(result="no", x=1)}, "ProcessGraphInvalid", "b"),
         ({"a": []}, "ProcessGraphInvalid", "a"),
         ({"a": node(result=True, x=deep(100))}, "ProcessGraphInvalid", "a"),
         ({"a": node(result=True, x=10**400)}, "ProcessGraphInvalid", "a"),

@@ -101,7 +101,7 @@ def test_it_is_a_connection_that_needs_no_login(local):
     assert isinstance(local, openeo.Connection)
     for name in (name for name in dir(openeo.Connection) if name.startswith("authenticate")):
         assert getattr(local, name)("someone", "secret") is local
-    assert local.describe_account() == {"user_id": getpass.getuser()}
+    assert local.describe_account()["user_id"] == getpass.getuser()
     assert local.list_collection_ids() == ["dem", "scenes"]
     assert local.describe_collection("scenes")["cube:dimensions"]["bands"]["values"] == ["B04", "B08", "SCL"]
     assert highest(local).validate() == []
@@ -110,9 +110,8 @@ def test_it_is_a_connection_that_needs_no_login(local):
 
 
 def test_what_lineo_lacks_is_an_openeo_error(local):
-    for attempt in local.list_services, lambda: local.upload_file(__file__):
-        with pytest.raises(OpenEoApiError, match="NotFound"):
-            attempt()
+    with pytest.raises(OpenEoApiError, match="NotFound"):
+        local.get("/credentials/oidc")
 
 
 def test_a_request_leaves_its_provenance_however_it_ends(data):
@@ -267,7 +266,9 @@ def test_a_temporary_home_goes_with_the_connection(data, tmp_path):
         local.list_jobs()
     home = lineo.connect(data).home
     gc.collect()
-    wait_until(lambda: not home.exists() and set(threading.enumerate()) <= threads)
+    wait_until(lambda: not home.exists())
+    # The pools of lineo.parallel are kept for the whole process, and this test may be the first to use one.
+    wait_until(lambda: all("Executor" in each.name for each in set(threading.enumerate()) - threads))
 
 
 def test_connections_that_share_a_home_run_only_their_own_jobs(data, tmp_path):

@@ -96,6 +96,8 @@ class _Parser(utils.ProcessGraphUnflattener):
         arguments = node.get("arguments", {})
         if not isinstance(arguments, dict) or not isinstance(node.get("namespace"), str | None):
             raise self._invalid("Its 'arguments' must be an object, and its 'namespace' text or null.")
+        if not isinstance(node.get("result"), bool | None):
+            raise self._invalid("Its 'result' must be true or false.")
         if len(node_id) > _LONGEST_ID:
             message = f"A node's id, with its path, has more than {_LONGEST_ID:,} characters, the limit."
             raise OpenEOError("ProcessGraphComplexity", message, f"{node_id:.80}")

@@ -16,7 +16,7 @@ from lineo.engine.trace import blame
 from lineo.engine.tuning import Tuning
 from lineo.jobs.drawing import draw
 from lineo.jobs.endings import NOTE, conclude, leave_note, unfinished
-from lineo.jobs.job import SYNC, TILES, Job
+from lineo.jobs.job import BATCH, SYNC, TILES, Job
 from lineo.jobs.links import access_for
 from lineo.jobs.questions import answer, is_question
 from lineo.jobs.queue import Queue
@@ -33,7 +33,7 @@ _IDLE_SECONDS = 5  # between looks at the queue when no bell rings
 def work(
     name: str, lane: str, home: Home, catalog: Catalog, allowed: tuple[str, ...], queue: Queue, memory: int
 ) -> NoReturn:
-    if lane != SYNC:
+    if lane == BATCH:
         os.nice(5)  # whatever somebody waits for goes first
     while True:
         if job := queue.claim(lane, name):
