@@ -77,3 +77,9 @@ def test_validation_accepts_an_unbound_parameter(connection):
 def test_a_malformed_body_is_the_callers_error(connection, path, body):
     with pytest.raises(OpenEoApiError, match=r"\[400\] Process"):
         connection.post(path, data=body)
+
+
+@pytest.mark.parametrize(("size", "fate"), [(100, "keep-alive"), (100_000, "close")])
+def test_a_refusal_says_whether_its_connection_can_be_used_again(server, size, fate):
+    response = requests.post(f"{server.url}/jobs", data=bytes(size))
+    assert (response.status_code, response.headers["Connection"]) == (401, fate)
