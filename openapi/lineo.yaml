@@ -2,9 +2,15 @@ openapi: 3.0.3
 info:
   title: Lineo
   version: 0.1.0
-  description: >-
-    What a Lineo server answers. It is a part of the openEO API 1.3.0, which defines the documents in
-    full, and adds signed links to results and provenance.
+  description: |
+    Everything that a Lineo server answers: the openEO API 1.3.0, which defines its documents in full, and
+    Lineo's own OpenID provider, signed URLs, map tiles and provenance.
+
+    Every path also answers `OPTIONS` with 204, and pages from any origin may read every response.
+
+    Once a job has ended, it and its results link its provenance with the relation
+    `http://www.w3.org/ns/prov#has_provenance`, once for each form. `/results/{job_id}/{name}` serves those,
+    `/jobs/{job_id}/explain` traces one pixel, and `/impact` finds the jobs that a file went into.
   license: {name: Apache-2.0}
 security:
   - token: []
@@ -14,19 +20,27 @@ paths:
       summary: The API's address and version
       security: []
       responses:
-        "200": {$ref: "#/components/responses/object"}
+        "200": {$ref: "#/components/responses/versions"}
   /:
     get:
       summary: Capabilities and endpoints
       security: []
       responses:
-        "200": {$ref: "#/components/responses/object"}
+        "200": {$ref: "#/components/responses/capabilities"}
+  /openapi.json:
+    get:
+      summary: This description, with the server's address
+      security: []
+      responses:
+        "200":
+          description: An OpenAPI document
+          content: {"application/vnd.oai.openapi+json;version=3.0": {schema: {type: object}}}
   /conformance:
     get:
       summary: Conformance classes
       security: []
       responses:
-        "200": {$ref: "#/components/responses/object"}
+        "200": {$ref: "#/components/responses/conformance"}
   /credentials/basic:
     get:
       summary: Exchange a user name and password for a token that lasts 30 days
@@ -43,18 +57,154 @@ paths:
                 properties:
                   access_token: {type: string}
         default: {$ref: "#/components/responses/error"}
+  /credentials/oidc:
+    get:
+      summary: The OpenID providers and their default clients
+      security: []
+      responses:
+        "200": {$ref: "#/components/responses/providers"}
+  /oidc/.well-known/openid-configuration:
+    get:
+      summary: The built-in provider's endpoints and abilities
+      security: []
+      responses:
+        "200": {$ref: "#/components/responses/oidc"}
+  /oidc/keys:
+    get:
+      summary: The public key of its id tokens
+      security: []
+      responses:
+        "200": {$ref: "#/components/responses/oidc"}
+  /oidc/device_authorization:
+    post:
+      summary: Begin a login with a device code (RFC 8628)
+      security: []
+      requestBody:
+        required: true
+        content:
+          application/x-www-form-urlencoded:
+            schema:
+              type: object
+              required: [client_id, code_challenge, code_challenge_method]
+              properties:
+                client_id: {type: string}
+                scope: {type: string}
+                code_challenge: {type: string}
+                code_challenge_method: {type: string}
+      responses:
+        "200": {$ref: "#/components/responses/oidc"}
+        default: {$ref: "#/components/responses/oauth_error"}
+  /oidc/device:
+    parameters:
+      - {name: user_code, in: query, schema: {type: string}}
+    get:
+      summary: The page on which a user confirms a device code
+      security: []
+      responses:
+        "200": {$ref: "#/components/responses/page"}
+        default: {$ref: "#/components/responses/page"}
+    post:
+      summary: Confirm or cancel it
+      security: []
+      requestBody:
+        required: true
+        content:
+          application/x-www-form-urlencoded:
+            schema:
+              type: object
+              properties:
+                username: {type: string}
+                password: {type: string}
+                cancel: {type: string}
+      responses:
+        "200": {$ref: "#/components/responses/page"}
+        default: {$ref: "#/components/responses/page"}
+  /oidc/authorize:
+    parameters:
+      - {name: response_type, in: query, schema: {type: string}}
+      - {name: client_id, in: query, schema: {type: string}}
+      - {name: redirect_uri, in: query, schema: {type: string}}
+      - {name: scope, in: query, schema: {type: string}}
+      - {name: state, in: query, schema: {type: string}}
+      - {name: nonce, in: query, schema: {type: string}}
+      - {name: code_challenge, in: query, schema: {type: string}}
+      - {name: code_challenge_method, in: query, schema: {type: string}}
+    get:
+      summary: The page on which a user lets a web page log in
+      security: []
+      responses:
+        "200": {$ref: "#/components/responses/page"}
+        "303": {$ref: "#/components/responses/redirect"}
+        default: {$ref: "#/components/responses/page"}
+    post:
+      summary: Confirm or cancel, and go back to that web page
+      security: []
+      requestBody:
+        required: true
+        content:
+          application/x-www-form-urlencoded:
+            schema:
+              type: object
+              properties:
+                username: {type: string}
+                password: {type: string}
+                cancel: {type: string}
+      responses:
+        "303": {$ref: "#/components/responses/redirect"}
+        default: {$ref: "#/components/responses/page"}
+  /oidc/token:
+    post:
+      summary: Exchange a code, a refresh token or a client's secret for a token that lasts an hour
+      security: []
+      requestBody:
+        required: true
+        content:
+          application/x-www-form-urlencoded:
+            schema:
+              type: object
+              required: [grant_type]
+              properties:
+                grant_type: {type: string}
+                client_id: {type: string}
+                client_secret: {type: string}
+                device_code: {type: string}
+                code: {type: string}
+                code_verifier: {type: string}
+                redirect_uri: {type: string}
+                refresh_token: {type: string}
+                scope: {type: string}
+      responses:
+        "200": {$ref: "#/components/responses/oidc"}
+        default: {$ref: "#/components/responses/oauth_error"}
+  /oidc/userinfo:
+    get:
+      summary: Whose the Bearer token is, which is sent here without a prefix
+      security: []
+      responses:
+        "200": {$ref: "#/components/responses/oidc"}
+        default: {$ref: "#/components/responses/oauth_error"}
+    post:
+      summary: The same as GET
+      security: []
+      responses:
+        "200": {$ref: "#/components/responses/oidc"}
+        default: {$ref: "#/components/responses/oauth_error"}
   /me:
     get:
-      summary: The caller's account
+      summary: The caller's account, and its storage
       responses:
-        "200": {$ref: "#/components/responses/object"}
+        "200": {$ref: "#/components/responses/account"}
         default: {$ref: "#/components/responses/error"}
   /collections:
     get:
       summary: Every collection that can be read, as STAC
       security: []
+      parameters:
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/after"
       responses:
-        "200": {$ref: "#/components/responses/object"}
+        "200": {$ref: "#/components/responses/collections"}
+        default: {$ref: "#/components/responses/error"}
   /collections/{collection_id}:
     get:
       summary: One collection, as STAC
@@ -62,7 +212,7 @@ paths:
       parameters:
         - {name: collection_id, in: path, required: true, schema: {type: string}}
       responses:
-        "200": {$ref: "#/components/responses/object"}
+        "200": {$ref: "#/components/responses/collection"}
         default: {$ref: "#/components/responses/error"}
   /collections/{collection_id}/queryables:
     get:
@@ -97,17 +247,24 @@ paths:
     get:
       summary: The definitions of the processes
       security: []
+      parameters:
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/after"
       responses:
-        "200": {$ref: "#/components/responses/object"}
+        "200": {$ref: "#/components/responses/processes"}
+        default: {$ref: "#/components/responses/error"}
   /file_formats:
     get:
-      summary: The output formats and their options
+      summary: The input and output formats, and their options
       security: []
       responses:
-        "200": {$ref: "#/components/responses/object"}
+        "200": {$ref: "#/components/responses/formats"}
   /process_graphs:
     get:
       summary: The caller's stored processes, by id
+      parameters:
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/after"
       responses:
         "200":
           description: All of them, without their graphs, examples, exceptions and links
@@ -153,7 +310,7 @@ paths:
       summary: The Python that runs UDFs, and its main libraries
       security: []
       responses:
-        "200": {$ref: "#/components/responses/object"}
+        "200": {$ref: "#/components/responses/runtimes"}
   /validation:
     post:
       summary: Find a process's faults without reading pixels
@@ -190,6 +347,9 @@ paths:
   /jobs:
     get:
       summary: The caller's batch jobs, newest first
+      parameters:
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/after"
       responses:
         "200":
           description: All of them, without their processes
@@ -217,7 +377,7 @@ paths:
       - $ref: "#/components/parameters/job_id"
     get:
       summary: A job's status and progress, and once it has ended, links to its provenance
-      description: The first request after a start waits up to two seconds for the job to end.
+      description: The first request within a second of a start waits up to two seconds for the job to end.
       responses:
         "200":
           description: The job
@@ -225,18 +385,48 @@ paths:
             application/json:
               schema: {$ref: "#/components/schemas/job"}
         default: {$ref: "#/components/responses/error"}
+    patch:
+      summary: Change a job that is neither queued nor running. Its results stay until it is started again.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/job_fields"}
+      responses:
+        "204": {description: Changed}
+        default: {$ref: "#/components/responses/error"}
     delete:
       summary: Stop a job, remove its files and revoke its links
       responses:
         "204": {description: Deleted}
+        default: {$ref: "#/components/responses/error"}
+  /jobs/{job_id}/estimate:
+    get:
+      summary: The size of a job's results and its duration, by its plan
+      description: A graph with a UDF, or whose labels depend on pixels, answers `EstimateComplexity`.
+      parameters:
+        - $ref: "#/components/parameters/job_id"
+      responses:
+        "200":
+          description: The estimate
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [size, duration]
+                properties:
+                  size: {type: integer, description: Bytes before compression}
+                  duration: {type: string, description: An ISO 8601 duration}
         default: {$ref: "#/components/responses/error"}
   /jobs/{job_id}/results:
     parameters:
       - $ref: "#/components/parameters/job_id"
     get:
       summary: A finished job's STAC collection, in which every address is a signed URL
+      parameters:
+        - $ref: "#/components/parameters/partial"
       responses:
-        "200": {$ref: "#/components/responses/object"}
+        "200": {$ref: "#/components/responses/results"}
         "424":
           description: The job failed
           content:
@@ -259,6 +449,7 @@ paths:
       parameters:
         - $ref: "#/components/parameters/job_id"
         - {name: offset, in: query, description: Only entries after the one with this id, schema: {type: string}}
+        - $ref: "#/components/parameters/limit"
         - {name: level, in: query, description: The lowest level, schema: {$ref: "#/components/schemas/level"}}
       responses:
         "200":
@@ -289,8 +480,13 @@ paths:
             application/json:
               schema:
                 type: object
-                required: [value, inputs, steps]
+                required: [value, output, checked, exact, notes, inputs, input_count, steps]
                 properties:
+                  output: {type: string, description: The node that saved it}
+                  checked: {type: boolean, description: Whether the saved file was seen to have that value}
+                  exact: {type: boolean, description: "If not, the notes say why"}
+                  notes: {type: array, items: {type: string}}
+                  input_count: {type: integer, description: "Of all source pixels, listed or not"}
                   value: {description: "A number, null for no-data, or a list of those"}
                   inputs:
                     type: array
@@ -298,6 +494,168 @@ paths:
                   steps:
                     type: array
                     items: {type: object, required: [node_id, values]}
+        default: {$ref: "#/components/responses/error"}
+  /files:
+    get:
+      summary: The caller's files, by path
+      parameters:
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/after"
+      responses:
+        "200":
+          description: The files
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [files, links]
+                properties:
+                  files: {type: array, items: {$ref: "#/components/schemas/file"}}
+                  links: {$ref: "#/components/schemas/links"}
+        default: {$ref: "#/components/responses/error"}
+  /files/{path}:
+    parameters:
+      - {name: path, in: path, required: true, description: It may have folders, schema: {type: string}}
+    get:
+      summary: Download one of the caller's files
+      responses:
+        "200": {description: The file, content: {application/octet-stream: {}}}
+        "206": {description: A range of it, content: {application/octet-stream: {}}}
+        "304": {description: It has not changed}
+        default: {$ref: "#/components/responses/error"}
+    put:
+      summary: Upload a file, or replace it, within the quota
+      requestBody:
+        content:
+          application/octet-stream:
+            schema: {type: string, format: binary}
+      responses:
+        "200":
+          description: Stored
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/file"}
+        default: {$ref: "#/components/responses/error"}
+    delete:
+      summary: Delete a file, and the folders that this leaves empty
+      responses:
+        "204": {description: Deleted}
+        default: {$ref: "#/components/responses/error"}
+  /service_types:
+    get:
+      summary: The one type of web service, xyz, and its settings
+      security: []
+      responses:
+        "200": {$ref: "#/components/responses/service_types"}
+        default: {$ref: "#/components/responses/error"}
+  /services:
+    get:
+      summary: The caller's web services, by id
+      parameters:
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/after"
+      responses:
+        "200":
+          description: Without their processes, configurations and attributes
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [services, links]
+                properties:
+                  services: {type: array, items: {$ref: "#/components/schemas/service"}}
+                  links: {$ref: "#/components/schemas/links"}
+        default: {$ref: "#/components/responses/error"}
+    post:
+      summary: Publish a process as a layer of map tiles
+      description: A worker tries it out first, so one that could show nothing is refused with the reason.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              allOf:
+                - $ref: "#/components/schemas/service_fields"
+                - type: object
+                  required: [type, process]
+                  properties:
+                    type: {type: string, pattern: "^[xX][yY][zZ]$"}
+      responses:
+        "201":
+          description: Created
+          headers:
+            Location: {schema: {type: string}}
+            OpenEO-Identifier: {schema: {type: string}}
+        default: {$ref: "#/components/responses/error"}
+  /services/{service_id}:
+    parameters:
+      - $ref: "#/components/parameters/service_id"
+    get:
+      summary: A web service in full
+      responses:
+        "200":
+          description: The service
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/service"}
+        default: {$ref: "#/components/responses/error"}
+    patch:
+      summary: Change a web service, which keeps its URL
+      description: A configuration replaces the earlier one as a whole.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/service_fields"}
+      responses:
+        "204": {description: Changed}
+        default: {$ref: "#/components/responses/error"}
+    delete:
+      summary: Remove a web service and its log, and revoke its URL
+      responses:
+        "204": {description: Deleted}
+        default: {$ref: "#/components/responses/error"}
+  /services/{service_id}/logs:
+    parameters:
+      - $ref: "#/components/parameters/service_id"
+    get:
+      summary: What a web service shows, and why any of its tiles failed
+      parameters:
+        - {name: offset, in: query, description: The id of the last entry seen., schema: {type: string}}
+        - {name: level, in: query, schema: {$ref: "#/components/schemas/level"}}
+        - $ref: "#/components/parameters/limit"
+      responses:
+        "200":
+          description: Of the last 1,000 entries, oldest first
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [level, logs, links]
+                properties:
+                  level: {$ref: "#/components/schemas/level"}
+                  logs: {type: array, items: {$ref: "#/components/schemas/log_entry"}}
+                  links: {$ref: "#/components/schemas/links"}
+        default: {$ref: "#/components/responses/error"}
+  /tiles/{service_id}/{z}/{x}/{y}.png:
+    get:
+      summary: A tile of an enabled web service, by the service's `url`
+      security: []
+      parameters:
+        - $ref: "#/components/parameters/service_id"
+        - {name: z, in: path, required: true, schema: {type: integer, minimum: 0, maximum: 24}}
+        - {name: x, in: path, required: true, schema: {type: integer, minimum: 0}}
+        - {name: y, in: path, required: true, schema: {type: integer, minimum: 0}}
+        - {name: key, in: query, required: true, schema: {type: string}}
+      responses:
+        "200":
+          description: The picture, which is transparent where there is no data
+          headers:
+            ETag: {schema: {type: string}}
+          content:
+            image/png:
+              schema: {type: string, format: binary}
+        "304": {description: It still has the ETag in If-None-Match}
         default: {$ref: "#/components/responses/error"}
   /results/{job_id}/{name}:
     get:
@@ -308,46 +666,188 @@ paths:
       security: []
       parameters:
         - $ref: "#/components/parameters/job_id"
-        - {name: name, in: path, required: true, schema: {type: string}}
+        - name: name
+          in: path
+          required: true
+          description: >-
+            An asset, its STAC item, `collection.json`, or a form of the provenance:
+            `provenance.json` (application/json),
+            `provenance.svg` (image/svg+xml),
+            `provenance.png` (image/png),
+            `provenance.provn` (text/provenance-notation),
+            `provenance.ttl` (text/turtle),
+            `provenance.xml` (application/provenance+xml),
+            `provenance.zip` (application/zip).
+          schema: {type: string}
         - {name: expires, in: query, required: true, description: Seconds since 1970, schema: {type: integer}}
         - {name: signature, in: query, required: true, schema: {type: string}}
+        - $ref: "#/components/parameters/partial"
       responses:
         "200": {description: The file, content: {"*/*": {}}}
         "206": {description: A part of it, content: {"*/*": {}}}
+        "304": {description: It has not changed}
         "403": {$ref: "#/components/responses/error"}
         "410": {$ref: "#/components/responses/error"}
         default: {$ref: "#/components/responses/error"}
 components:
   securitySchemes:
     password: {type: http, scheme: basic}
-    token: {type: http, scheme: bearer, bearerFormat: basic//TOKEN}
+    token: {type: http, scheme: bearer, bearerFormat: basic//TOKEN or oidc/PROVIDER/TOKEN}
   parameters:
     job_id: {name: job_id, in: path, required: true, schema: {type: string}}
+    service_id: {name: service_id, in: path, required: true, schema: {type: string}}
+    limit: {name: limit, in: query, description: The most entries on a page, schema: {type: integer, minimum: 1}}
+    after: {name: after, in: query, description: As the `next` link has it, schema: {type: string}}
+    partial:
+      name: partial
+      in: query
+      description: Answer for a job that has not finished too, with its `openeo:status` and no data.
+      schema: {type: boolean}
   requestBodies:
     submission:
       required: true
       content:
         application/json:
           schema:
-            type: object
-            required: [process]
-            properties:
-              process: {$ref: "#/components/schemas/process"}
-              title: {type: string, nullable: true}
-              description: {type: string, nullable: true}
-              log_level: {$ref: "#/components/schemas/level"}
-              job_options:
-                type: object
-                properties:
-                  provenance_assets:
-                    type: boolean
-                    description: List the provenance files among the results' assets.
+            allOf:
+              - $ref: "#/components/schemas/job_fields"
+              - {required: [process]}
   responses:
-    object:
-      description: As the openEO API defines it
+    versions:
+      description: The one version
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [versions]
+            properties:
+              versions: {type: array, items: {type: object, required: [url, api_version, production]}}
+    capabilities:
+      description: A STAC catalog, with the endpoints that clients look for
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [api_version, backend_version, stac_version, id, description, conformsTo, endpoints, links]
+            properties:
+              conformsTo: {type: array, items: {type: string}}
+              endpoints: {type: array, items: {type: object, required: [path, methods]}}
+              links: {$ref: "#/components/schemas/links"}
+    conformance:
+      description: The same list as in the capabilities
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [conformsTo]
+            properties:
+              conformsTo: {type: array, items: {type: string}}
+    providers:
+      description: The default one first
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [providers]
+            properties:
+              providers: {type: array, items: {type: object, required: [id, issuer, title, scopes]}}
+    account:
+      description: The account
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [user_id, storage]
+            properties:
+              user_id: {type: string}
+              storage: {type: object, required: [free, quota], description: "In bytes, for uploads."}
+    collections:
+      description: By id, each in full
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [collections, links]
+            properties:
+              collections: {type: array, items: {$ref: "#/components/schemas/collection"}}
+              links: {$ref: "#/components/schemas/links"}
+    collection:
+      description: The collection
+      content:
+        application/json:
+          schema:
+            $ref: "#/components/schemas/collection"
+    processes:
+      description: By id. Where Lineo differs from the spec, the description says so.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [version, processes, links]
+            properties:
+              version: {type: string, description: Of the openEO processes}
+              processes: {type: array, items: {type: object, required: [id, description, parameters, returns]}}
+              links: {$ref: "#/components/schemas/links"}
+    formats:
+      description: The formats that graphs load and save, by name
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [input, output]
+            additionalProperties:
+              type: object
+              additionalProperties: {type: object, required: [title, gis_data_types, parameters]}
+    runtimes:
+      description: By name
+      content:
+        application/json:
+          schema:
+            type: object
+            additionalProperties: {type: object, required: [type, default, versions]}
+    service_types:
+      description: By name
+      content:
+        application/json:
+          schema:
+            type: object
+            additionalProperties: {type: object, required: [configuration, process_parameters]}
+    results:
+      description: Its links lead to a STAC item for each file, a canonical copy and the provenance.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [type, stac_version, id, assets, links, "openeo:status"]
+            properties:
+              assets:
+                type: object
+                description: The data files alone, unless the job's options ask for the provenance too.
+                additionalProperties: {type: object, required: [href, type]}
+              expires: {type: string, format: date-time, description: When the signed URLs stop working}
+              links: {$ref: "#/components/schemas/links"}
+    oidc:
+      description: As OpenID Connect and OAuth 2.0 define it
       content:
         application/json:
           schema: {type: object}
+    oauth_error:
+      description: An OAuth error
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [error]
+            properties:
+              error: {type: string}
+              error_description: {type: string}
+    page:
+      description: A login page
+      content:
+        text/html:
+          schema: {type: string}
+    redirect:
+      description: Back to the web page, with a code or an error
     error:
       description: An openEO error
       content:
@@ -358,7 +858,21 @@ components:
       type: object
       required: [process_graph]
       properties:
-        process_graph: {type: object}
+        process_graph:
+          type: object
+          description: The nodes, by id. Exactly one is the result.
+          additionalProperties:
+            type: object
+            required: [process_id]
+            properties:
+              process_id: {type: string}
+              namespace:
+                type: string
+                nullable: true
+                description: "`backend`, `user`, or the URL of a process or of a list of them"
+              arguments: {type: object}
+              result: {type: boolean, nullable: true}
+          example: {sum: {process_id: add, arguments: {x: 1, y: 2}, result: true}}
         parameters: {type: array, nullable: true, items: {type: object}}
     error:
       type: object
@@ -378,6 +892,35 @@ components:
           rel: {type: string}
           href: {type: string}
           type: {type: string}
+    collection:
+      type: object
+      required: [type, stac_version, id, description, license, extent, "cube:dimensions", summaries, links]
+      properties:
+        id: {type: string}
+        "cube:dimensions": {type: object, additionalProperties: {type: object, required: [type]}}
+        links: {$ref: "#/components/schemas/links"}
+    job_fields:
+      type: object
+      properties:
+        process: {$ref: "#/components/schemas/process"}
+        title: {type: string, nullable: true}
+        description: {type: string, nullable: true}
+        plan: {type: string, nullable: true, description: "Kept, and not applied"}
+        budget: {type: number, minimum: 0, nullable: true, description: "Kept, and not applied"}
+        log_level: {$ref: "#/components/schemas/level"}
+        job_options:
+          type: object
+          properties:
+            provenance_assets:
+              type: boolean
+              description: List the provenance files among the results' assets.
+    file:
+      type: object
+      required: [path, size, modified]
+      properties:
+        path: {type: string}
+        size: {type: integer}
+        modified: {type: string, format: date-time}
     job:
       type: object
       required: [id, status, progress, created, updated]
@@ -392,8 +935,50 @@ components:
         updated: {type: string, format: date-time}
         queued: {type: string, format: date-time}
         started: {type: string, format: date-time}
+        plan: {type: string}
+        budget: {type: number}
+        job_options: {type: object}
+        usage: {type: object, additionalProperties: {type: object, required: [value, unit]}}
         log_level: {$ref: "#/components/schemas/level"}
         links: {$ref: "#/components/schemas/links"}
+    service_fields:
+      type: object
+      properties:
+        process: {$ref: "#/components/schemas/process"}
+        title: {type: string, nullable: true}
+        description: {type: string, nullable: true}
+        enabled: {type: boolean}
+        configuration:
+          type: object
+          nullable: true
+          description: /service_types explains each setting. Null asks for its default.
+          additionalProperties: false
+          properties:
+            range: {type: array, nullable: true, minItems: 2, maxItems: 2, items: {type: number}}
+            colormap:
+              anyOf: [{type: string, nullable: true}, {type: array, minItems: 2, items: {type: string}}]
+            bands: {type: array, nullable: true, minItems: 1, maxItems: 3, items: {type: string}}
+            date: {type: string, nullable: true, pattern: "^[0-9]{4}-[0-9]{2}-[0-9]{2}"}
+            tile_size: {type: integer, nullable: true, enum: [256, 512, null]}
+            overviews: {type: string, nullable: true, enum: [auto, always, never, null]}
+        log_level: {$ref: "#/components/schemas/level"}
+    service:
+      allOf:
+        - $ref: "#/components/schemas/service_fields"
+        - type: object
+          required: [id, type, url, enabled, created]
+          properties:
+            id: {type: string}
+            type: {type: string, enum: [xyz]}
+            url: {type: string, description: "A template with {z}, {x} and {y}, which needs no token."}
+            created: {type: string, format: date-time}
+            attributes:
+              type: object
+              properties:
+                bounds: {type: array, items: {type: number}, description: "West, south, east and north."}
+                range: {type: array, items: {type: number}, description: The values at the colours' ends.}
+                labels: {type: object, description: "The dates and bands that are shown, by dimension."}
+                overviews: {type: boolean, description: Whether they are read where the files have them.}
     log_entry:
       type: object
       required: [id, level, message]

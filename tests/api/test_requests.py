@@ -79,9 +79,7 @@ def test_a_malformed_body_is_the_callers_error(connection, path, body):
         connection.post(path, data=body)
 
 
-def test_browsers_may_call_from_any_page(server):
-    preflight = requests.options(f"{server.url}/jobs/any/results")
-    assert preflight.status_code == 204
-    assert {"GET", "POST", "DELETE"} <= set(preflight.headers["Access-Control-Allow-Methods"].split(", "))
-    missing = requests.get(f"{server.url}/nothing")
-    assert (missing.json()["code"], missing.headers["Access-Control-Allow-Origin"]) == ("NotFound", "*")
+@pytest.mark.parametrize(("size", "fate"), [(100, "keep-alive"), (100_000, "close")])
+def test_a_refusal_says_whether_its_connection_can_be_used_again(server, size, fate):
+    response = requests.post(f"{server.url}/jobs", data=bytes(size))
+    assert (response.status_code, response.headers["Connection"]) == (401, fate)

@@ -4,28 +4,34 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from flask import Flask, Response, request
+from flask import Flask
 from flask.json.provider import DefaultJSONProvider
 
 from lineo.api import (
     accounts,
     collections,
+    cors,
     discovery,
     errors,
     explain,
+    files,
     jobs,
     lineage,
     process_graphs,
     processing,
     results,
+    tiles,
 )
+from lineo.api import services as web_services
 from lineo.api.context import Services, authenticate
 from lineo.auth.accounts import Accounts
+from lineo.auth.settings import Login
 from lineo.catalog.folders import Catalog
 from lineo.jobs.bells import Bells
 from lineo.jobs.desk import Desk
 from lineo.jobs.links import access_for
 from lineo.record import as_json
+from lineo.store.files import DEFAULT_QUOTA
 from lineo.store.home import Home
 from lineo.store.signing import Links
 
@@ -38,11 +44,34 @@ class _Json(DefaultJSONProvider):
 
 
 def create_app(
-    home: Home, catalog: Catalog, bells: Bells, link_lifetime: int, allowed: tuple[str, ...] = ()
+    home: Home,
+    catalog: Catalog,
+    bells: Bells,
+    link_lifetime: int,
+    allowed: tuple[str, ...] = (),
+    login: Login | None = None,
+    quota: int = DEFAULT_QUOTA,
 ) -> Flask:
     links, access = Links(home.signing_key(), link_lifetime), partial(access_for, home=home, allowed=allowed)
-    services = Services(home, catalog, Accounts(home.database), Desk(home, bells), links, access)
-    return assemble(services, authenticate)
+    services = Services(home, catalog, Accounts(home.database), Desk(home, bells), links, access, quota=quota)
+    return _with_oidc(assemble(services, authenticate), services, login or Login())
+
+
+def _with_oidc(app: Flask, services: Services, login: Login) -> Flask:
+    """Imported only here, since `lineo.connect` needs no login, and Authlib is slow to import."""
+    from lineo.api import login as pages
+    from lineo.api import oidc
+    from lineo.auth.provider import Provider
+
+    provider = Provider(services.home, services.accounts, login, oidc.issuer, pages.device_page)
+    app.extensions["lineo.provider"] = provider
+    if login.issuer:
+        from lineo.auth.outside import Issuer
+
+        app.extensions["lineo.issuer"] = Issuer(login, services.accounts)
+    for resource in oidc, pages:
+        app.register_blueprint(resource.blueprint)
+    return app
 
 
 def assemble(services: Services, identify: Callable[[], None]) -> Flask:
@@ -61,22 +90,13 @@ def assemble(services: Services, identify: Callable[[], None]) -> Flask:
         jobs,
         lineage,
         results,
+        files,
         explain,
+        web_services,
+        tiles,
         errors,
+        cors,
     ):
         app.register_blueprint(resource.blueprint)
     app.before_request(identify)
-    app.after_request(_allow_browsers)
     return app
-
-
-def _allow_browsers(response: Response) -> Response:
-    """Any page may call the API. That is safe because a token, and never a cookie, lets a caller in."""
-    response.headers["Access-Control-Allow-Origin"] = "*"
-    response.headers["Access-Control-Expose-Headers"] = "Link, Location, OpenEO-Costs, OpenEO-Identifier"
-    response.headers["X-Content-Type-Options"] = "nosniff"
-    if request.method == "OPTIONS" and response.status_code == 200:
-        response.status_code = 204
-        response.headers["Access-Control-Allow-Methods"] = response.headers["Allow"]
-        response.headers["Access-Control-Allow-Headers"] = "Authorization, Content-Type, Range"
-    return response

@@ -5,7 +5,7 @@ from typing import Any
 
 from flask import Blueprint, g, request
 
-from lineo.api.context import public, services
+from lineo.api.context import own_files, public, services
 from lineo_processes.errors import OpenEOError
 
 blueprint = Blueprint("accounts", __name__)
@@ -19,7 +19,8 @@ def log_in() -> tuple[dict[str, Any], dict[str, str]]:
         raise OpenEOError("AuthenticationRequired", "Send a user name and password, with HTTP Basic.")
     if scheme.lower() != "basic":
         raise OpenEOError("AuthenticationSchemeInvalid", "Send a user name and password, with HTTP Basic.")
-    return {"access_token": services().accounts.log_in(*_credentials(encoded))}, {"Cache-Control": "no-store"}
+    token = services().accounts.log_in(*_credentials(encoded), request.remote_addr or "")
+    return {"access_token": token}, {"Cache-Control": "no-store"}
 
 
 def _credentials(encoded: str) -> tuple[str, str]:
@@ -38,4 +39,4 @@ def _credentials(encoded: str) -> tuple[str, str]:
 
 @blueprint.get("/me")
 def me() -> dict[str, Any]:
-    return {"user_id": g.user}
+    return {"user_id": g.user, "name": g.user, "storage": own_files().storage(), "links": []}

@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import Any, Literal, TypeVar
 
 import pydantic
@@ -11,11 +12,15 @@ import pydantic_core
 from flask import current_app, g, request
 
 from lineo.auth.accounts import Accounts
+from lineo.auth.settings import BUILT_IN, OUTSIDE
 from lineo.catalog.folders import Catalog
 from lineo.graph.parse import parse
 from lineo.jobs.desk import Desk
+from lineo.jobs.holds import Holds
 from lineo.jobs.job import Job
+from lineo.jobs.tiles import Tiles
 from lineo.sources.access import Access
+from lineo.store.files import DEFAULT_QUOTA, UserFiles
 from lineo.store.home import Home
 from lineo.store.signing import Links
 from lineo_processes.errors import OpenEOError
@@ -32,7 +37,12 @@ class Services:
     desk: Desk
     links: Links
     access: Callable[[str], Access]  # what the graphs of this user may do
-    just_started: set[str] = field(default_factory=set)  # jobs whose status nobody has asked for yet
+    quota: int = DEFAULT_QUOTA  # in bytes, for each user's files
+    holds: Holds = field(default_factory=Holds)
+
+    @cached_property
+    def tiles(self) -> Tiles:
+        return Tiles(self.home, self.catalog, self.desk, self.access)
 
 
 def services() -> Services:
@@ -54,16 +64,26 @@ def authenticate() -> None:
         return
     scheme, _, token = request.headers.get("Authorization", "").partition(" ")
     if not scheme:
-        raise OpenEOError("AuthenticationRequired", "Log in first, for instance with authenticate_basic.")
+        raise OpenEOError("AuthenticationRequired", "Log in first, for instance with authenticate_oidc.")
     if scheme.lower() != "bearer":
         raise OpenEOError(
             "AuthenticationSchemeInvalid", "Send the token from /credentials/basic as a Bearer token."
         )
-    g.user = services().accounts.owner(token.removeprefix("basic//"))
+    method, _, token = token.rpartition("/")
+    if method in ("", "basic/", f"oidc/{BUILT_IN}"):
+        g.user = services().accounts.owner(token)
+    elif method == f"oidc/{OUTSIDE}" and (issuer := current_app.extensions.get("lineo.issuer")):
+        g.user = issuer.owner(token)
+    else:
+        raise OpenEOError("TokenInvalid", "The token is not from a provider that /credentials/oidc lists.")
 
 
 def own_job(job_id: str) -> Job:
     return services().desk.get(g.user, job_id)
+
+
+def own_files() -> UserFiles:
+    return UserFiles(services().home.uploads(g.user), services().quota)
 
 
 def body() -> dict[str, Any]:
@@ -79,29 +99,40 @@ def body() -> dict[str, Any]:
 
 
 class _Submission(pydantic.BaseModel):
-    """The body of a new job or a synchronous request. Other fields, such as a budget, mean nothing here."""
+    """The body of a job or a synchronous request. Other fields mean nothing here."""
 
     process: Any = None
     title: str | None = None
     description: str | None = None
+    plan: str | None = None  # nothing is charged, so any will do
+    budget: float | None = pydantic.Field(None, ge=0, strict=True)
     log_level: Literal["debug", "info", "warning", "error"] | None = None
     job_options: dict[str, Any] | None = None
 
 
-def submit(lane: str) -> Job:
-    """A new job from the request. A graph that cannot even be parsed is refused here."""
+def job_fields(given: dict[str, Any]) -> dict[str, Any]:
+    """What a request sets, as a job has it. A graph that cannot even be parsed is refused here."""
     try:
-        given = _Submission.model_validate(body())
+        checked = _Submission.model_validate(given)
     except pydantic.ValidationError as error:
         fault = error.errors()[0]
         raise OpenEOError("ProcessInvalid", f"'{fault['loc'][0]}' is invalid: {fault['msg']}.") from None
-    if given.process is None:
-        raise OpenEOError("ProcessGraphMissing", 'The body must be {"process": {"process_graph": ...}}.')
-    parse(given.process)
-    fields = {"options": given.job_options or {}, "log_level": given.log_level or "info"}
-    return services().desk.create(
-        g.user, lane, given.process, title=given.title, description=given.description, **fields
-    )
+    fields = {name: getattr(checked, name) for name in checked.model_fields_set}
+    if "process" in fields:
+        if checked.process is None:
+            raise OpenEOError("ProcessGraphMissing", 'The body must be {"process": {"process_graph": ...}}.')
+        parse(checked.process)
+    if "job_options" in fields:
+        fields["options"] = fields.pop("job_options") or {}
+    if "log_level" in fields:
+        fields["log_level"] = checked.log_level or "info"
+    return fields
+
+
+def submit(lane: str) -> Job:
+    """A new job from the request."""
+    fields = job_fields(dict.fromkeys(_Submission.model_fields) | body())
+    return services().desk.create(g.user, lane, **fields)
 
 
 def timestamp(seconds: float) -> str:

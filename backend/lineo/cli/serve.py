@@ -1,14 +1,18 @@
 """`lineo serve` and `lineo user`."""
 
 import os
+import re
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 import click
 import platformdirs
 
+from lineo.auth.settings import Login
 from lineo.cli.folders import DATA, FOLDER, check_apart
 from lineo.cli.importing import long_imports
+from lineo.cli.login import login_options
 from lineo.memory import budget
 
 home_option = click.option(
@@ -51,6 +55,33 @@ memory_option = click.option(
 )
 
 
+class _PublicUrl(click.ParamType):
+    name = "url"
+
+    def convert(self, value: str, option: click.Parameter | None, context: click.Context | None) -> str:
+        from pydantic import HttpUrl
+
+        with suppress(ValueError):
+            # Normalised as browsers do it, since clients compare it as text.
+            if re.fullmatch(r"https?://[^/@]+(/[\w.~-]+)*/?", url := str(HttpUrl(value))):
+                return url
+        self.fail(
+            "it must be http(s)://HOST[:PORT][/PATH], with a PATH that needs no escapes.", option, context
+        )
+
+
+class _Bytes(click.ParamType):
+    name = "size"
+
+    def convert(self, value: object, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        import pydantic
+
+        try:
+            return int(pydantic.TypeAdapter(pydantic.ByteSize).validate_python(value))
+        except ValueError:
+            self.fail(f"'{value}' is no size such as 500MB or 10GB.", param, ctx)
+
+
 def _setting(name: str, kind: click.ParamType, default: object, help: str) -> Callable:
     variable = "LINEO_" + name.upper().replace("-", "_")
     return click.option(f"--{name}", type=kind, default=default, envvar=variable, show_envvar=True, help=help)
@@ -61,6 +92,7 @@ def _setting(name: str, kind: click.ParamType, default: object, help: str) -> Ca
 @home_option
 @_setting("host", click.STRING, "127.0.0.1", "The address to listen on.")
 @_setting("port", click.IntRange(0, 65535), 8000, "The port to listen on; 0 takes a free one.")
+@_setting("public-url", _PublicUrl(), None, "The URL that users reach, if it is that of a proxy.")
 @_setting("workers", click.IntRange(0, 256), 2, "How many batch jobs run at once.")
 @_setting("link-lifetime", click.IntRange(1, 10**9), 7 * 86400, "For how many seconds a signed URL works.")
 @click.option(
@@ -72,6 +104,8 @@ def _setting(name: str, kind: click.ParamType, default: object, help: str) -> Ca
     show_envvar=True,
     help="A private host that graphs may read, or a bucket to use AWS credentials for. May be repeated.",
 )
+@_setting("quota", _Bytes(), "10GB", "How much each user may upload.")
+@login_options
 @memory_option
 @organisation_option
 def serve(
@@ -79,9 +113,12 @@ def serve(
     home: Path,
     host: str,
     port: int,
+    public_url: str | None,
     workers: int,
     link_lifetime: int,
     allowed: tuple[str, ...],
+    quota: int,
+    login: Login,
     memory: int | None,
 ) -> None:
     """Serve the files and folders in DATA as openEO collections.
@@ -95,7 +132,9 @@ def serve(
     check_apart("--home", home, data)
     password = os.environ.pop("LINEO_PASSWORD", None)
     memory = budget(memory, jobs=workers + max(workers, 1))
-    settings = Settings(data, home, host, port, workers, link_lifetime, allowed, password, memory)
+    settings = Settings(
+        data, home, host, port, public_url, workers, link_lifetime, allowed, password, login, memory, quota
+    )
     supervisor.serve(settings, click.echo)
 
 
@@ -115,8 +154,24 @@ def add(name: str, home: Path, allow_udf: bool) -> None:
     from lineo.auth.accounts import Accounts
     from lineo.store.home import Home
 
-    password = os.environ.get("LINEO_PASSWORD") or click.prompt(
-        "Password", hide_input=True, confirmation_prompt=True
-    )
+    password = _new_password()
     Accounts(Home(home).prepare().database).add(name, password, allow_udf)
     click.echo(f"Added the user '{name}' to {home}.")
+
+
+@user.command("password")
+@click.argument("name")
+@home_option
+def change_password(name: str, home: Path) -> None:
+    """Change an account's password, which ends its logins. The new one is LINEO_PASSWORD, or is asked for."""
+    from lineo.auth.accounts import Accounts
+    from lineo.store.home import Home
+
+    password = _new_password()
+    Accounts(Home(home).prepare().database).change_password(name, password)
+    click.echo(f"Changed the password of '{name}', and ended its logins.")
+
+
+def _new_password() -> str:
+    given = os.environ.get("LINEO_PASSWORD")
+    return given or click.prompt("Password", hide_input=True, confirmation_prompt=True)

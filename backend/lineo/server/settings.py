@@ -1,6 +1,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from lineo.auth.settings import Login
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -8,8 +10,11 @@ class Settings:
     home: Path
     host: str
     port: int
+    public_url: str | None  # as users reach the server, if that is through a proxy
     workers: int  # for batch jobs; synchronous requests get as many again
     link_lifetime: int  # in seconds
     allowed: tuple[str, ...]  # private hosts and S3 buckets that graphs may read
     password: str | None  # for admin
+    login: Login
     memory: int  # in bytes, for each job
+    quota: int  # in bytes, for each user's files

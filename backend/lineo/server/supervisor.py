@@ -16,7 +16,7 @@ from lineo.auth.accounts import ADMIN, Accounts
 from lineo.catalog.folders import Catalog
 from lineo.jobs.bells import Bells
 from lineo.jobs.endings import recover
-from lineo.jobs.job import BATCH, SYNC
+from lineo.jobs.job import BATCH, SYNC, TILES
 from lineo.jobs.queue import Queue
 from lineo.jobs.worker import work
 from lineo.server.children import Children, kill
@@ -75,13 +75,15 @@ class _Supervisor:
             self._queue.bells,
             self._settings.link_lifetime,
             self._settings.allowed,
+            login=self._settings.login,
+            quota=self._settings.quota,
         )
-        self._api = self._fork(partial(serve_http, self._listener, app))
+        self._api = self._fork(partial(serve_http, self._listener, app, self._settings.public_url))
 
     def start_workers(self) -> None:
         if not warm_up():
             self._compiler = self._fork(compile_kernels)
-        for lane in [SYNC] * max(self._settings.workers, 1) + [BATCH] * self._settings.workers:
+        for lane in [SYNC, TILES] * max(self._settings.workers, 1) + [BATCH] * self._settings.workers:
             self._start_worker(lane)
 
     def _start_worker(self, lane: str) -> None:

@@ -17,6 +17,19 @@ _COMPRESSIONS: dict[tuple[int, ...], str] = {(): "none", (1,): "deflate", (32015
 _MOST_CHUNKS = {File: 2**20, Remote: 2**11}
 
 
+def refers_elsewhere(root: Any) -> bool:
+    """Whether an open file would have the library read others, by a link or as its storage."""
+    import h5py
+
+    def refers(name: str, link: Any) -> bool | None:
+        if not isinstance(link, h5py.HardLink):
+            return not isinstance(link, h5py.SoftLink) or None
+        member = root[name]
+        return (isinstance(member, h5py.Dataset) and bool(member.external or member.is_virtual)) or None
+
+    return bool(root.visititems_links(refers))
+
+
 def layout(file: File | Remote, name: str) -> Flat | Indexed | None:
     """None if it takes the library to read the variable."""
     import h5py

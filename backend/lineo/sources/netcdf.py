@@ -10,7 +10,7 @@ from functools import partial
 from lineo.lazy import xr
 from lineo.sources import classic, hdf5
 from lineo.sources.datasets import UNDECODED, Stored
-from lineo.sources.files import File
+from lineo.sources.files import File, Unsuitable
 from lineo.sources.reading import Reading
 from lineo.sources.recent import LAYOUTS
 from lineo.sources.remote import Remote
@@ -69,6 +69,8 @@ def _open_in_parts(file: Remote, reading: Reading) -> xr.Dataset:
 
     # h5netcdf leaves a file open if it fails, and HDF5 then crashes as Python ends.
     root = reading.enter_context(h5py.File(file.stream()))
+    if hdf5.refers_elsewhere(root):  # those would be files of this machine
+        raise Unsuitable("it refers to other files")
     group = h5netcdf.File(root, phony_dims="sort", decode_vlen_strings=True)
     return xr.open_dataset(xr.backends.H5NetCDFStore(group, mode="r"), **UNDECODED)
 

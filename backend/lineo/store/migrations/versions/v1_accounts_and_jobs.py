@@ -21,9 +21,29 @@ def upgrade() -> None:
         Column("process", JSON, nullable=False),
     )
     op.create_table(
+        "clients",
+        Column("id", String, primary_key=True),
+        Column("owner", String, ForeignKey("users.name", ondelete="CASCADE"), nullable=False),
+        Column("sha256", String, nullable=False),
+    )
+    op.create_table(
+        "vouchers",
+        Column("sha256", String, primary_key=True),
+        Column("kind", String, nullable=False),
+        Column("client", String, nullable=False),
+        Column("owner", String, ForeignKey("users.name", ondelete="CASCADE")),
+        Column("user_code", String, index=True),
+        Column("scope", String, nullable=False),
+        Column("code_challenge", String),
+        Column("redirect_uri", Text),
+        Column("nonce", Text),
+        Column("expires", Float, nullable=False, index=True),
+    )
+    op.create_table(
         "tokens",
         Column("sha256", String, primary_key=True),
         Column("owner", String, ForeignKey("users.name", ondelete="CASCADE"), nullable=False),
+        Column("client", String, ForeignKey("clients.id", ondelete="CASCADE")),
         Column("expires", Float, nullable=False),
     )
     op.create_table(
@@ -33,7 +53,8 @@ def upgrade() -> None:
         Column("lane", String, nullable=False),
         Column("title", Text),
         Column("description", Text),
-        Column("process", JSON, nullable=False),
+        Column("plan", Text),
+        Column("budget", Float),
         Column("options", JSON, nullable=False),
         Column("log_level", String, nullable=False),
         Column("status", String, nullable=False),
@@ -51,7 +72,12 @@ def upgrade() -> None:
         Column("usage", JSON),
     )
     op.create_index("jobs_in_line", "jobs", ["status", "lane", "queued"])
-    op.create_index("jobs_by_owner", "jobs", ["owner", "lane", "created"])
+    op.create_index("jobs_by_owner", "jobs", ["owner", "lane", "created", "id"])
+    op.create_table(
+        "graphs",
+        Column("job", String, ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
+        Column("process", Text, nullable=False),
+    )
     op.create_table(
         "logs",
         Column("id", Integer, primary_key=True),
@@ -60,6 +86,31 @@ def upgrade() -> None:
         Column("level", String, nullable=False),
         Column("message", Text, nullable=False),
         Column("details", JSON, nullable=False),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "services",
+        Column("id", String, primary_key=True),
+        Column("owner", String, ForeignKey("users.name", ondelete="CASCADE"), nullable=False, index=True),
+        Column("key", String, nullable=False),
+        Column("revision", String, nullable=False),
+        Column("title", Text),
+        Column("description", Text),
+        Column("process", JSON, nullable=False),
+        Column("configuration", JSON, nullable=False),
+        Column("attributes", JSON, nullable=False),
+        Column("enabled", Boolean, nullable=False),
+        Column("log_level", String, nullable=False),
+        Column("created", Float, nullable=False),
+    )
+    op.create_table(
+        "service_logs",
+        Column("id", Integer, primary_key=True),
+        Column("service", String, ForeignKey("services.id", ondelete="CASCADE"), nullable=False, index=True),
+        Column("time", Float, nullable=False),
+        Column("level", String, nullable=False),
+        Column("message", Text, nullable=False),
+        Column("code", String),
         sqlite_autoincrement=True,
     )
     op.create_table(
