@@ -1,6 +1,6 @@
 """How long status requests take while every core runs jobs and many are stored.
 
-    python -m benchmarks.status
+python -m benchmarks.status
 """
 
 import os

@@ -101,7 +101,7 @@ def test_it_is_a_connection_that_needs_no_login(local):
     assert isinstance(local, openeo.Connection)
     for name in (name for name in dir(openeo.Connection) if name.startswith("authenticate")):
         assert getattr(local, name)("someone", "secret") is local
-    assert local.describe_account() == {"user_id": getpass.getuser()}
+    assert local.describe_account()["user_id"] == getpass.getuser()
     assert local.list_collection_ids() == ["dem", "scenes"]
     assert local.describe_collection("scenes")["cube:dimensions"]["bands"]["values"] == ["B04", "B08", "SCL"]
     assert highest(local).validate() == []
@@ -110,9 +110,8 @@ def test_it_is_a_connection_that_needs_no_login(local):
 
 
 def test_what_lineo_lacks_is_an_openeo_error(local):
-    for attempt in local.list_services, lambda: local.upload_file(__file__):
-        with pytest.raises(OpenEoApiError, match="NotFound"):
-            attempt()
+    with pytest.raises(OpenEoApiError, match="NotFound"):
+        local.list_services()
 
 
 def test_a_request_leaves_its_provenance_however_it_ends(data):

@@ -69,7 +69,7 @@ def read_stac(path: Path) -> tuple[dict[str, Any], str]:
 
 def empty_collection(run_id: str) -> dict[str, Any]:
     """For a run that has no results, or none yet."""
-    extent = pystac.Extent(pystac.SpatialExtent([list(cubes.WORLD)]), pystac.TemporalExtent([[None, None]]))
+    extent = pystac.Extent(pystac.SpatialExtent([list(cubes.WORLD)]), pystac.TemporalExtent([None, None]))
     described = pystac.Collection(run_id, f"The results of run {run_id}.", extent).to_dict(False, False)
     return described | {"assets": {}, "links": []}
 
