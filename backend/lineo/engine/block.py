@@ -18,16 +18,18 @@ from lineo_processes.cubes.region import Region, crop, shape, size, union
 
 _Source = tuple[Cube, Place]
 
+_READING = 0.5  # of a block's progress
+
 
 def compute_strips(
     plans: dict[Region, list[Step]], fusion: Fusion, work: Work, advance: Callable[[float], None]
 ) -> Iterator[tuple[Region, np.ndarray]]:
     """Each strip with its values. `advance` hears of every step, and may raise to stop."""
-    held = _read_sources(plans, work, advance)
+    held = _read_sources(plans, work, lambda share: advance(share * _READING * sum(map(size, plans))))
     for strip, steps in plans.items():
         strips = size(steps[-1].cube.whole) / size(strip)
         running = _Strip(fusion, max(fusion.least_values / strips, WIDTH), work)
-        share = size(strip) / len(steps)
+        share = (1 - _READING) * size(strip) / len(steps)
         for step in steps:
             advance(share)
             if step.reads and (step.cube, step.place) in held:
@@ -45,8 +47,9 @@ def _read_sources(
     for step in (step for steps in plans.values() for step in steps if step.reads):
         wanted[step.cube, step.place].add(step.region)
     held = {}
+    advance(0 if wanted else 1)
     for (cube, place), regions in wanted.items():
-        advance(0)
+        advance(1 / len(wanted))
         if place is not None and len(regions) == len(plans) == 1:
             continue  # nothing shares it, so it can wait for its turn
         if size(region := union(regions)) <= 4 * sum(map(size, regions)):

@@ -11,7 +11,8 @@ from lineo.jobs.job import Job
 
 _AT_ONCE_SECONDS = 1  # whoever asks later is looking after several jobs, and must not wait for each
 _HOLD_SECONDS = 2
-_LONGEST_HELD_SECONDS = 10  # a job that is on course to take no longer is seen to its end
+_LONGEST_HELD_SECONDS = 10
+_SOON_SECONDS = 15  # more than that, since early progress lags. The client asks again by then in any case
 MOST_HELD = 16  # each takes one of the server's threads
 
 
@@ -46,4 +47,5 @@ class Holds:
 def _ends_soon(job: Job) -> bool:
     spent = time.time() - (job.queued or 0)
     # Until its files are open, a job has no progress to go by.
-    return job.status == "running" and spent < _LONGEST_HELD_SECONDS * (job.progress or 50) / 100
+    promised = spent * 100 / (job.progress or 33)
+    return job.status == "running" and spent < _LONGEST_HELD_SECONDS and promised < _SOON_SECONDS
