@@ -1,6 +1,7 @@
 """What every view needs: the services, the caller and the request's body."""
 
 import json
+import socket
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -76,6 +77,16 @@ def authenticate() -> None:
         g.user = issuer.owner(token)
     else:
         raise OpenEOError("TokenInvalid", "The token is not from a provider that /credentials/oidc lists.")
+
+
+def caller_has_left() -> bool:
+    """As when a notebook's cell is interrupted. Nobody could stop the work after that."""
+    if (caller := request.environ.get("gunicorn.socket")) is None:  # it is in this process
+        return False
+    try:
+        return not caller.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT)
+    except OSError as error:
+        return not isinstance(error, BlockingIOError)
 
 
 def own_job(job_id: str) -> Job:

@@ -1,6 +1,7 @@
 """Batch jobs."""
 
 import re
+from functools import partial
 from typing import Any
 
 from flask import Blueprint, Response, g, request, url_for
@@ -8,10 +9,10 @@ from sqlalchemy import Row
 
 from lineo.api import paging
 from lineo.api.context import body, job_fields, own_job, services, submit, timestamp
+from lineo.api.logs import log_page
 from lineo.api.processing import answered
 from lineo.api.results import provenance_links
 from lineo.jobs.job import BATCH, Job, process_text
-from lineo.jobs.logs import LEVELS
 from lineo.jobs.questions import ask
 from lineo.record import with_member
 from lineo_processes.errors import OpenEOError, listing
@@ -87,23 +88,8 @@ def stop(job_id: str) -> tuple[str, int]:
 @blueprint.get("/jobs/<job_id>/logs")
 def logs(job_id: str) -> dict[str, Any]:
     job = own_job(job_id)
-    level, offset = request.args.get("level") or LEVELS[0], request.args.get("offset") or "0"
-    if level not in LEVELS or not re.fullmatch(r"[0-9]{1,18}", offset):
-        message = f"'level' must be one of {listing(LEVELS)}, and 'offset' the id of a log entry."
-        raise OpenEOError("BadRequest", message)
-    rest = services().desk.logs(job, int(offset), level, paging.wanted())
-    rows, links = paging.page(rest, lambda row: row.id, "offset")
-    entries = [
-        {
-            "id": str(row.id),
-            "time": timestamp(row.time),
-            "level": row.level,
-            "message": row.message,
-            **row.details,
-        }
-        for row in rows
-    ]
-    return {"level": max(level, job.log_level, key=LEVELS.index), "logs": entries, "links": links}
+    entries = partial(services().desk.logs, job, most=paging.wanted())
+    return log_page(entries, job.log_level, lambda row: row.details)
 
 
 def _summary(job: Job | Row) -> dict[str, Any]:

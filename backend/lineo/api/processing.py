@@ -1,7 +1,6 @@
 """Validation and synchronous requests."""
 
 import os
-import socket
 import tempfile
 import time
 import zipfile
@@ -11,7 +10,7 @@ from typing import IO, Any
 from flask import Blueprint, Response, g, jsonify, request, send_file
 
 from lineo import provenance
-from lineo.api.context import body, services, submit
+from lineo.api.context import body, caller_has_left, services, submit
 from lineo.api.errors import STATUS, described
 from lineo.api.results import provenance_links, stored_document
 from lineo.engine.validate import validate
@@ -52,7 +51,7 @@ def awaited(job: Job) -> Job:
     desk.start(job)
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while (job := desk.wait(job, 0.5)).status in ACTIVE:
-        if _caller_has_left() or time.monotonic() > deadline:
+        if caller_has_left() or time.monotonic() > deadline:
             desk.delete(job)
             raise OpenEOError("RequestTimeout", "The request took more than 30 minutes. Use a batch job.")
     return job
@@ -68,16 +67,6 @@ def answered(question: Job) -> Response:
         return Response(answer.read_bytes(), mimetype="application/json")
     finally:
         services().desk.delete(asked)
-
-
-def _caller_has_left() -> bool:
-    """As when a notebook's cell is interrupted. Nobody could stop the work after that."""
-    if (caller := request.environ.get("gunicorn.socket")) is None:  # it is in this process
-        return False
-    try:
-        return not caller.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT)
-    except OSError as error:
-        return not isinstance(error, BlockingIOError)
 
 
 def _hand_over(job: Job) -> Response:

@@ -1,17 +1,16 @@
 """Web services."""
 
-import re
 import secrets
 import time
 import uuid
 from typing import Any, Literal
 
 import pydantic
-from flask import Blueprint, g, request, url_for
+from flask import Blueprint, g, url_for
 
 from lineo.api import paging
-from lineo.api.context import body, public, services, timestamp
-from lineo.api.processing import _caller_has_left
+from lineo.api.context import body, caller_has_left, public, services, timestamp
+from lineo.api.logs import log_page
 from lineo.api.tiles import template
 from lineo.graph.parse import parse
 from lineo.jobs.logs import LEVELS
@@ -103,20 +102,11 @@ def delete(service_id: str) -> tuple[str, int]:
 
 @blueprint.get("/services/<service_id>/logs")
 def logs(service_id: str) -> dict[str, Any]:
-    service = _own().get(service_id)
-    level, offset = request.args.get("level") or LEVELS[0], request.args.get("offset") or "0"
-    if level not in LEVELS or not re.fullmatch(r"[0-9]{1,18}", offset):
-        message = f"'level' must be one of {listing(LEVELS)}, and 'offset' the id of a log entry."
-        raise OpenEOError("BadRequest", message)
-    level = max(level, service.log_level, key=LEVELS.index)
-    rest = _own().logs(service_id, int(offset), LEVELS[LEVELS.index(level) :])
-    rows, links = paging.page(rest, lambda row: row.id, "offset")
-    entries = [
-        {"id": str(row.id), "time": timestamp(row.time), "level": row.level, "message": row.message}
-        | ({"code": row.code} if row.code else {})
-        for row in rows
-    ]
-    return {"level": level, "logs": entries, "links": links}
+    return log_page(
+        lambda after, level: _own().logs(service_id, after, LEVELS[LEVELS.index(level) :]),
+        _own().get(service_id).log_level,
+        lambda row: {"code": row.code} if row.code else {},
+    )
 
 
 def _own() -> StoredServices:
@@ -138,7 +128,7 @@ def _tried(service: dict[str, Any]) -> tuple[dict[str, Any], list[tuple[str, str
     parse(service["process"])
     fields = {"process": service["process"], "revision": uuid.uuid4().hex}
     fields["configuration"] = completed(service["configuration"] or {})
-    drawing = services().tiles.try_out(g.user, service | fields, _caller_has_left)
+    drawing = services().tiles.try_out(g.user, service | fields, caller_has_left)
     return fields | {"attributes": drawing.attributes}, drawing.notes
 
 

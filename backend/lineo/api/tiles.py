@@ -6,8 +6,7 @@ from typing import Any
 from flask import Blueprint, Response, request, url_for
 from sqlalchemy import Row
 
-from lineo.api.context import public, services
-from lineo.api.processing import _caller_has_left
+from lineo.api.context import caller_has_left, public, services
 from lineo.services.tile import MAX_ZOOM, Tile
 from lineo.store.services import for_link, no_service
 from lineo_processes.errors import OpenEOError
@@ -22,7 +21,7 @@ def tile(service_id: str, z: str, x: str, y: str) -> Response:
     numbers = [int(each) for each in (z, x, y) if each.isdecimal() and len(each) < 10]
     if len(numbers) < 3 or not (asked := Tile._make([*numbers, service.configuration["tile_size"]])).exists:
         raise OpenEOError("NotFound", f"A tile's z is from 0 to {MAX_ZOOM}, and its x and y are below 2^z.")
-    response = Response(services().tiles.png(service, asked, _caller_has_left), mimetype="image/png")
+    response = Response(services().tiles.png(service, asked, caller_has_left), mimetype="image/png")
     _enabled(service_id)  # still, after the wait
     # A browser may keep it, but must ask each time, or it would miss new data and the service's end.
     response.headers["Cache-Control"] = "private, no-cache"
