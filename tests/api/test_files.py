@@ -97,6 +97,27 @@ def test_an_upload_may_pass_the_limit_of_a_body_but_not_the_quota(connection, ch
     assert connection.describe_account()["storage"]["free"] == QUOTA - len(content)
 
 
+@pytest.mark.parametrize("headers", [{}, {"Range": "bytes=0-"}])
+def test_a_download_is_of_one_version_of_a_file_that_is_being_replaced(connection, home, headers):
+    versions, done = (b"a" * 10, b"b" * 5000), Event()
+    connection.put("/files/changing", data=versions[0])
+    path = Home(home).uploads("admin") / "changing"
+
+    def replace():  # as an upload ends, but far more often
+        while not done.is_set():
+            for version in versions:
+                (home / "next").write_bytes(version)
+                (home / "next").replace(path)
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(replace)
+        try:
+            for _ in range(100):
+                assert connection.get("/files/changing", headers=headers, timeout=10).content in versions
+        finally:
+            done.set()
+
+
 def test_the_quota_holds_for_uploads_at_once(tmp_path):
     files, begun, go_on = UserFiles(tmp_path / "user", 100), Event(), Event()
 

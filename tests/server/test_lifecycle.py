@@ -13,12 +13,14 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from openeo.rest import OpenEoApiError
 
+from lineo.auth.accounts import Accounts
 from lineo.jobs.endings import NOTE
 from lineo.provenance import RELATION, download
 from lineo.provenance.recorded import read
 from lineo.server.local import local_server
 from lineo.store.home import Home
 from lineo.store.tables import metadata
+from tests.services.viewer import fetch, picture, publish, tile_at
 from tests.support import Call, process, slow_cube, wait_until
 
 
@@ -109,6 +111,35 @@ def test_a_link_expires(data, tmp_path):
         response = requests.get(url)
         assert (response.status_code, response.json()["code"]) == (410, "ResultLinkExpired")
         assert requests.get(job.get_results().get_asset().href).ok
+
+
+def test_a_map_of_a_result_outlives_its_link_and_a_restart(data, tmp_path):
+    with local_server([data], tmp_path, "--link-lifetime", "1") as server:
+        connection, tile = server.connect(), tile_at(14, 200, 200)
+        job = quick_job(connection).start_and_wait()
+        cube = connection.load_stac_from_job(job)
+        before = picture(service := publish(connection, cube), tile)
+    time.sleep(2.1)
+    with local_server([data], tmp_path, "--port", str(urlsplit(server.url).port), password=server.password):
+        assert before[..., 3].any() and (picture(service, tile) == before).all()
+        Accounts(Home(tmp_path).database).add("second", "secret")
+        with pytest.raises(OpenEoApiError, match="ResultLinkExpired"):
+            publish(openeo.connect(server.url).authenticate_basic("second", "secret"), cube.flat_graph())
+        job.start_and_wait()
+        assert not fetch(service.url, tile).ok
+        assert "started again" in service.logs()[-1]["message"]
+        job.delete()
+        assert not fetch(service.url, tile).ok
+        assert "has been deleted" in service.logs()[-1]["message"]
+
+
+def test_a_second_server_on_a_home_is_refused_and_changes_nothing(data, tmp_path):
+    with local_server([data], tmp_path, "--workers", "0") as server:
+        command = [sys.executable, "-m", "lineo", "serve", data, "--home", tmp_path, "--port", "0"]
+        environment = os.environ | {"LINEO_PASSWORD": "another"}
+        second = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=60)
+        assert second.returncode == 1 and "Another server is using" in second.stderr
+        assert server.connect().list_jobs() == []
 
 
 def test_users_see_only_their_own_jobs(data, tmp_path):

@@ -124,6 +124,22 @@ def test_zonal_statistics_fill_their_polygons(owner, planes):
     assert_shows(colours, warped(expected, tile), 0, 5000)
 
 
+@pytest.mark.parametrize(
+    "crs, west, north, size",
+    [("EPSG:32760", 500_000, 9_000_000, 100_000), ("EPSG:4326", 176, -9, 1), ("EPSG:4326", 200, -9, 1)],
+)
+def test_polygons_across_or_beyond_the_antimeridian_lie_where_their_pixels_do(
+    owner, folder, crs, west, north, size
+):
+    write_tif(folder / f"sea{west}.tif", np.ones((8, 8), "uint8"), west, north, size, crs=crs)
+    cube = owner.load_collection(f"sea{west}")
+    pixels, polygons = publish(owner, cube), publish(owner, cube.raster_to_vector())
+    expected, found = (
+        np.array([picture(service, (2, x, 2))[..., 3] for x in range(4)]) for service in (pixels, polygons)
+    )
+    assert (expected != found).sum() < 0.05 * (expected > 0).sum()
+
+
 def test_a_globe_that_counts_from_greenwich_is_shown_whole(owner, folder):
     plane = np.random.default_rng(4).random((90, 180), "float32")
     write_tif(folder / "globe.tif", plane, west=0, north=90, size=2, crs="EPSG:4326")

@@ -3,11 +3,13 @@
 The STAC on disk has relative links. Each is replaced by a signed URL as a document goes out.
 """
 
+import os
 from functools import lru_cache
 from pathlib import Path
 from typing import IO, Any
 
-from flask import Blueprint, Response, request, send_from_directory, url_for
+from flask import Blueprint, Response, request, send_file, url_for
+from werkzeug.exceptions import RequestedRangeNotSatisfiable
 from werkzeug.wsgi import FileWrapper, wrap_file
 
 from lineo import provenance
@@ -67,11 +69,23 @@ def download(job_id: str, name: str) -> Response:
 def sent(folder: Path, name: str, media_type: str) -> Response:
     """The Python client asks for every file as a range, which Werkzeug would copy through Python."""
     request.environ.setdefault("wsgi.file_wrapper", _LargeReads)
-    response = send_from_directory(folder, name, mimetype=media_type)
-    response.headers["Content-Security-Policy"] = "default-src 'none'; sandbox"
-    if response.status_code == 206 and "gunicorn.socket" in request.environ:
-        response.close()
+    try:  # once, since an upload may replace it between a look at its length and the reading
         file = (folder / name).open("rb", buffering=0)
+    except FileNotFoundError:
+        raise OpenEOError("FileNotFound", f"The file '{name}' is gone from the server.") from None
+    status = os.fstat(file.fileno())
+    version = f"{status.st_ino}-{status.st_mtime_ns}-{status.st_size}"
+    response = send_file(
+        file, media_type, download_name=name, conditional=False, etag=version, last_modified=status.st_mtime
+    )
+    response.headers["Content-Security-Policy"] = "default-src 'none'; sandbox"
+    response.content_length = status.st_size
+    try:
+        response.make_conditional(request, accept_ranges=True, complete_length=status.st_size)
+    except RequestedRangeNotSatisfiable:
+        file.close()
+        raise
+    if response.status_code == 206 and "gunicorn.socket" in request.environ:
         file.seek(response.content_range.start or 0)
         response.response = wrap_file(request.environ, file)  # gunicorn sends up to the Content-Length
     return response

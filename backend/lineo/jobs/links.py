@@ -43,7 +43,9 @@ def _result_file(home: Home, user: str, url: str) -> Path | None:
         return None
     name = unquote(match.groupdict().get("name", COLLECTION))
     if match.re is _SIGNED:
-        Links(home.signing_key(), 0).check(job.id, job.attempt, name, dict(parse_qsl(parts.query)))
+        # The owner needs no link, and a map or a stored process that holds one must outlive it.
+        query = dict(parse_qsl(parts.query))
+        Links(home.signing_key(), 0).check(job.id, job.attempt, name, query, lasts=job.owner == user)
     elif job.owner != user:
         raise OpenEOError("JobNotFound", f"There is no job '{job.id}'.")
     if job.status != "finished":

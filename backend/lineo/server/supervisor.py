@@ -37,7 +37,7 @@ def serve(settings: Settings, announce: Callable[[str], None]) -> None:
     listener = socket.create_server((settings.host, settings.port), family=family)
     # Or a reply's body waits 40 ms for the client to acknowledge its headers.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    home = Home(settings.home).prepare()
+    home = Home(settings.home).reserve().prepare()
     if password := Accounts(home.database).ensure_admin(settings.password):
         announce(f"Log in as '{ADMIN}' with the password {password} (it is shown only this once)")
     host = f"[{settings.host}]" if family == socket.AF_INET6 else settings.host

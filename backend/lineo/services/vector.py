@@ -4,6 +4,7 @@ import numpy as np
 import shapely
 from rasterio.features import rasterize
 
+from lineo.formats.features import in_lon_lat
 from lineo.formats.images import transform
 from lineo.services.evaluation import Evaluation
 from lineo.services.tile import MERCATOR, Tile
@@ -21,8 +22,8 @@ class Vector:
         assert geometries
         values = np.ones(len(geometries)) if is_bare(cube) else evaluation.values(cube)
         self._values = np.moveaxis(values, cube.axis(geometries.name), -1).reshape(-1, len(geometries))
-        to_degrees, to_map = transformer(geometries.crs, LON_LAT), transformer(LON_LAT, MERCATOR)
-        shapes = shapely.transform(shapes_of(geometries), to_degrees.transform, interleaved=False)
+        shapes = in_lon_lat(shapes_of(geometries), geometries)  # cut at the antimeridian
+        to_map = transformer(LON_LAT, MERCATOR)
         self.bounds = tuple(shapely.total_bounds(shapes).tolist())
         if not np.isfinite(self.bounds).all():
             raise OpenEOError("FormatUnsuitable", "The geometries are empty, or lie off the globe.")

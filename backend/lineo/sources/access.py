@@ -91,6 +91,8 @@ class Access:
             hint = (
                 "" if self.own_machine else f". The operator can allow it with --allow {url.hostname}:{port}"
             )
+            if "/results" in url.path:  # one that this server had would not have been requested
+                hint += ". If the URL is of a job on this server, that job has been deleted"
             raise refused(url.hostname, f"is not a public address{hint}")
 
     def may_sign_for(self, bucket: str) -> bool:

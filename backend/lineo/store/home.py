@@ -1,6 +1,8 @@
 """What lies where in the home folder."""
 
+import fcntl
 import hashlib
+import os
 import secrets
 from pathlib import Path
 from sqlite3 import Connection
@@ -35,6 +37,19 @@ class Home:
             self._migrate()
         except DatabaseError as error:
             raise OSError(f"The database in '{self.path}' cannot be used: {error.orig}.") from error
+        return self
+
+    def reserve(self) -> "Home":
+        """For this process's server, until it ends. A second one would run its jobs on other data."""
+        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        descriptor = os.open(self.path / "server.lock", os.O_WRONLY | os.O_CREAT, 0o600)
+        try:  # not flock, which forked children would hold for a moment after a crash
+            fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except (BlockingIOError, PermissionError):
+            os.close(descriptor)
+            raise OSError(
+                f"Another server is using '{self.path}'. Stop it, or give another --home."
+            ) from None
         return self
 
     def _migrate(self) -> None:

@@ -26,13 +26,16 @@ class Links:
     def query(self, job_id: str, attempt: int, name: str, expires: int) -> dict[str, str]:
         return {"expires": str(expires), "signature": self._signature(job_id, attempt, name, str(expires))}
 
-    def check(self, job_id: str, attempt: int, name: str, query: Mapping[str, str]) -> None:
+    def check(
+        self, job_id: str, attempt: int, name: str, query: Mapping[str, str], lasts: bool = False
+    ) -> None:
         expires = query.get("expires", "")
         # Compared as text: decoding it first would let several spellings of one signature pass.
         expected = self._signature(job_id, attempt, name, expires)
         if not hmac.compare_digest(expected.encode(), query.get("signature", "").encode()):
-            raise OpenEOError("PermissionsInsufficient", "The link's signature is missing or wrong.")
-        if int(expires) < time.time():
+            message = "The link's signature is missing or wrong, or its job has been started again."
+            raise OpenEOError("PermissionsInsufficient", message)
+        if not lasts and int(expires) < time.time():
             raise OpenEOError("ResultLinkExpired", "The link has expired. Ask for the job's results again.")
 
     def _signature(self, *fields: object) -> str:
