@@ -1,5 +1,7 @@
 """Brings geometries into another coordinate reference system, and onto a grid."""
 
+from functools import partial
+
 import numpy as np
 import shapely
 from pyproj import CRS
@@ -24,15 +26,40 @@ def single_parts(shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def projected(shapes: np.ndarray, source: CRS, target: CRS) -> np.ndarray:
     """With more points along their edges, since a straight edge is curved in another CRS."""
-    if same_crs(source, target):
-        return shapes
+    return shapes if same_crs(source, target) else reprojected(_dense(shapes, source), source, target)
+
+
+def reprojected(shapes: np.ndarray, source: CRS, target: CRS, keep_heights: bool = False) -> np.ndarray:
+    """Corner by corner. A shape that the antimeridian would tear runs on past 180 degrees instead."""
+    move = transformer(source, target).transform
+    project = partial(shapely.transform, transformation=move, interleaved=False)
+    moved = project(shapes, include_z=None if keep_heights else False)
+    if source.is_projected and target.is_geographic:
+        west, _, east, _ = np.nan_to_num(shapely.bounds(moved), posinf=np.nan, neginf=np.nan).T
+        for index in np.flatnonzero(east - west > 180):
+            if _is_torn(project(_dense(shapes[[index]], source))):
+                moved[index] = shapely.transform(moved[index], _eastward, include_z=None, interleaved=False)
+    return moved
+
+
+def _is_torn(shape: np.ndarray) -> bool:
+    """Its edges are short, so one that really is wide has points all along the way."""
+    west, _, east, _ = shapely.bounds(single_parts(shape)[0]).T
+    return bool((east - west > 180).any() and np.ptp(shapely.get_coordinates(shape)[:, 0] % 360) < 180)
+
+
+def _eastward(lons: np.ndarray, *others: np.ndarray) -> tuple[np.ndarray, ...]:
+    return lons % 360, *others
+
+
+def _dense(shapes: np.ndarray, source: CRS) -> np.ndarray:
     metres = source.axis_info[0].unit_conversion_factor * (_EARTH if source.is_geographic else 1)
     lengths, dense = shapely.length(shapes), shapes.copy()
     long = np.isfinite(lengths) & (lengths * metres > _STRAIGHT)
     dense[long] = shapely.segmentize(
         shapes[long], np.maximum(lengths[long] / EDGE_POINTS, _STRAIGHT / metres)
     )
-    return shapely.transform(dense, transformer(source, target).transform, interleaved=False)
+    return dense
 
 
 def parts_on_grid(

@@ -14,6 +14,7 @@ from lineo.sources.reading import Reading
 from lineo_processes.cubes.dimension import Dimension, same_crs
 from lineo_processes.cubes.features import geometry_dimension, shapes_of
 from lineo_processes.extents import LON_LAT, Bounds, transformer
+from lineo_processes.placing import reprojected
 
 FORMATS = {
     ".geojson": "GeoJSON",
@@ -74,9 +75,7 @@ def _in_crs(layer: Dimension, target: Dimension) -> np.ndarray:
         return shapes_of(layer)
     if layer.crs is None or target.crs is None:
         raise Unsuitable("some of its layers have a coordinate reference system, and some have none")
-    return shapely.transform(
-        shapes_of(layer), transformer(layer.crs, target.crs).transform, interleaved=False
-    )
+    return reprojected(shapes_of(layer), layer.crs, target.crs)
 
 
 def _numeric(values: list[Any]) -> Column | None:

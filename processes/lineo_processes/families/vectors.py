@@ -14,9 +14,9 @@ from lineo_processes.cubes.dimension import Dimension, same_crs
 from lineo_processes.cubes.features import bare, reshaped, shapes_of
 from lineo_processes.cubes.layout import take, with_dimension
 from lineo_processes.errors import OpenEOError, invalid, listing
-from lineo_processes.extents import grid_crs, named_crs, transformer
+from lineo_processes.extents import grid_crs, named_crs
 from lineo_processes.geojson import Geometries, features
-from lineo_processes.placing import projected, single_parts
+from lineo_processes.placing import projected, reprojected, single_parts
 from lineo_processes.registry import process
 
 _METRES = {"meter": 1, "kilometer": 1000}
@@ -128,8 +128,7 @@ def vector_reproject(data: Geometries, projection: int | str, dimension: str | N
     for own in [
         each for each in cube.dimensions if each.type == "geometry" and dimension in (None, each.name)
     ]:
-        project = transformer(grid_crs(own, "data"), crs).transform
-        shapes = shapely.transform(shapes_of(own), project, include_z=None, interleaved=False)
+        shapes = reprojected(shapes_of(own), grid_crs(own, "data"), crs, keep_heights=True)
         if not np.isfinite(shapely.get_coordinates(shapes)).all():
             raise invalid("projection", f"some geometries lie where '{crs.name}' has no coordinates.")
         cube = with_dimension(cube, own.name, replace(reshaped(own, shapes), crs=crs))
