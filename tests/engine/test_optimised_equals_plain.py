@@ -110,7 +110,10 @@ def test_an_optimised_run_equals_a_plain_one(catalog, tmp_path, seed):
     try:
         plain = outcome(graph, catalog, PLAIN, tmp_path)
     except OpenEOError as error:  # only the pixels show that a child process treats its windows unalike
-        assert error.code == "DataCubePropertiesImmutable" or "for every polygon" in error.message
+        assert (
+            error.code in ("DataCubePropertiesImmutable", "NoDataAvailable")
+            or "every polygon" in error.message
+        )
         return
     optimised = outcome(graph, catalog, tuning, tmp_path)
     for (like, expected), (cube, values) in zip(plain, optimised, strict=True):

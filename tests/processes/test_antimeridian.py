@@ -30,3 +30,9 @@ def test_zonal_statistics_take_the_pixels_inside(tmp_path):
 def test_a_reprojected_shape_goes_the_same_way_round_the_globe(shape, code):
     result = lazy(Call("vector_reproject", data=vector(shape, code), projection=4326))
     assert shapely.equals_exact(shapes_of(result.geometries)[0], shape, 1e-6)
+
+
+@pytest.mark.parametrize(("west", "east", "kept"), [(179, -179, 1), (-179.8, 179.95, 0), (179, -179.9, 0)])
+def test_a_box_keeps_a_shape_that_it_holds(west, east, kept):
+    extent = {"west": west, "east": east, "south": -18, "north": -16}
+    assert len(lazy(Call("filter_bbox", data=vector(BOX, 32760), extent=extent)).geometries) == kept

@@ -21,12 +21,12 @@ from lineo_processes.extents import (
     footprint,
     grid_crs,
     in_words,
-    transformer,
     within_interval,
 )
 from lineo_processes.families.masks import mask_geometries
 from lineo_processes.geojson import Geometries, features, geometries_on_grid, parts_of
 from lineo_processes.loops import loop
+from lineo_processes.placing import reprojected
 from lineo_processes.registry import Callback, process
 
 
@@ -107,8 +107,10 @@ def within_geometries(data: Cube, geometries: Geometries, parameter: str) -> Cub
 
 
 def _within(data: Cube, own: Dimension, area: shapely.Geometry, crs: CRS, parameter: str) -> Cube:
-    project = transformer(grid_crs(own, parameter), crs).transform
-    shapes = shapely.transform(shapes_of(own), project, interleaved=False)
+    shapes = reprojected(shapes_of(own), grid_crs(own, parameter), crs)
+    if crs.is_geographic and (shapely.bounds(shapes)[:, 2] > 180).any():
+        parts = shapely.make_valid(shapely.get_parts(area))
+        area = shapely.union_all([*parts, *shapely.transform(parts, lambda points: np.add(points, [360, 0]))])
     shapely.prepare(area)
     return take(data, own.name, np.flatnonzero(shapely.covers(area, shapes)))
 
