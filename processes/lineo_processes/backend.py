@@ -47,6 +47,9 @@ class Backend(Protocol):
     def compute(self, cube: Cube) -> np.ndarray:
         """Its values, now: for a result whose labels depend on them. Raises Unknown in a validation."""
 
+    def focus(self, cube: Cube) -> dict[str, int]:
+        """The row and column, by dimension, at which to try a callback first. If none, at the corner."""
+
     def random(self) -> np.random.Generator:
         """For a node that was given no seed. It draws the same when the run's record is run again."""
 

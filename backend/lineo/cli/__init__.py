@@ -11,6 +11,7 @@ from lineo.cli.clients import client
 from lineo.cli.collections import collections
 from lineo.cli.demo import demo
 from lineo.cli.explain import explain
+from lineo.cli.produce import produce
 from lineo.cli.publish import convert, publish
 from lineo.cli.records import diff, impact, reproduce, verify
 from lineo.cli.run import run
@@ -39,6 +40,7 @@ class _Lineo(click.Group):
         diff,
         explain,
         impact,
+        produce,
         publish,
         reproduce,
         run,

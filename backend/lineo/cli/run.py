@@ -28,18 +28,10 @@ def _parameters(context: click.Context, option: click.Parameter, given: tuple[st
     return parameters
 
 
-@click.command()
-@click.argument("graph", type=click.File("rb"))
-@click.option(
+data_option = click.option(
     "--data", multiple=True, type=DATA, help="A folder of collections, or one file. May be repeated."
 )
-@click.option(
-    "--out",
-    required=True,
-    type=FOLDER,
-    help="The folder for the results.",
-)
-@click.option(
+parameters_option = click.option(
     "--param",
     "parameters",
     multiple=True,
@@ -47,6 +39,13 @@ def _parameters(context: click.Context, option: click.Parameter, given: tuple[st
     callback=_parameters,
     help="A value for one of the process's parameters. May be repeated.",
 )
+
+
+@click.command()
+@click.argument("graph", type=click.File("rb"))
+@data_option
+@click.option("--out", required=True, type=FOLDER, help="The folder for the results.")
+@parameters_option
 @memory_option
 @organisation_option
 def run(
@@ -57,7 +56,7 @@ def run(
     Writes the results, their STAC, provenance.json and provenance.svg; the last two also on failure.
     """
     check_apart("--out", out, data)
-    process = _read_process(graph)
+    process = read_process(graph)
 
     with long_imports():
         from lineo.run import local_order
@@ -98,7 +97,7 @@ def run_here(order: "Order") -> "Run":
     return record
 
 
-def _read_process(file: BinaryIO) -> Any:
+def read_process(file: BinaryIO) -> Any:
     """A process as clients save it, the bare nodes, or the body of a request."""
     try:
         content = json.loads(file.read())

@@ -13,6 +13,7 @@ import numpy as np
 from lineo import formats, parallel
 from lineo.catalog.folders import Catalog
 from lineo.engine.compute import compute, compute_all
+from lineo.engine.confined import workspace_for
 from lineo.engine.evaluate import Evaluator
 from lineo.engine.fingerprint import fingerprint
 from lineo.engine.inputs import inputs
@@ -21,7 +22,7 @@ from lineo.engine.monitor import Canceled, Monitor
 from lineo.engine.trace import Trace, blame
 from lineo.engine.tuning import Tuning
 from lineo.engine.usage import Meter
-from lineo.engine.workspace import Save, Workspace
+from lineo.engine.workspace import Save
 from lineo.formats.pieces import on_threads
 from lineo.graph.calls import USER
 from lineo.graph.check import faults
@@ -72,7 +73,7 @@ class _Execution:
         self.order, self.monitor, self.scratch = order, monitor, scratch
         self.trace = Trace()
         self.meter = Meter()
-        self.workspace = Workspace(
+        self.workspace = workspace_for(order.process)(
             order.catalog, reading, monitor, self._compute_ahead, order.seed, scratch, order.tuning
         )
         self.library = Library(reading, monitor)

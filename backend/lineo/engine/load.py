@@ -9,7 +9,7 @@ import numpy as np
 
 from lineo import parallel
 from lineo.catalog.collection import Collection, joint_times
-from lineo.catalog.grid import Grid, joint_grid, main_zone, zones
+from lineo.catalog.grid import Grid, Zone, joint_grid, main_zone, zones
 from lineo.catalog.naming.damage import fail
 from lineo.catalog.part import Part
 from lineo.catalog.selection import Warn, choose_bands, choose_parts, passing
@@ -24,14 +24,14 @@ from lineo.sources.reading import Reading
 from lineo.sources.web import CONNECTIONS
 from lineo_processes.backend import Selection
 from lineo_processes.cubes.cube import Cube, Encoding, common_encoding
-from lineo_processes.cubes.dimension import Dimension
+from lineo_processes.cubes.dimension import Dimension, same_crs
 from lineo_processes.cubes.grid import resample
 from lineo_processes.cubes.layout import broadcast, concatenate, take
 from lineo_processes.cubes.pixelwise import first_known
 from lineo_processes.errors import OpenEOError
 
 
-@dataclass(frozen=True)
+@dataclass
 class Loader:
     collection: Collection
     reading: Reading
@@ -47,16 +47,26 @@ class Loader:
         if table := self.collection.table:
             kept = np.flatnonzero(passing(self.collection, selection, self.warn))
             return take(vector_cube(table, bands, self.reading, self.touched), "geometry", kept)
-        parts = choose_parts(self.collection, bands, selection, self.warn)
-        parts = [part for part in parts if not part.unopened or part.unopened.location]
-        remote = any(part.unopened and isinstance(part.unopened.location, str) for part in parts)
-        layers = [each.as_layer() for each in parallel.each(self._open, parts, CONNECTIONS if remote else 1)]
+        layers = [part.as_layer() for part in self.parts(bands, selection)]
         t = joint_times(layer.t for layer in layers)
         if not layers or (
             not t and any(part.t for part in self.collection.parts if part.band in bands.labels)
         ):
             return None
-        return self._raster(coarsened(layers, self.reading), t or self.collection.t, bands, selection)
+        found = zones(chosen := coarsened(layers, self.reading))
+        return self._raster(chosen, found, self.grid(found, selection), self.times(t), bands)
+
+    def parts(self, bands: Dimension, selection: Selection) -> list[Part]:
+        parts = choose_parts(self.collection, bands, selection, self.warn)
+        parts = [part for part in parts if not part.unopened or part.unopened.location]
+        remote = any(part.unopened and isinstance(part.unopened.location, str) for part in parts)
+        return parallel.each(self._open, parts, CONNECTIONS if remote else 1)
+
+    def grid(self, found: Sequence[Zone], selection: Selection) -> Grid:
+        return joint_grid(main_zone(found, selection.box), found)
+
+    def times(self, of_parts: Dimension | None) -> Dimension | None:
+        return of_parts or self.collection.t
 
     def _open(self, part: Part) -> Part:
         """A file's own grid counts, since that in its STAC is at times wrong."""
@@ -81,14 +91,13 @@ class Loader:
         return replace(part, layer=layer, t=layer.t or (part.t and part.t.select([0])))
 
     def _raster(
-        self, layers: Sequence[Layer], t: Dimension | None, bands: Dimension, selection: Selection
+        self, layers: Sequence[Layer], found: list[Zone], grid: Grid, t: Dimension | None, bands: Dimension
     ) -> Cube:
         """Files in another CRS are put together on their own grid, and then fill the main one's gaps."""
-        found = zones(layers)
-        main = main_zone(found, selection.box)
-        grid = joint_grid(main, found)
+        main = next((zone for zone in found if same_crs(zone.grid[1].crs, grid[1].crs)), None)
         cubes = []
-        for zone in sorted(found, key=lambda zone: zone is not main):
+        # By name, so that their order is the same whichever of them a box leaves out.
+        for zone in sorted(found, key=lambda zone: "" if zone is main else str(zone.grid[1].crs)):
             own = self._stack(
                 [layers[member] for member in zone.members], t, bands, grid if zone is main else zone.grid
             )

@@ -110,9 +110,9 @@ class Workspace:
         assert cube  # nothing was filtered out
         return cube
 
-    def _load(self, found: Collection, selection: Selection) -> Loaded:
+    def _load(self, found: Collection, selection: Selection, kind: Callable[..., Loader] = Loader) -> Loaded:
         self.reading.stated.update(found.checksums)
-        loader = Loader(found, self.reading, self.touched[_node()], partial(self.log, "warning"), self._dry)
+        loader = kind(found, self.reading, self.touched[_node()], partial(self.log, "warning"), self._dry)
         return Loaded(loader.cube(selection), coverage(found))
 
     def sources_read(self) -> list[Source]:
@@ -127,6 +127,9 @@ class Workspace:
         with self.udfs.timed_by_engine():
             return self._compute(cube)
 
+    def focus(self, cube: Cube) -> dict[str, int]:
+        return {}
+
     def random(self) -> np.random.Generator:
         self.seed = self.seed or secrets.token_hex(8)
         if (node := _node()) not in self._generators:
@@ -137,7 +140,9 @@ class Workspace:
         return self.udfs.open(_node(), udf, runtime, version)
 
     def save(self, data: Any, format: str, options: dict[str, Any]) -> None:
-        chosen = formats.named(format)
+        self._save(data, formats.named(format), options)
+
+    def _save(self, data: Any, chosen: Format, options: dict[str, Any]) -> None:
         chosen.check(data, options)
         if unknown := options.keys() - formats.OPTIONS.keys() - chosen.options.keys() - {"format"}:
             self.log("warning", f"{chosen.name} has no option {listing(sorted(unknown))}. That is ignored.")

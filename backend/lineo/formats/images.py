@@ -37,12 +37,12 @@ def transform(y: Dimension, x: Dimension) -> Affine:
 
 
 def band_count(cube: Cube) -> int:
-    return math.prod(map(len, _arrange(cube)[1]))
+    return math.prod(map(len, arrange(cube)[1]))
 
 
 def image_bands(cube: Cube, options: dict[str, Any]) -> dict[str, SavedBand]:
     """Each band of an image by name, with the cube's band that it comes from."""
-    banded, sources = _arrange(cube)[1], saved_bands(cube, options)
+    banded, sources = arrange(cube)[1], saved_bands(cube, options)
     bands: dict[str, SavedBand] = {}
     for index in itertools.product(*(range(len(each)) for each in banded)):
         name = "_".join(str(each.labels[position]) for each, position in zip(banded, index, strict=True))
@@ -52,7 +52,7 @@ def image_bands(cube: Cube, options: dict[str, Any]) -> dict[str, SavedBand]:
 
 
 def images(cube: Cube, values: np.ndarray) -> Iterator[Image]:
-    (y, x), (dated, banded) = cube.grid, _arrange(cube)
+    (y, x), (dated, banded) = cube.grid, arrange(cube)
     values = arranged(cube, values, (*dated, *banded, y, x))
     values = values[..., :: -int(np.sign(y.step or -1)), :: int(np.sign(x.step or 1))]
     for position, suffix in enumerate(_suffixes(dated[0].labels) if dated else [""]):
@@ -61,7 +61,7 @@ def images(cube: Cube, values: np.ndarray) -> Iterator[Image]:
         yield Image(suffix, [image[index] for index in np.ndindex(image.shape[:-2])], dimensions)
 
 
-def _arrange(cube: Cube) -> tuple[list[Dimension], list[Dimension]]:
+def arrange(cube: Cube) -> tuple[list[Dimension], list[Dimension]]:
     """The dimension that becomes files, if there is one, and those that become bands."""
     rest = [dimension for dimension in cube.dimensions if dimension.axis is None]
     dated = [dimension for dimension in rest if dimension.type != "bands" and is_dated(dimension)][:1]

@@ -16,10 +16,10 @@ from lineo_processes.cubes.dimension import crs_name
 
 def document(run: Run) -> dict[str, Any]:
     """As PROV-JSON."""
-    return _Builder(run).build().sections
+    return Builder(run).build().sections
 
 
-class _Builder:
+class Builder:
     def __init__(self, run: Run) -> None:
         self.run, self.doc = run, Document()
         self._ids: dict[tuple[str, str], str] = {}
@@ -79,7 +79,7 @@ class _Builder:
     def _run(self) -> None:
         run = self.run
         measured = [step.seconds for step in run.steps if not step.parent and step.seconds is not None]
-        attributes = _attributes(
+        own = attributes(
             "provone:Execution",
             run.id,
             format_version=FORMAT_VERSION,
@@ -94,8 +94,8 @@ class _Builder:
             **(asdict(run.usage) if run.usage else {}),
             **machine(),
         )
-        self.doc.activity(self.whole, run.start, run.end, attributes)
-        plan = _attributes(
+        self.doc.activity(self.whole, run.start, run.end, own)
+        plan = attributes(
             "provone:Workflow",
             "process",
             process=as_json(run.process),
@@ -106,35 +106,33 @@ class _Builder:
         self.doc.relate("used", self.whole, self.plan)
 
     def _agents(self) -> None:
-        self.doc.agent(self.user, _attributes("prov:Person", self.run.user))
+        self.doc.agent(self.user, attributes("prov:Person", self.run.user))
         self.doc.relate("wasAssociatedWith", self.whole, self.user)
         for name, release in software().items():
             agent = self.id("software", name)
-            self.doc.agent(agent, _attributes("prov:SoftwareAgent", name, version=release))
+            self.doc.agent(agent, attributes("prov:SoftwareAgent", name, version=release))
             self.doc.relate("wasAssociatedWith", self.whole, agent, self.plan if name == "lineo" else None)
         self.doc.relate("actedOnBehalfOf", self.lineo, self.user, self.whole)
         if name_of_organisation := organisation():
             employer = self.id("org", name_of_organisation)
-            self.doc.agent(employer, _attributes("prov:Organization", name_of_organisation))
+            self.doc.agent(employer, attributes("prov:Organization", name_of_organisation))
             self.doc.relate("actedOnBehalfOf", self.user, employer, self.whole)
 
     def _udfs(self) -> None:
         for code in self.run.udfs:
             sha256 = hashlib.sha256(code.source.encode(errors="backslashreplace")).hexdigest()
-            attributes = _attributes(
-                "provone:Program", f"UDF of {code.node}", source=code.source, sha256=sha256
-            )
+            own = attributes("provone:Program", f"UDF of {code.node}", source=code.source, sha256=sha256)
             place = {"prov:location": without_secrets(code.location)} if code.location else {}
             udf = self.id("udf", f"{code.node} {sha256}", code.node)
             if udf not in self.doc.sections["entity"]:
-                self.doc.entity(udf, attributes | place)
+                self.doc.entity(udf, own | place)
                 self.doc.relate("used", self.id("node", code.node), udf)
 
     def _made_by(self, file: str, job: str) -> None:
         """The earlier job has a document of its own."""
         if ("job", job) not in self._ids:
             self.doc.activity(
-                self.id("job", job), None, None, _attributes("provone:Execution", job, job_id=job)
+                self.id("job", job), None, None, attributes("provone:Execution", job, job_id=job)
             )
             self.doc.relate("wasInformedBy", self.whole, self.id("job", job))
         self.doc.relate("wasGeneratedBy", file, self.id("job", job))
@@ -152,24 +150,22 @@ class _Builder:
             for node in each.nodes:
                 if node not in groups:
                     groups[node] = self.id("files", node)
-                    self.doc.entity(groups[node], _attributes("prov:Collection", f"files read by {node}"))
+                    self.doc.entity(groups[node], attributes("prov:Collection", f"files read by {node}"))
                 self.doc.relate("hadMember", groups[node], file)
                 self.doc.relate("used", self.id("node", node), file)
         return groups
 
     def _file(self, kind: str, location: str, size: int, sha256: str | None, **more: Any) -> str:
         name = (location.partition("?")[0] if "://" in location else location).rpartition("/")[2]
-        attributes = _attributes("provone:Data", name, size=size, sha256=sha256, **more) | {
-            "prov:location": location
-        }
+        own = attributes("provone:Data", name, size=size, sha256=sha256, **more) | {"prov:location": location}
         # The pages of an API may share an address, and two nodes may have fetched the same one.
         if (kind, key := f"{location} {sha256}") not in self._ids:
-            self.doc.entity(self.id(kind, key, name), attributes)
+            self.doc.entity(self.id(kind, key, name), own)
         return self.id(kind, key)
 
     def _step(self, step: Step, sources: list[str]) -> None:
         activity = self.id("node", step.id)
-        attributes = _attributes(
+        own = attributes(
             "provone:Execution",
             step.process_id,
             node_id=step.id,
@@ -182,10 +178,8 @@ class _Builder:
             fused_into=step.fused_into,
             narrowed_to=step.narrowed_to and json.dumps(step.narrowed_to),
         )
-        attributes["provone:wasPartOf"] = reference(
-            self.id("node", step.parent) if step.parent else self.whole
-        )
-        self.doc.activity(activity, step.start, step.end, attributes)
+        own["provone:wasPartOf"] = reference(self.id("node", step.parent) if step.parent else self.whole)
+        self.doc.activity(activity, step.start, step.end, own)
         self.doc.relate("wasAssociatedWith", activity, self.lineo, self.plan)
         for source in sources if step.status != "skipped" else ():
             self.doc.relate("used", activity, source)
@@ -193,7 +187,7 @@ class _Builder:
             self.doc.relate("wasInformedBy", activity, self.id("node", node))
 
     def _value(self, node: str, value: Value) -> str:
-        attributes = _attributes(
+        own = attributes(
             "provone:Data",
             f"result of {node}",
             type=value.type,
@@ -201,7 +195,7 @@ class _Builder:
             dtype=value.dtype,
             crs=crs_name(value.crs) if value.crs else None,
         )
-        self.doc.entity(self.id("value", node), attributes)
+        self.doc.entity(self.id("value", node), own)
         return self.id("value", node)
 
     def _generated(self, entity: str, node: str, sources: list[str]) -> None:
@@ -210,7 +204,7 @@ class _Builder:
             self.doc.relate("wasDerivedFrom", entity, source)
 
 
-def _attributes(kind: str, label: str, /, **own: Any) -> dict[str, Any]:
+def attributes(kind: str, label: str, /, **own: Any) -> dict[str, Any]:
     given = {
         f"lineo:{name}": without_secrets(value) if isinstance(value, str) else number(value)
         for name, value in own.items()

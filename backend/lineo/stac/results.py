@@ -36,8 +36,8 @@ def write_stac(run: Run, folder: Path) -> None:
     shared = _Shared(run)
     items = [_item(run, output, shared) for output in run.outputs]
     for item, output in zip(items, run.outputs, strict=True):
-        _write(folder / item_name(output.file.path), item)
-    _write(folder / COLLECTION, _collection(run, items, shared))
+        (folder / item_name(output.file.path)).write_text(as_text(plain(item)))
+    (folder / COLLECTION).write_text(as_text(plain(_collection(run, items, shared))))
 
 
 def item_name(result: Path) -> str:
@@ -51,14 +51,16 @@ def provenance_assets() -> dict[str, pystac.Asset]:
     }
 
 
-def _write(path: Path, stac: pystac.STACObject) -> None:
+def plain(stac: pystac.STACObject) -> dict[str, Any]:
     described = stac.to_dict(include_self_link=False, transform_hrefs=False)
     # pystac gives a collection a root link to itself, with no address.
-    described["links"] = [link for link in described["links"] if link["href"]]
-    providers = described.pop("providers", None)
-    path.write_text(
-        with_member(described, "providers", as_json(providers)) if providers else as_json(described)
-    )
+    return described | {"links": [link for link in described["links"] if link["href"]]}
+
+
+def as_text(described: dict[str, Any]) -> str:
+    rest = dict(described)
+    providers = rest.pop("providers", None)
+    return with_member(rest, "providers", as_json(providers)) if providers else as_json(rest)
 
 
 def read_stac(path: Path) -> tuple[dict[str, Any], str]:
@@ -82,7 +84,7 @@ def _item(run: Run, output: Output, shared: _Shared) -> pystac.Item:
     start, end = (min(dates), max(dates)) if dates else run.period or (run.end, run.end)
     box, geometry, projection = shared.place(tuple(each for each in dimensions if each.crs))
     properties = (shared.dimensions(dimensions) if dimensions else {}) | shared.processing
-    asset = _asset(output, projection)
+    data = asset(output, projection)
     item = pystac.Item(
         output.file.path.name,  # the client saves an item as ID.json, which must not be the result's name
         geometry,
@@ -91,11 +93,9 @@ def _item(run: Run, output: Output, shared: _Shared) -> pystac.Item:
         properties | {"created": pystac.utils.datetime_to_str(run.end)},
         start_datetime=None if start == end else start,
         end_datetime=None if start == end else end,
-        stac_extensions=cubes.extensions(
-            properties, asset.extra_fields, *asset.extra_fields.get("bands", ())
-        ),
+        stac_extensions=cubes.extensions(properties, data.extra_fields, *data.extra_fields.get("bands", ())),
         collection=run.id,
-        assets={output.file.path.name: asset, **provenance_assets()},
+        assets={output.file.path.name: data, **provenance_assets()},
     )
     item.add_links(
         [pystac.Link(rel, f"./{COLLECTION}", "application/json") for rel in ("collection", "parent", "root")]
@@ -104,9 +104,12 @@ def _item(run: Run, output: Output, shared: _Shared) -> pystac.Item:
     return item
 
 
-def _asset(output: Output, projection: dict[str, Any]) -> pystac.Asset:
-    file = output.file
-    fields: dict[str, Any] = {"file:size": output.size, "file:checksum": _SHA256_MULTIHASH + output.sha256}
+def file_fields(size: int, sha256: str) -> dict[str, Any]:
+    return {"file:size": size, "file:checksum": _SHA256_MULTIHASH + sha256}
+
+
+def asset(output: Output, projection: dict[str, Any]) -> pystac.Asset:
+    file, fields = output.file, file_fields(output.size, output.sha256)
     if file.bands:
         fields["bands"] = list(map(cubes.band, _band_labels(file), file.bands.values()))
     for t in [each for each in file.dimensions if len(each) == 1 and is_dated(each)][:1]:

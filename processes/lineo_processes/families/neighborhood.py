@@ -28,7 +28,7 @@ def apply_neighborhood(
     spanned = [name for name, runs in exact.items() if any(each.length > 1 for each in runs)]
     has_udf = "run_udf" in process.process_ids
     if _needs_cube(process) or (has_udf and (len(spanned) != 1 or data[spanned[0]].axis)):
-        return on_cubes(data, layout, function, may_change=has_udf)
+        return on_cubes(data, layout, function, has_udf, backend.focus(data))
     spanned = _as_time_series(data, spanned, given)
     if len(spanned) == 1 and _has_labels(data, name := spanned[0], exact[name]):
         return arrays.along(data, name, exact[name], function, has_udf)

@@ -22,7 +22,9 @@ from lineo_processes.neighborhoods.runner import Runner, Span
 from lineo_processes.neighborhoods.sizes import Layout
 
 
-def on_cubes(cube: Cube, layout: Layout, function: Callable[[Cube], Any], may_change: bool) -> Cube:
+def on_cubes(
+    cube: Cube, layout: Layout, function: Callable[[Cube], Any], may_change: bool, focus: dict[str, int]
+) -> Cube:
     """`may_change` lets the function change the dimensions that are not cut into windows."""
     padded, spans = cube, {}
     for own in cube.dimensions:
@@ -35,7 +37,8 @@ def on_cubes(cube: Cube, layout: Layout, function: Callable[[Cube], Any], may_ch
             spans[own.name] = _spans(layout[own.name], len(own), 0, len(own))
     _check(spans, [layout[each.name][0].size for each in cube.grid])
     cut = {name: along for name, along in spans.items() if cube[name].axis or len(along) > 1}
-    runner = Runner(padded, tuple(cut), tuple(along[0] for along in cut.values()), function, may_change)
+    first = tuple(along[focus.get(name, 0) // len(along[0].core)] for name, along in cut.items())
+    runner = Runner(padded, tuple(cut), first, function, may_change)
     # Blocks follow chunks, so that no window is shared between two.
     tiled = [replace(cube[name], chunk=layout[name][0].size, chunk_offset=0) for name in cut]
     tiled = [each if each.axis else cube[each.name] for each in tiled]

@@ -35,10 +35,11 @@ class _Tiling:
     def __init__(self, cube: Cube, udf: Udf, context: Any, along: str | None) -> None:
         self.cube, self.udf, self.context, self.along = cube, udf, context, along
         self.cut = [each.name for each in cube.dimensions if each.axis and each.name != along]
-        self.first = (0,) * len(self.cut)
         self.key = object()  # on the shelf, which would keep the whole cube alive if it held `self`
 
     def result(self, backend: Backend) -> Cube:
+        focus = backend.focus(self.cube)
+        self.first = tuple(focus.get(name, 0) // TILE for name in self.cut)
         check_fits(self._given(self.first), self.cube.dtype, backend.memory, "Load fewer dates or bands")
         self.declared = self.udf.declared(described(self.cube.dimensions), self.context)
         corner = self.cube

@@ -24,7 +24,7 @@ def target_grid(
         )
     if not (len(y) and len(x)):
         return regular_axis("y", 0, -(height or 1), 0, crs), regular_axis("x", 0, width or 1, 0, crs)
-    west, south, east, north = _bounds(y, x, crs)
+    west, south, east, north = bounds_in(y, x, crs)
     if not (width and height):
         own_width, own_height = _pixel_size(y, x, crs)
         width, height = width or own_width, height or own_height
@@ -54,7 +54,8 @@ def _projected(y: Dimension, x: Dimension, crs: CRS, points: int, down: float, a
     return np.where(np.isfinite(found), found, np.nan)
 
 
-def _bounds(y: Dimension, x: Dimension, crs: CRS) -> Bounds:
+def bounds_in(y: Dimension, x: Dimension, crs: CRS) -> Bounds:
+    """Of a grid, in another CRS."""
     (west, east), (south, north), own = x.edges(), y.edges(), x.crs
     if x.is_longitude and east - west > 180 and crs.is_projected:  # few projections hold the whole world
         own, (west, south, east, north) = LON_LAT, footprint(y, x)

@@ -43,14 +43,14 @@ def warp(cube: Cube, y: Dimension, x: Dimension, method: str) -> Cube:
     if same or not has_area or method == "near":
         return resample(cube, y, x)
     if not mapping.reprojects:
-        mapping = Mapping(own_y, own_x, _chunked_like(own_y, y), _chunked_like(own_x, x))
+        mapping = Mapping(own_y, own_x, chunked_like(own_y, y), chunked_like(own_x, x))
     encodings = (
         cube.encodings if method in _CHOICES else _as_floats(cube, linear=method not in ("sum", "rms"))
     )
     return sampled(cube, mapping, _sampler(method, mapping), encodings)
 
 
-def _chunked_like(source: Dimension, target: Dimension) -> Dimension:
+def chunked_like(source: Dimension, target: Dimension) -> Dimension:
     """Where whole pixels make up each of the source's chunks, blocks can follow those."""
     first, second = places_of(source, coordinates_at(target, np.arange(2))).round(3) + source.chunk_offset
     if (factor := second - first) < 1 or source.chunk % factor or first % factor:

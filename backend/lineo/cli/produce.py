@@ -1,0 +1,225 @@
+"""`lineo produce`."""
+
+import multiprocessing
+import multiprocessing.forkserver
+import signal
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import timedelta
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, BinaryIO, TextIO
+
+import click
+
+from lineo.cli.folders import FOLDER, check_apart
+from lineo.cli.importing import long_imports
+from lineo.cli.run import data_option, parameters_option, read_process
+from lineo.cli.serve import memory_option, organisation_option
+from lineo.memory import budget
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+    from lineo.engine.monitor import Monitor
+    from lineo.production.plan import Plan, Task
+    from lineo.production.pools import Pool
+    from lineo.production.product import Product
+
+
+@click.command()
+@click.argument("graph", type=click.File("rb"))
+@data_option
+@click.option("--out", required=True, type=FOLDER, help="The product goes into OUT/NAME/VERSION.")
+@click.option("--product", "name", required=True, help="Its name.")
+@click.option("--version", required=True, help="Its version, such as 1.0.0.")
+@click.option(
+    "--grid", required=True, help="africa-10, global-20, au-30 and so on, h3-5, or 'CRS;RESOLUTION;PIXELS'."
+)
+@click.option(
+    "--period", required=True, help="P1Y, P3M, P1W or P10D; 2023-12--P3M also says when they start."
+)
+@click.option("--area", metavar="W,S,E,N[,CRS]|FILE", help="In the place of the graph's area.")
+@click.option("--dates", metavar="START/END", help="In the place of the graph's dates. The end is left out.")
+@click.option("--overlap", metavar="PX", default=0, help="Pixels that a tile has beyond each of its edges.")
+@click.option("--resampling", default="near", help="How the result is brought onto the grid.")
+@click.option("--plan-only", is_flag=True, help="Save the plan and print its task ids, and run nothing.")
+@click.option("--task", "ids", multiple=True, metavar="ID", help="Only this task. May be repeated.")
+@click.option(
+    "--tasks-from", type=click.File(encoding="utf-8-sig"), help="Only the tasks in this file, one a line."
+)
+@click.option(
+    "--test-tiles", metavar="MASK_COLLECTION", help="Only a tile for each class and each mix of classes."
+)
+@click.option(
+    "--retries", type=click.IntRange(0, 100), default=2, help="How often a failed task is tried again."
+)
+@click.option("--workers", type=click.IntRange(1, 1024), show_default="one a core", help="Tasks at once.")
+@parameters_option
+@memory_option
+@organisation_option
+def produce(
+    graph: BinaryIO,
+    data: tuple[Path, ...],
+    out: Path,
+    plan_only: bool,
+    ids: tuple[str, ...],
+    tasks_from: TextIO | None,
+    test_tiles: str | None,
+    retries: int,
+    workers: int | None,
+    parameters: dict[str, Any],
+    memory: int | None,
+    **wanted: Any,
+) -> None:
+    """Run the process graph in the file GRAPH for each tile of a grid and each period.
+
+    Run again, it does only the tasks that are missing or failed, or whose inputs or graph have changed.
+    """
+    check_apart("--out", out, data)
+    process = read_process(graph)
+    if (
+        not plan_only and workers != 1 and len(ids) != 1
+    ):  # the workers' imports take place during the planning
+        multiprocessing.set_forkserver_preload(["lineo.production.pools"])
+        multiprocessing.forkserver.ensure_running()
+    with long_imports():
+        from lineo.production import documents, runner
+        from lineo.production.folder import FAILED, Folder
+        from lineo.production.ledger import Ledger
+        from lineo.production.plan import make_plan
+        from lineo.run import local_order
+
+    product = _product(**wanted)
+    folder = Folder(out / product.place, product)
+    check_apart("--out", folder.root, data)
+    bar, monitor = _display()
+    with bar:
+        phase = bar.add_task("Planning", total=None)
+        plan = make_plan(product, local_order(process, data, folder.root, parameters, memory), monitor)
+        tasks = _chosen(plan, [*ids, *_lines(tasks_from)]) if ids or tasks_from else plan.tasks
+        if test_tiles:
+            tasks = _for_a_trial(plan, tasks, test_tiles, bar)
+        ledger = Ledger(plan, folder)
+        if plan_only:
+            documents.write_plan(plan, folder)
+            ledger.look(plan.tasks if (folder.root / "logs").exists() else ())
+            documents.write_tiles(ledger)
+        else:
+            for number in signal.SIGINT, signal.SIGTERM:
+                signal.signal(number, lambda *_: monitor.stop.set())
+            pool = partial(_pool, plan, workers, memory, monitor)
+            outcome = runner.produce(ledger, tasks, pool, monitor, retries, _Counter(bar, phase))
+    if plan_only:
+        click.echo("".join(f"{task.id}\n" for task in tasks), nl=False)
+        return
+    record = outcome.record
+    click.echo(
+        f"{outcome.finished:,} finished, {outcome.skipped:,} already up to date and "
+        f"{len(outcome.failed):,} failed, of {len(tasks):,} tasks, in "
+        f"{(record.end - record.start).total_seconds():.1f} s: {folder.root}"
+    )
+    if record.status == "canceled":
+        raise click.Abort
+    if record.error:
+        listed = f" They are listed in {folder.root / FAILED}." if outcome.failed else ""
+        raise click.ClickException(f"{record.error}{listed}")
+
+
+def _product(
+    name: str,
+    version: str,
+    grid: str,
+    period: str,
+    overlap: int,
+    resampling: str,
+    area: str | None,
+    dates: str | None,
+) -> "Product":
+    from lineo.production.extents import parse_area
+    from lineo.production.grids import parse_grid
+    from lineo.production.periods import Periods
+    from lineo.production.product import Product, parse_dates
+
+    extents = parse_area(area) if area else None, parse_dates(dates) if dates else None
+    return Product(name, version, parse_grid(grid), Periods.parse(period), overlap, resampling, *extents)
+
+
+def _lines(file: TextIO | None) -> list[str]:
+    try:
+        return [text for line in file or () if (text := line.partition("#")[0].strip())]
+    except UnicodeDecodeError:
+        raise click.ClickException("The file of --tasks-from is not UTF-8. Save it as that.") from None
+
+
+def _chosen(plan: "Plan", typed: list[str]) -> list["Task"]:
+    from lineo_processes.errors import listing
+
+    ids = set(map(plan.product.task_id, typed))
+    if unknown := sorted(ids - plan.by_id.keys()):
+        raise click.ClickException(
+            f"The plan has no task {listing(unknown, 3)}. --plan-only lists those it has."
+        )
+    return [task for task in plan.tasks if task.id in ids]
+
+
+def _for_a_trial(plan: "Plan", tasks: Sequence["Task"], mask: str, bar: "Progress") -> list["Task"]:
+    from lineo.production.trial import trial_tiles
+
+    phase = bar.add_task("Reading the classes", total=1)
+    tiles = trial_tiles(plan, mask, lambda share: bar.update(phase, completed=share))
+    bar.remove_task(phase)
+    for tile, classes in sorted(tiles.items()):
+        bar.console.print(f"{plan.product.grid.name(plan.area.tiles[tile])} has the classes {classes}.")
+    return [task for task in tasks if task.tile in tiles]
+
+
+def _pool(plan: "Plan", workers: int | None, memory: int | None, monitor: "Monitor", due: int) -> "Pool":
+    from lineo.production.pools import Here, Processes, own_order
+
+    order = plan.order
+    if (count := min(workers or order.tuning.threads, due)) == 1:
+        return Here(order, monitor)
+    tuning = replace(order.tuning, threads=max(order.tuning.threads // count, 1))
+    tuning = replace(tuning, memory=budget(memory, jobs=count))
+    return Processes(partial(own_order, order.process, order.catalog.data, tuning), count)
+
+
+def _display() -> tuple["Progress", "Monitor"]:
+    from rich import progress
+    from rich.console import Console
+
+    from lineo.engine.monitor import Monitor
+
+    console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
+    columns = (
+        "{task.description}",
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeRemainingColumn(),
+    )
+    bar = progress.Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal, speed_estimate_period=3600
+    )
+
+    def log(level: str, message: str) -> None:
+        if level in ("warning", "error"):
+            console.print(f"{level.capitalize()}: {message}")
+
+    return bar, Monitor(log)
+
+
+class _Counter:
+    """Moves the bar. Where there is no terminal, it prints a line each minute."""
+
+    def __init__(self, bar: "Progress", phase: Any) -> None:
+        self._bar, self._phase, self._last = bar, phase, bar.get_time()
+
+    def __call__(self, done: int, due: int) -> None:
+        self._bar.update(self._phase, description="Tasks", completed=done, total=due)
+        left = self._bar.tasks[0].time_remaining
+        if self._bar.disable and left and self._bar.get_time() > self._last + 60:
+            self._last = self._bar.get_time()
+            self._bar.console.print(
+                f"{done:,} of {due:,} tasks are done, and {timedelta(seconds=left)} is left."
+            )

@@ -1,0 +1,163 @@
+"""A run that is confined to one tile and one period.
+
+The graph is evaluated for the whole area, lazily, and only the tile is asked of its result. So halos, the
+edges of the data and the places of windows are those of the untiled run.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import shapely
+
+from lineo import formats
+from lineo.catalog.collection import Collection, joint_times
+from lineo.catalog.grid import Grid, Zone
+from lineo.engine.confinement import BEYOND, MEMBER, Confinement, Frame
+from lineo.engine.load import Loader
+from lineo.engine.workspace import Workspace
+from lineo.formats.bandwise import BANDWISE
+from lineo.formats.geotiff import GEOTIFF
+from lineo_processes.backend import Loaded, Selection
+from lineo_processes.cubes.cube import Cube, Recipe, current_node
+from lineo_processes.cubes.dimension import Dimension, same_crs
+from lineo_processes.cubes.features import geometry_dimension
+from lineo_processes.cubes.layout import take, unchanged
+from lineo_processes.cubes.region import Region
+from lineo_processes.errors import OpenEOError
+from lineo_processes.extents import footprint, within_interval
+from lineo_processes.families.filters import crop_to
+from lineo_processes.families.masks import mask_geometries
+from lineo_processes.geojson import features, geometries_on_grid
+from lineo_processes.warping.places import Mapping
+from lineo_processes.warping.warp import chunked_like, warp
+
+_SPARE = 2  # pixels: resampling reads one more than lies under the tile
+
+
+def workspace_for(process: Any) -> Callable[..., Workspace]:
+    return (
+        partial(Confined, process[MEMBER]) if isinstance(process, dict) and MEMBER in process else Workspace
+    )
+
+
+class Confined(Workspace):
+    def __init__(self, given: Any, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._given = given
+
+    @cached_property
+    def _task(self) -> Confinement:
+        return Confinement.read(self._given)
+
+    def load_collection(self, collection: str, selection: Selection) -> Loaded:
+        return self._near(partial(super().load_collection, collection), selection)
+
+    def load_stac(self, url: str, selection: Selection) -> Loaded:
+        return self._near(partial(super().load_stac, url), selection)
+
+    def _near(self, load: Callable[[Selection], Loaded], selection: Selection) -> Loaded:
+        """The process then cuts the cube to the graph's own box and interval."""
+        node = current_node.get() or ""
+        if node not in self._task.timeless:
+            selection = replace(selection, interval=list(self._task.interval))
+        if not (frame := self._task.frames.get(node)):
+            return load(selection)
+        y, x = frame.raster.grid()
+        rows, columns = self._window(frame)
+        if (len(rows), len(columns)) == (len(y), len(x)):
+            return load(selection)
+        box = dict(
+            zip(("west", "south", "east", "north"), footprint(y.select(rows), x.select(columns)), strict=True)
+        )
+        try:
+            loaded = load(replace(selection, box=box))
+        except OpenEOError as error:
+            raise _beyond() if error.code == "NoDataAvailable" else error from None
+        if loaded.cube is None:  # only a file can tell the cube's bands and type
+            raise _beyond()
+        return loaded._replace(cube=_guarded(loaded.cube, rows, columns))
+
+    def _window(self, frame: Frame) -> tuple[range, ...]:
+        grid, by = frame.raster.grid(), frame.margin + _SPARE
+        return tuple(
+            range(
+                min(max(math.floor(low) - by, 0), len(axis) - 1), max(min(math.ceil(high) + by, len(axis)), 1)
+            )
+            for (low, high), axis in zip(self._under(grid), grid, strict=True)
+        )
+
+    def _under(self, grid: Grid) -> list[tuple[float, float]]:
+        y, x = self._task.tile.grid()
+        return Mapping(*grid, y, x).under(range(len(y)), range(len(x)))
+
+    def _load(self, found: Collection, selection: Selection, kind: Callable[..., Loader] = Loader) -> Loaded:
+        node = current_node.get() or ""
+        if frame := self._task.frames.get(node):
+            kind = partial(_Framed, frame=frame)
+        cube, covered = super()._load(found, selection, kind)
+        if cube and "t" in cube.names and node not in self._task.timeless:
+            cube = take(cube, "t", within_interval(list(self._task.interval), cube["t"], MEMBER))
+        return Loaded(cube, covered)
+
+    def focus(self, cube: Cube) -> dict[str, int]:
+        if not (cube.is_raster and all(cube.grid) and cube.grid[1].crs):
+            return {}
+        middles = zip(cube.grid, np.mean(self._under(cube.grid), axis=1), strict=True)
+        return {axis.name: int(np.clip(middle, 0, len(axis) - 1)) for axis, middle in middles}
+
+    def save(self, data: Any, format: str, options: dict[str, Any]) -> None:
+        GEOTIFF.check(data, {})
+        options = options if formats.named(format) is GEOTIFF else {}
+        tile = _inside(data, self._task) if self._task.outline else _on_tile(data, self._task)
+        self._save(tile, BANDWISE, options)
+        self.saves[-1] = replace(self.saves[-1], stem=self._task.stem)
+
+
+@dataclass(kw_only=True)
+class _Framed(Loader):
+    frame: Frame
+
+    def grid(self, found: Sequence[Zone], selection: Selection) -> Grid:
+        return self.frame.raster.grid()
+
+    def times(self, of_parts: Dimension | None) -> Dimension | None:
+        if not (own := super().times(of_parts)):
+            return None
+        return joint_times([own, replace(own, labels=tuple(map(own.label, self.frame.dates)))])
+
+
+def _beyond() -> OpenEOError:
+    return OpenEOError(BEYOND, "The tile needs files from further away than its margin.", current_node.get())
+
+
+def _guarded(cube: Cube, rows: range, columns: range) -> Cube:
+    """Outside the window the files were left out, and must not pass for no-data."""
+    (y, x), error = (cube.axis(each.name) for each in cube.grid), _beyond()
+
+    def recipe(region: Region) -> Recipe:
+        if not all(region[axis][end] in held for axis, held in ((y, rows), (x, columns)) for end in (0, -1)):
+            raise OpenEOError(*error.args)
+        return Recipe([(cube, region)], unchanged)
+
+    return Cube(cube.dimensions, cube.dtype, recipe, cube.encodings)
+
+
+def _on_tile(cube: Cube, task: Confinement) -> Cube:
+    grid = task.tile.grid()
+    if same_crs(cube.grid[1].crs, grid[1].crs):
+        grid = chunked_like(cube.grid[0], grid[0]), chunked_like(cube.grid[1], grid[1])
+    return warp(cube, *grid, task.resampling)
+
+
+def _inside(cube: Cube, task: Confinement) -> Cube:
+    x = cube.grid[1]
+    size = max(axis.pixel_size() for axis in cube.grid)
+    shapes = geometries_on_grid(features(task.outline, MEMBER), x, MEMBER)
+    shapes = shapely.buffer(shapes, task.overlap * size) if task.overlap else shapes
+    # Half a pixel more, since a cell may hold no pixel's centre.
+    bounds = shapely.total_bounds(shapes) + np.array([-0.5, -0.5, 0.5, 0.5]) * size
+    return mask_geometries(crop_to(cube, tuple(bounds)), geometry_dimension(list(shapes), x.crs), MEMBER)

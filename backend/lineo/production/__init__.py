@@ -1,0 +1,7 @@
+"""Tiled production: one graph, run for each tile of a grid and each period.
+
+    product -> survey -> plan -> runner -> task -> folder
+
+A product is what the user asks for. The survey evaluates the graph once, without pixels, and the plan joins
+its files to tiles and periods. The runner does the tasks that the folder lacks.
+"""

@@ -1,0 +1,144 @@
+"""Puts a product's area and dates in the place of those that the graph was tried on."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+
+from lineo.engine.execute import Order
+from lineo.graph.model import Graph, Node, Parameter, Reference
+from lineo.graph.parse import own_signature
+from lineo.production.product import Product
+from lineo.sources import tables
+from lineo.sources.files import File
+from lineo.sources.vectors import vector_layers
+from lineo_processes.errors import invalid, listing
+from lineo_processes.extents import LON_LAT, grid_crs
+from lineo_processes.geojson import box_around, features, parts_of
+from lineo_processes.placing import projected
+
+AREA, DATES = "spatial_extent", "temporal_extent"
+ADVICE = f"Give those that should follow the period a parameter named '{DATES}'"
+ALWAYS = ["0001-01-01", "9999-12-31"]
+
+_LOADS = ("load_collection", "load_stac")
+# Filters that follow a load at once are another way to spell its extents.
+_FILTERS = {
+    "filter_bbox": (AREA, "extent"),
+    "filter_spatial": (AREA, "geometries"),
+    "filter_temporal": (DATES, "extent"),
+}
+
+
+def has_period_parameter(order: Order, graph: Graph) -> bool:
+    """Then only what is given that parameter follows the period."""
+    return DATES in graph.parameter_names() and DATES not in order.parameters
+
+
+def with_extents(order: Order, graph: Graph, product: Product) -> Order:
+    parameters, defaults = dict(order.parameters), own_signature(order.process, graph).defaults
+    changes = dict(_for_area(graph, product.area)) if product.area else {}
+    if AREA in graph.parameter_names() and (product.area or AREA not in defaults | parameters):
+        parameters[AREA] = product.area
+    dates = product.dates and [end and str(end) for end in product.dates]
+    if has_period_parameter(order, graph):
+        parameters[DATES] = dates or defaults.get(DATES) or ALWAYS
+    elif dates:
+        for node, name in _stating_dates(graph):
+            changes[node.id] = changes.get(node.id, {"arguments": node.submitted})
+            changes[node.id]["arguments"] = changes[node.id]["arguments"] | {name: dates}
+    nodes = {id: node | changes.get(id, {}) for id, node in order.process["process_graph"].items()}
+    return replace(order, process=order.process | {"process_graph": nodes}, parameters=parameters)
+
+
+def _for_area(graph: Graph, area: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """The loads get the area, which need be no box, so a filter has only to let all of it pass."""
+    chained = {node.id for chain in _chains(graph) for node in chain}
+    for node in graph.nodes:
+        if node.process_id == "filter_bbox" or (node.process_id == "filter_spatial" and node.id in chained):
+            arguments = {"data": node.submitted["data"], "extent": _box(area)}
+            yield node.id, {"process_id": "filter_bbox", "arguments": arguments}
+        elif _argument(node, AREA) == AREA:
+            yield node.id, {"arguments": node.submitted | {AREA: area}}
+
+
+def _stating_dates(graph: Graph) -> list[tuple[Node, str]]:
+    """The nodes that state the graph's dates, each with the argument that does."""
+    named = ((node, _argument(node, DATES) or "") for node in graph.nodes)
+    found = [(node, name) for node, name in named if node.arguments.get(name) is not None]
+    if len({repr(node.submitted[name]) for node, name in found}) > 1:  # one may be a season, or a baseline
+        nodes = listing(node.id for node, _ in found)
+        raise invalid(
+            "dates", f"{nodes} state different dates, so it is not clear which to replace. {ADVICE}."
+        )
+    return found
+
+
+def stated_shapes(order: Order, graph: Graph) -> np.ndarray | None:
+    """In longitude and latitude, the geometries outside which no load keeps anything."""
+    values, found = own_signature(order.process, graph).defaults | order.parameters, []
+    for chain in _chains(graph):
+        given = (node.arguments.get(_argument(node, AREA) or "") for node in chain)
+        areas = (values.get(each.name) if isinstance(each, Parameter) else each for each in given)
+        if not (area := next((each for each in areas if isinstance(each, dict) and "type" in each), None)):
+            return None
+        geometries = features(area, AREA)
+        found += list(projected(parts_of(geometries, AREA), geometries.crs, LON_LAT))  # type: ignore[arg-type]
+    return shapely.make_valid(found) if found else None
+
+
+def parse_area(text: str) -> dict[str, Any]:
+    """WEST,SOUTH,EAST,NORTH[,CRS], or the path of a vector file."""
+    if Path(text[:1000]).is_file():
+        return _in_file(Path(text).resolve())
+    parts = text.strip("[]() ").split(",", 4)
+    try:
+        box: dict[str, Any] = dict(
+            zip(("west", "south", "east", "north"), map(float, parts[:4]), strict=True)
+        )
+    except ValueError:
+        raise invalid(
+            "area", f"{text!r:.80} is neither a vector file nor WEST,SOUTH,EAST,NORTH[,CRS]."
+        ) from None
+    return box | ({"crs": parts[4].strip()} if parts[4:] else {})
+
+
+def _in_file(path: Path) -> dict[str, Any]:
+    if not (format := tables.FORMATS.get(path.suffix.lower())):
+        raise invalid("area", f"'{path.name}' does not end in {listing(tables.FORMATS)}.")
+    geometries = tables.joined([file := File.at(path)], vector_layers(file, format)).geometries
+    shapes = projected(parts_of(geometries, "area"), grid_crs(geometries, "area"), LON_LAT)
+    return json.loads(shapely.to_geojson(shapely.union_all(shapely.make_valid(shapes))))
+
+
+def _box(area: Any) -> dict[str, Any]:
+    if "type" not in area:
+        return area
+    box = box_around(features(area, AREA), AREA)
+    return box | {"crs": box["crs"].to_string()}
+
+
+def _argument(node: Node, extent: str) -> str | None:
+    if node.call:
+        return extent if extent in node.call.signature.declared or extent in node.arguments else None
+    kind, name = (
+        (extent, extent) if node.process_id in _LOADS else _FILTERS.get(node.process_id, (None, None))
+    )
+    return name if kind == extent else None
+
+
+def _chains(graph: Graph) -> Iterator[list[Node]]:
+    """Each node that loads, and the filters that all of its cube passes."""
+    uses = Counter(each.node for node in graph.nodes for each in node.holds(Reference))
+    takers = {each.node: node for node in graph.nodes for each in node.holds(Reference)}
+    for node in graph.nodes:
+        if any(each.process_id in _LOADS for each in (node.call.body.walk() if node.call else [node])):
+            chain = [node]
+            while uses[chain[-1].id] == 1 and takers[chain[-1].id].process_id in (*_FILTERS, "filter_bands"):
+                chain.append(takers[chain[-1].id])
+            yield chain

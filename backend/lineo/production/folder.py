@@ -1,0 +1,110 @@
+"""Where a product's files lie. A task's are there whole or not at all."""
+
+import json
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from lineo.production.product import Product
+from lineo.stac.results import ITEM_ENDING
+
+RECORD_ENDING = ".prov.json"
+PLAN, TILES, FAILED = "plan.json", "tiles.geojson", "failed-tasks.txt"
+
+
+@dataclass(frozen=True)
+class Folder:
+    root: Path
+    product: Product
+    flat: bool = False  # as a job's results are, whose URLs have just a name
+
+    def inside(self, task: str) -> str:
+        """The way from the root to a task's files."""
+        return "./" if self.flat else f"./{task}/"
+
+    def item(self, task: str) -> Path:
+        return self.root / self.inside(task) / (self.product.stem(task) + ITEM_ENDING)
+
+    def record(self, task: str) -> Path:
+        return self.item(task).with_name(self.product.stem(task) + RECORD_ENDING)
+
+    def log(self, task: str, ending: str = ".log") -> Path:
+        """`.error` has the cause while the task stands failed, and `.prov.json` the record of that run."""
+        return self.root / "logs" / f"{task}{ending}"
+
+    def note(self, task: str, text: str) -> None:
+        self.log(task).parent.mkdir(parents=True, exist_ok=True)
+        with self.log(task).open("a", errors="backslashreplace") as log:
+            log.write(f"{text}\n")
+
+    def error(self, task: str) -> str | None:
+        with suppress(FileNotFoundError):
+            return self.log(task, ".error").read_text()
+        return None
+
+    def set_error(self, task: str, message: str | None) -> None:
+        if message:
+            replace_text(self.log(task, ".error"), message)
+            return
+        for ending in ".error", RECORD_ENDING:
+            self.log(task, ending).unlink(missing_ok=True)
+
+    def finished_item(self, task: str) -> dict[str, Any] | None:
+        """If all the files that it lists are there."""
+        path = self.item(task)
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            item = json.loads(path.read_bytes())
+            if all(
+                (path.parent / each["href"]).stat().st_size == each["file:size"]
+                for each in item["assets"].values()
+            ):
+                return item
+        return None
+
+    @contextmanager
+    def workshop(self, task: str) -> Iterator[Path]:
+        """A hidden folder on the same disk. What earlier, killed attempts left there goes."""
+        shed = self.root / ".partial" / self.product.stem(task)
+        _discard(shed)
+        (own := shed / uuid.uuid4().hex).mkdir(parents=True)
+        try:
+            yield own
+        finally:
+            shutil.rmtree(own, ignore_errors=True)
+            with suppress(OSError):
+                shed.rmdir()
+
+    def publish(self, task: str, workshop: Path) -> None:
+        item = self.item(task)
+        if self.flat:
+            item.unlink(missing_ok=True)
+            for path in sorted(workshop.iterdir(), key=lambda path: path.name == item.name):  # the item last
+                path.replace(self.root / path.name)
+            return
+        item.parent.parent.mkdir(parents=True, exist_ok=True)
+        with suppress(FileNotFoundError):
+            item.parent.rename(workshop.with_name("replaced"))
+        workshop.rename(item.parent)
+        shutil.rmtree(workshop.with_name("replaced"), ignore_errors=True)
+
+    def tidy(self) -> None:
+        with suppress(OSError):  # another process may still be at work on other tasks
+            (self.root / ".partial").rmdir()
+
+
+def _discard(folder: Path) -> None:
+    """Moved first, so that an attempt which is alive after all cannot publish half of its files."""
+    with suppress(FileNotFoundError):
+        shutil.rmtree(folder.rename(folder.with_name(uuid.uuid4().hex)), ignore_errors=True)
+
+
+def replace_text(path: Path, text: str) -> None:
+    """A reader sees all of the file or none."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid.uuid4().hex}")
+    partial.write_text(text, errors="backslashreplace")
+    partial.replace(path)

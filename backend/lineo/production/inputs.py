@@ -1,0 +1,101 @@
+"""A product's input files, in groups that tasks share, and the tiles that each group bears on."""
+
+import hashlib
+from collections import defaultdict
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+from lineo.catalog.grid import Grid
+from lineo.catalog.part import Part
+from lineo.production.area import Area
+from lineo.production.outlines import metres
+from lineo.production.periods import Period
+from lineo.production.schedule import Schedule
+from lineo.production.survey import Load
+from lineo.record import without_secrets
+from lineo.sources.files import File
+from lineo_processes.cubes.dimension import Dimension
+
+
+def digest(*things: object) -> str:
+    return hashlib.sha256(repr(things).encode(errors="backslashreplace")).hexdigest()
+
+
+@dataclass(eq=False)
+class Group:
+    """The files that one node loads for one footprint and one period."""
+
+    parts: list[Part] = field(default_factory=list)
+    others: list[File] = field(default_factory=list)  # that hold no raster
+
+    @cached_property
+    def files(self) -> list[Path | str]:
+        found = [location for part in self.parts for location in _locations(part)]
+        return list(dict.fromkeys([*found, *(file.path for file in self.others)]))
+
+    @cached_property
+    def describers(self) -> set[Path | str]:
+        """STAC and the like. It changes as a collection grows, so what it says counts and not its bytes."""
+        return {file.path for part in self.parts for file in part.companions}
+
+    @cached_property
+    def meaning(self) -> str:
+        """It changes when the group has other files, or they are placed, dated or unpacked otherwise."""
+        place = [axis.edges() for part in self.parts[:1] for axis in (part.layer.y, part.layer.x)]
+        read = [(str(part.band), part.t and part.t.labels[0], part.declared) for part in self.parts]
+        return digest(list(map(str, self.files)), place, read)
+
+    @cached_property
+    def state(self) -> str:
+        """It changes when one of the local files may have."""
+        return digest([_state(path) for path in self.files if isinstance(path, Path)])
+
+
+def _locations(part: Part) -> list[Path | str]:
+    own = part.unopened.location if part.unopened else part.layer.file.path
+    return [
+        own if isinstance(own, Path) else without_secrets(own),
+        *(file.path for file in part.layer.companions),
+    ]
+
+
+def _state(path: Path) -> object:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+@dataclass
+class Footprint:
+    grid: Grid
+    groups: dict[Period | None, Group]  # None stands for every period
+    inside: list[int] = field(default_factory=list)  # the tiles that it has pixels in, by position
+    near: list[int] = field(default_factory=list)  # and those whose halo or overlap it is in
+
+
+def footprints(load: Load, when: Schedule, area: Area, overlap: int) -> list[Footprint]:
+    found: list[Footprint] = []
+    wanted = {label for (node, _), dates in when.dates.items() if node == load.node for label in dates}
+    is_following = load.node in when.following
+    edges = cache(Dimension.edges)
+    pixel = max(axis.pixel_size() for axis in load.grid) * metres(load.grid[1].crs)
+    reach = load.halo * pixel + (overlap + 0.3) * area.pixel_metres(pixel)
+    for zone in load.zones:
+        by_place: dict[Any, Footprint] = {}
+        for member, (y, x) in zip(zone.members, zone.grids, strict=True):
+            part = load.parts[member]
+            if not (own := by_place.get(place := (edges(y), edges(x)))):
+                own = by_place[place] = Footprint((y, x), defaultdict(Group))
+            dates = wanted.intersection(part.t.labels) if part.t else [None]
+            for period in {when.holding(each) if each and is_following else None for each in dates}:
+                own.groups[period].parts.append(part)
+        alike = list(by_place.values())
+        meeting = area.meeting(zone.grid, [each.grid for each in alike], reach)
+        for each, (inside, near) in zip(alike, meeting, strict=True):
+            each.inside, each.near = inside, near
+        found += alike
+    return found

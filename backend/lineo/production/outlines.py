@@ -1,0 +1,81 @@
+"""The outlines of tiles, in any CRS and across 180 degrees."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import shapely
+from pyproj import CRS
+
+from lineo.catalog.grid import Grid
+from lineo_processes.cubes.dimension import same_crs
+from lineo_processes.errors import OpenEOError
+from lineo_processes.extents import LON_LAT, transformer
+from lineo_processes.placing import reprojected
+
+MOST_TASKS = 1_000_000
+_STRAIGHT = 5000  # metres of an edge that bend by a metre or so in another CRS
+
+
+def check_count(count: float, what: str) -> None:
+    if count > MOST_TASKS:
+        message = f"The product would have over {MOST_TASKS:,} {what}, the limit."
+        raise OpenEOError("ProcessGraphComplexity", f"{message} Take larger tiles, or produce it in parts.")
+
+
+def metres(crs: CRS | None) -> float:
+    """Roughly, in one of its units."""
+    assert crs
+    return crs.axis_info[0].unit_conversion_factor * (6_371_000 if crs.is_geographic else 1)
+
+
+def moved(outlines: np.ndarray, source: CRS, target: CRS | None) -> np.ndarray:
+    assert target
+    if same_crs(source, target):
+        return outlines
+    step = np.maximum(_STRAIGHT / metres(source), shapely.length(outlines) / 256)
+    found = reprojected(shapely.segmentize(outlines, step), source, target)
+    for index in np.flatnonzero(~np.isfinite(shapely.length(found))):  # partly off the globe
+        points = shapely.get_coordinates(found[index])
+        found[index] = shapely.multipoints(points[np.isfinite(points).all(axis=1)]).convex_hull
+    for pole in (-90, 90) if target.is_geographic and source.is_projected else ():
+        for index in np.flatnonzero(
+            shapely.contains_xy(outlines, *transformer(target, source).transform(0, pole))
+        ):
+            found[index] = shapely.multipoints(
+                [(-180, pole), (180, pole), *shapely.get_coordinates(found[index])]
+            ).envelope
+    return found
+
+
+def boxes(grids: Sequence[Grid], reach: float = 0) -> np.ndarray:
+    """With `reach` of their CRS's units added on each side."""
+    west, east, south, north = np.reshape([(*x.edges(), *y.edges()) for y, x in grids], (-1, 4)).T
+    return shapely.box(west - reach, south - reach, east + reach, north + reach)
+
+
+def meeting(outlines: np.ndarray, shapes: np.ndarray, crs: CRS) -> set[tuple[int, int]]:
+    """The positions of each outline and shape that meet."""
+    tree = shapely.STRtree(outlines)
+    turns = (-360, 0, 360) if crs.is_geographic else (0,)
+    found = (tree.query(_turned(shapes, turn), "intersects")[::-1].T.tolist() for turn in turns)
+    return {(outline, shape) for pairs in found for outline, shape in pairs}
+
+
+def footprints(outlines: np.ndarray, crs: CRS) -> np.ndarray:
+    """As GeoJSON wants them: in longitude and latitude, and cut at 180 degrees."""
+    found = moved(outlines, crs, LON_LAT).copy()
+    west, _, east, _ = shapely.bounds(found).T
+    for index in np.flatnonzero((east > 180) | (west < -180)):
+        copies = [_turned(shapely.make_valid(found[index]), turn) for turn in (-360, 0, 360)]
+        parts = shapely.get_parts(shapely.intersection(copies, shapely.box(-180, -90, 180, 90)))
+        found[index] = shapely.union_all(parts[shapely.area(parts) > 0])
+    return shapely.orient_polygons(found)
+
+
+def as_geojson(shape: shapely.Geometry) -> dict[str, Any]:
+    return shapely.geometry.mapping(shape)
+
+
+def _turned(shapes: Any, degrees: int) -> Any:
+    return shapely.transform(shapes, lambda points: np.add(points, [degrees, 0])) if degrees else shapes

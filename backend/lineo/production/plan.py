@@ -1,0 +1,185 @@
+"""A product's tasks: each tile and period that has data, with its input files."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from lineo.engine.confinement import Confinement, Frame, Raster
+from lineo.engine.execute import Order
+from lineo.engine.library import Library
+from lineo.engine.monitor import Monitor
+from lineo.graph.check import faults
+from lineo.graph.model import Graph
+from lineo.graph.parse import parse
+from lineo.production import extents, traits
+from lineo.production.area import Area
+from lineo.production.inputs import Group, digest, footprints
+from lineo.production.outlines import check_count
+from lineo.production.periods import Period
+from lineo.production.product import Product
+from lineo.production.schedule import Schedule, schedule
+from lineo.production.survey import Load, Survey, survey
+from lineo.record import as_json
+from lineo.sources.files import File
+from lineo.sources.reading import Reading
+from lineo_processes.errors import OpenEOError
+
+MOST_EMPTY_DATES = 1000  # in a period. With more, as over a continent, a tile has only its own dates
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    id: str
+    tile: int  # its position in the plan's area
+    period: Period
+    inputs: list[Group]
+
+    @property
+    def files(self) -> list[Path | str]:
+        return list(dict.fromkeys(file for group in self.inputs for file in group.files))
+
+    @property
+    def state(self) -> str:
+        return digest(sorted(group.state for group in self.inputs))
+
+
+@dataclass
+class Plan:
+    product: Product
+    order: Order  # with the product's extents in its graph
+    area: Area
+    when: Schedule
+    tasks: list[Task]
+    stored_processes: dict[str, dict[str, Any]]
+    timeless: list[str]
+    frames: dict[str, Frame]
+    keeps_dates: bool  # a tile has the dates of the whole area, and not just its own
+    recipe: str  # a digest of all that the tasks share and that bears on their values
+    _dates: dict[Period, dict[str, list[str]]] = field(default_factory=dict)
+
+    def confinement(self, task: Task) -> Confinement:
+        dates, product = self._shared_dates(task.period), self.product
+        return Confinement(
+            stem=product.stem(task.id),
+            resampling=product.resampling,  # type: ignore[arg-type]
+            interval=self.when.interval(task.period),
+            timeless=self.timeless,
+            frames={
+                node: each.model_copy(update={"dates": dates[node]}) for node, each in self.frames.items()
+            },
+            **product.grid.confining(self.area.tiles[task.tile], product.overlap),
+        )
+
+    def fingerprint(self, task: Task) -> str:
+        """It changes with anything that bears on the task's values, besides the content of its files."""
+        inputs = sorted(group.meaning for group in task.inputs)
+        return digest(
+            self.recipe, task.id, self.when.interval(task.period), self._shared_dates(task.period), inputs
+        )
+
+    def _shared_dates(self, period: Period) -> dict[str, list[str]]:
+        if period not in self._dates:
+            self._dates[period] = defaultdict(list)
+            for node in self.frames if self.keeps_dates else ():
+                dates = self.when.dates.get((node, period if node in self.when.following else None), [])
+                self._dates[period][node] = list(map(str, dates)) if len(dates) <= MOST_EMPTY_DATES else []
+        return self._dates[period].copy()
+
+    @cached_property
+    def by_id(self) -> dict[str, Task]:
+        return {task.id: task for task in self.tasks}
+
+
+def make_plan(product: Product, order: Order, monitor: Monitor) -> Plan:
+    with Reading(access=order.access.including(*order.catalog.data)) as reading:
+        library = Library(reading, monitor)
+        submitted = _checked(parse(order.process, library.find))
+        has_parameter, given = extents.has_period_parameter(order, submitted), order
+        order = extents.with_extents(order, submitted, product)
+        graph = parse(order.process, library.find)
+        found = survey(order, graph, product.grid, reading, monitor)
+    loads = found.loads
+    bound = order.parameters[extents.DATES] if has_parameter else None
+    when = schedule(product, graph, found, bound, lambda text: monitor.log("warning", text))
+    covered = [found.result.grid] if found.result else [load.area for load in loads]
+    area = Area(product.grid, covered, extents.stated_shapes(order, graph))
+    tasks = list(_tasks(product, found, when, area))
+    if not tasks:
+        raise OpenEOError("NoDataAvailable", "No tile has data in the product's area and dates.")
+    frames = {
+        load.node: Frame(raster=Raster.of(*load.grid), margin=load.halo) for load in loads if _is_mosaic(load)
+    }
+    timeless = sorted(load.node for load in found.loads if load.node not in when.following)
+    keeps_dates = not (traits.ignores_empty_dates(graph) and _is_one_series(loads, when))
+    if keeps_dates and any(
+        len(dates) > MOST_EMPTY_DATES for (node, _), dates in when.dates.items() if node in frames
+    ):
+        monitor.log(
+            "warning",
+            f"A period has over {MOST_EMPTY_DATES:,} dates, so each tile has only those of its own files.",
+        )
+    recipe = digest(
+        as_json(
+            [given.process["process_graph"], given.process.get("parameters"), given.parameters, library.found]
+        ),
+        [code.source for code in found.workspace.udfs.used()],
+        (product.grid, product.overlap, product.resampling, as_json(product.area), timeless),
+        [_lattice(load, traits.counts_from_the_corner(graph)) for load in loads],
+    )
+    return Plan(product, order, area, when, tasks, library.found, timeless, frames, keeps_dates, recipe)
+
+
+def _checked(graph: Graph) -> Graph:
+    for fault in faults(graph):
+        raise fault
+    traits.check_tileable(graph)
+    return graph
+
+
+def _is_mosaic(load: Load) -> bool:
+    footprints = {(y.edges(), x.edges()) for zone in load.zones for y, x in set(zone.grids)}
+    return (len(footprints) > 1 or len(load.zones) > 1) and all(axis.step for axis in load.grid)
+
+
+def _is_one_series(loads: list[Load], when: Schedule) -> bool:
+    """Beside another source, a date without data may meet one with some."""
+    return all(load.node in when.following and load.collection == loads[0].collection for load in loads)
+
+
+def _lattice(load: Load, from_the_corner: bool) -> object:
+    """Where the pixels lie. As a rule it does not matter how far they reach."""
+    places = [(axis.labels[0], axis.step or 1) for axis in load.grid]
+    phases = [
+        round(first / step, 3) if from_the_corner else round(first / step, 3) % 1 for first, step in places
+    ]
+    return str(load.grid[1].crs), [step for _, step in places], [round(each, 3) for each in phases]
+
+
+def _tasks(product: Product, found: Survey, when: Schedule, area: Area) -> Iterator[Task]:
+    periods = {period: number for number, period in enumerate(when.periods)}
+    inputs: dict[tuple[int, int | None], list[Group]] = defaultdict(list)  # by tile and period
+    wanted: set[tuple[int, int]] = set()
+    for load in found.loads:
+        for footprint in footprints(load, when, area, product.overlap):
+            for period, group in footprint.groups.items():
+                if period and period not in periods:
+                    continue
+                number = periods[period] if period else None
+                for tile in footprint.near:
+                    inputs[tile, number].append(group)
+                if period or not when.following:
+                    numbers = periods.values() if number is None else [number]
+                    check_count(len(footprint.inside) * len(numbers), "tasks")
+                    wanted.update((tile, each) for tile in footprint.inside for each in numbers)
+                    check_count(len(wanted), "tasks")
+    read = (each for touched in found.workspace.touched.values() for each in touched.companions)
+    others = sorted({each for each in read if isinstance(each, File)})
+    shared = [Group(others=others)] if others else []
+    names = [product.grid.name(tile) for tile in area.tiles]
+    for tile, number in sorted(wanted):
+        period = when.periods[number]
+        groups = [*inputs[tile, number], *inputs.get((tile, None), ()), *shared]
+        yield Task(f"{names[tile]}/{period.name}", tile, period, groups)

@@ -1,0 +1,105 @@
+"""Which loads follow the period, and which periods there are."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from datetime import date
+from functools import cache
+from typing import Any
+
+from lineo.graph.model import Graph
+from lineo.production.extents import ADVICE, ALWAYS, DATES
+from lineo.production.outlines import check_count
+from lineo.production.periods import Period, Periods, day_of, midnight
+from lineo.production.product import Dates, Product
+from lineo.production.survey import Load, Survey
+from lineo.production.traits import untileable
+from lineo_processes.cubes.instant import Instant
+from lineo_processes.errors import OpenEOError, invalid, listing
+from lineo_processes.extents import interval
+
+
+@dataclass(frozen=True)
+class Schedule:
+    periods: list[Period]
+    following: set[str]  # the nodes that load just the period
+    has_parameter: bool  # the graph takes the period as one
+    limits: Dates  # as the graph or the options state them
+    holding: Callable[[Instant], Period]
+    dates: dict[tuple[str, Period | None], list[Instant]]  # that a node loads. None stands for every period
+    damaged: list[tuple[Period, OpenEOError]]  # by a file whose place is not known
+
+    def interval(self, period: Period) -> tuple[str, str]:
+        start, end = midnight(period.start), midnight(period.end)
+        return str(max(start, self.limits[0] or start)), str(min(end, self.limits[1] or end))
+
+
+def schedule(
+    product: Product, graph: Graph, found: Survey, bound: Any, warn: Callable[[str], None]
+) -> Schedule:
+    """`bound` is the value of the graph's parameter for the period, if it has one."""
+    dated = [load for load in found.loads if load.dates]
+    if bound:
+        following = [load for load in dated if load.selection.interval == bound]
+    else:  # one date beside a series is a map, such as of land cover, for all periods
+        following = [load for load in dated if len(load.dates) > 1] or dated
+    stated = [_read(bound)] if bound else [_read(load.selection.interval) for load in following]
+    limits = product.dates or next(filter(any, stated), (None, None))
+    known = [load.dates[0] for load in following]
+    if not (known or all(limits)):
+        raise invalid(
+            "dates", "no data follows the period, so the product's first and last date must be given."
+        )
+    periods = product.periods.counted_from(day_of(limits[0] or Instant(min(known).year, 1, 1)))
+    holding = cache(lambda instant: periods.holding(day_of(instant)))
+    if not bound:
+        _check_one_interval(graph, following, holding)
+
+    def is_within(instant: Instant) -> bool:
+        return (limits[0] or instant) <= instant and not (limits[1] and limits[1] <= instant)
+
+    nodes = {load.node for load in following}
+    dates: dict[tuple[str, Period | None], list[Instant]] = defaultdict(list)
+    for load in dated:
+        for instant in filter(is_within, load.dates) if load.node in nodes else load.dates:
+            dates[load.node, holding(instant) if load.node in nodes else None].append(instant)
+    some = {period for _, period in dates if period} if following else set(_spanned(periods, limits))
+    if found.filtered is not None and not bound:
+        some &= set(map(holding, found.filtered))
+    if lacking := {period for period in some if not all((node, period) in dates for node in nodes)}:
+        warn(f"Left out {listing(each.name for each in sorted(lacking))}, for which a source has no data.")
+    lost = (each for load in following for each in load.damage if each.start and is_within(each.start))
+    damaged = [(holding(each.start), each.error) for each in lost]
+    return Schedule(sorted(some - lacking), nodes, bool(bound), limits, holding, dict(dates), damaged)
+
+
+def _read(extent: Any) -> Dates:
+    return interval(extent, "360_day", DATES) if extent and extent != ALWAYS else (None, None)
+
+
+def _spanned(periods: Periods, limits: Any) -> Iterator[Period]:
+    day: date = day_of(limits[0])
+    check_count((day_of(limits[1]) - day).days / periods.count, "periods")
+    while midnight(day) < limits[1]:
+        yield (period := periods.holding(day))
+        day = period.end
+
+
+def _check_one_interval(graph: Graph, following: list[Load], holding: Callable[[Instant], Period]) -> None:
+    """A baseline that was cut to the period would be no baseline."""
+    loaded = {load.node: load.selection.interval for load in following}
+    filters = {
+        node.id: node.arguments.get("extent") for node in graph.walk() if node.process_id == "filter_temporal"
+    }
+    for extents in loaded, filters:
+        spans = {}
+        for node, extent in extents.items():
+            if isinstance(extent, list) and all(isinstance(end, str) for end in extent) and extent != ALWAYS:
+                start, end = _read(extent)
+                assert start and end
+                last = holding(end)  # which it does not reach into if it ends at its start
+                spans[holding(start), last.start if end == midnight(last.start) else last.end] = node
+        if len(spans) > 1:
+            raise untileable(None, f"{listing(spans.values())} take different periods. {ADVICE}")
+    for normal in (node.id for node in graph.walk() if node.process_id == "climatological_normal"):
+        raise untileable(normal, f"a normal needs more dates than those of one period. {ADVICE}")

@@ -1,0 +1,112 @@
+"""A product's STAC: an item for each task, and a collection. Links are relative."""
+
+from datetime import timedelta
+from pathlib import Path, PurePath
+from typing import Any
+
+import pystac
+import shapely
+
+from lineo import provenance
+from lineo.production.folder import Folder
+from lineo.record import Run
+from lineo.sources.files import sha256
+from lineo.stac import cubes, origin, places
+from lineo.stac.results import COLLECTION, asset, file_fields, plain
+from lineo_processes.cubes.instant import Instant
+
+FINGERPRINT, STATE = "lineo:fingerprint", "lineo:input_state"
+RECORD = "provenance"  # the key of that asset
+
+
+def item(
+    run: Run, record: Path, task: str, folder: Folder, interval: tuple[str, str], footprint: dict[str, Any]
+) -> dict[str, Any]:
+    product, (start, end) = (
+        folder.product,
+        (Instant.parse_in_any_calendar(each).gregorian() for each in interval),
+    )
+    box, _, projection = places.place(tuple(each for each in run.outputs[0].file.dimensions if each.crs))
+    stem = product.stem(task)
+    assets = {
+        each.file.path.name.removeprefix(f"{stem}_").removesuffix(".tif"): asset(each, {})
+        for each in run.outputs
+    }
+    key = RECORD + "_" * (RECORD in assets)
+    fields = file_fields(record.stat().st_size, sha256(record))
+    assets[key] = pystac.Asset(
+        f"./{record.name}", "Provenance", None, "application/json", ["metadata"], fields
+    )
+    properties = projection | origin.processing(run)
+    properties |= {
+        "lineo:task": task,
+        "lineo:run_id": run.id,
+        "lineo:started": pystac.utils.datetime_to_str(run.start),
+    }
+    bands = [band for each in assets.values() for band in each.extra_fields.get("bands", ())]
+    described = pystac.Item(
+        stem,
+        footprint,
+        list(box or shapely.geometry.shape(footprint).bounds),
+        start,
+        properties | {"created": pystac.utils.datetime_to_str(run.end)},
+        start_datetime=start,
+        end_datetime=end - timedelta(microseconds=1),  # STAC includes the end
+        stac_extensions=cubes.extensions(properties, fields, *bands),
+        collection=product.name,
+        assets=assets,
+    )
+    up = "../" * len(PurePath(folder.inside(task)).parts) or "./"
+    described.add_links(
+        [pystac.Link(rel, up + COLLECTION, "application/json") for rel in ("collection", "parent", "root")]
+    )
+    described.add_links(origin.derived_from(run))
+    return plain(described)
+
+
+def abridged(item: dict[str, Any]) -> dict[str, Any]:
+    """What the product's own documents need of an item. They may need a million."""
+    kept = ("start_datetime", "end_datetime", "created", "lineo:run_id", "lineo:started")
+    return {"bbox": item["bbox"], "assets": item["assets"]} | {key: item["properties"][key] for key in kept}
+
+
+def collection(run: Run, items: dict[str, dict[str, Any]], folder: Folder) -> dict[str, Any]:
+    """Of the finished tasks, in the order given."""
+    product, found = folder.product, list(items.values())
+    times = (
+        [[min(each["start_datetime"] for each in found), max(each["end_datetime"] for each in found)]]
+        if found
+        else [[None, None]]
+    )
+    data = [each for item in found for each in item["assets"].values() if "data" in each["roles"]]
+    bands = {band["name"]: band for each in data for band in each["bands"]}
+    described = pystac.Collection(
+        product.name,
+        f"Version {product.version} of {product.name}, tile by tile.",
+        pystac.Extent(
+            pystac.SpatialExtent([_around(found)]), pystac.TemporalExtent.from_dict({"interval": times})
+        ),
+        stac_extensions=cubes.extensions(origin.processing(run), *bands.values(), *data[: folder.flat]),
+        extra_fields={"lineo:version": product.version},
+        summaries=pystac.Summaries({"bands": list(bands.values())} if bands else {}, maxcount=len(bands) + 1),
+        providers=[origin.processor(run)],
+    )
+    document = plain(described)
+    document["links"] += [
+        {"rel": "item", "href": folder.inside(task) + folder.item(task).name, "type": "application/geo+json"}
+        for task in items
+    ]
+    document["links"].append(
+        {"rel": provenance.RELATION, "href": f"./{provenance.DOCUMENT}", "type": "application/json"}
+    )
+    if folder.flat:  # clients download what a job's results list here
+        document["assets"] = {each["href"].removeprefix("./"): each for each in data}
+    return document
+
+
+def _around(items: list[dict[str, Any]]) -> list[float]:
+    if not items:
+        return list(cubes.WORLD)
+    wests, souths, easts, norths = zip(*(item["bbox"] for item in items), strict=True)
+    is_across = any(west > east for west, east in zip(wests, easts, strict=True))
+    return [-180 if is_across else min(wests), min(souths), 180 if is_across else max(easts), max(norths)]

@@ -1,0 +1,77 @@
+"""Making products, and reading them back with rasterio alone."""
+
+import json
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import rasterio
+
+from lineo.engine.monitor import Monitor
+from lineo.production import runner
+from lineo.production.folder import Folder
+from lineo.production.grids import parse_grid
+from lineo.production.ledger import Ledger
+from lineo.production.periods import Periods
+from lineo.production.plan import make_plan
+from lineo.production.pools import Here
+from lineo.production.product import Product
+from lineo.run import local_order
+from tests.support import Call, process, reducer
+
+KERNEL = [[1, 2, 0], [0, 3, 1], [4, 0, 1]]
+
+
+def median(data):
+    return Call("reduce_dimension", data=data, dimension="t", reducer=reducer("median"))
+
+
+def smoothed(data, **more):
+    return Call("apply_kernel", data=data, kernel=KERNEL, **more)
+
+
+def planned(call, data, grid="EPSG:32631;10;16", period="P1Y", log=lambda *_: None, **more):
+    product = Product("p", "1.0.0", parse_grid(grid), Periods.parse(period), **more)
+    graph = process(call) if isinstance(call, Call) else call
+    return make_plan(product, local_order(graph, [data], data.parent), Monitor(log))
+
+
+def produced(call, data, out, retries=0, **options):
+    """In this process."""
+    plan = planned(call, data, **options)
+    ledger = Ledger(plan, Folder(out / "p" / "1-0-0", plan.product))
+    order = replace(plan.order, folder=out)
+    return runner.produce(ledger, plan.tasks, lambda _: Here(order, Monitor()), Monitor(), retries)
+
+
+def command(call, data, out, *more, grid="EPSG:32631;10;16", period="P1Y"):
+    (graph := out.with_name("graph.json")).write_text(json.dumps(process(call)))
+    given = ["--data", data, "--out", out, "--product", "p", "--version", "1.0.0", "--grid", grid]
+    return [sys.executable, "-m", "lineo", "produce", *map(str, [graph, *given, "--period", period, *more])]
+
+
+def lineo(arguments):
+    return subprocess.run(arguments, capture_output=True, text=True, timeout=120)
+
+
+def read(path):
+    with rasterio.open(path) as file:
+        return file.read(1, masked=True).astype(float).filled(np.nan), file.transform, file.crs
+
+
+def mosaic(paths, transform, shape):
+    """The tiles on a grid of their own pixels. None has values outside it, and overlaps agree."""
+    pad = 300
+    whole = np.full(np.add(shape, 2 * pad), np.nan)
+    for path in paths:
+        values, own, _ = read(path)
+        column, row = np.round(~transform @ (own.c, own.f)).astype(int) + pad
+        assert (own.a, own.e) == (transform.a, transform.e)
+        place = whole[row : row + len(values), column : column + values.shape[1]]
+        both = ~np.isnan(place) & ~np.isnan(values)
+        assert (place[both] == values[both]).all()
+        np.copyto(place, values, where=~np.isnan(values))
+    inside = whole[pad:-pad, pad:-pad]
+    assert np.isfinite(whole).sum() == np.isfinite(inside).sum()
+    return inside
