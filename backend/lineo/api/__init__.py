@@ -20,6 +20,7 @@ from lineo.api import (
     process_graphs,
     processing,
     results,
+    tasks,
     tiles,
 )
 from lineo.api import services as web_services
@@ -90,6 +91,7 @@ def assemble(services: Services, identify: Callable[[], None]) -> Flask:
         jobs,
         lineage,
         results,
+        tasks,
         files,
         explain,
         web_services,

@@ -135,6 +135,10 @@ def job_fields(given: dict[str, Any]) -> dict[str, Any]:
         parse(checked.process)
     if "job_options" in fields:
         fields["options"] = fields.pop("job_options") or {}
+        if fields["options"].keys() & {"grid", "period"}:
+            from lineo.production.product import from_options  # its libraries would slow every start
+
+            from_options(fields["options"])
     if "log_level" in fields:
         fields["log_level"] = checked.log_level or "info"
     return fields

@@ -12,6 +12,7 @@ from lineo.api.context import body, job_fields, own_job, services, submit, times
 from lineo.api.logs import log_page
 from lineo.api.processing import answered
 from lineo.api.results import provenance_links
+from lineo.api.tasks import tasks_links
 from lineo.jobs.job import BATCH, Job, process_text
 from lineo.jobs.questions import ask
 from lineo.record import with_member
@@ -46,7 +47,7 @@ def list_jobs() -> dict[str, Any]:
 def describe(job_id: str) -> Response:
     is_python = "openeo-python-client" in request.user_agent.string
     job = services().holds.held(own_job(job_id), services().desk, sleeps_long=is_python)
-    fields = _summary(job) | {"log_level": job.log_level, "links": provenance_links(job)}
+    fields = _summary(job) | {"log_level": job.log_level, "links": provenance_links(job) + tasks_links(job)}
     fields |= {"job_options": job.options} if job.options else {}
     text = with_member(fields, "process", process_text(job.database, job.id))
     return Response(text, mimetype="application/json")

@@ -14,6 +14,7 @@ from werkzeug.wsgi import FileWrapper, wrap_file
 
 from lineo import provenance
 from lineo.api.context import own_job, public, services, timestamp
+from lineo.formats.geotiff import GEOTIFF
 from lineo.jobs.job import ACTIVE, ENDED, Job
 from lineo.provenance.files import rendered
 from lineo.record import as_json, with_member
@@ -55,7 +56,7 @@ def download(job_id: str, name: str) -> Response:
             rendered(folder, name)
         except FileNotFoundError:
             raise _gone(provenance.DOCUMENT) from None
-    media_type = provenance.MEDIA_TYPES.get(name) or _asset_types(folder)[name]
+    media_type = provenance.MEDIA_TYPES.get(name) or _asset_type(job, folder, name)
     response = sent(folder, name, media_type)
     if name == provenance.DOCUMENT:  # a synchronous request links only this, and has no other way to the rest
         expires = int(request.args["expires"])
@@ -117,6 +118,12 @@ def stored_document(job: Job, name: str) -> dict[str, Any]:
     return _read(services().home.results(job.id, job.attempt) / name)[0]
 
 
+def _asset_type(job: Job, folder: Path, name: str) -> str:
+    if job.is_product:  # whose collection is still growing, and lists no task's record
+        return "application/json" if name.endswith(".json") else GEOTIFF.media_type
+    return _asset_types(folder)[name]
+
+
 @lru_cache(maxsize=16)
 def _asset_types(folder: Path) -> dict[str, str]:
     """Kept, since the client asks twice for each file, and there may be thousands."""
@@ -142,9 +149,12 @@ def _signed(job: Job, name: str, expires: int) -> str:
 
 
 def _so_far(job: Job, name: str) -> tuple[dict[str, Any], str]:
-    """A job's files appear together as it finishes, so a partial result lists none."""
-    if job.status == "finished":
-        return _read(services().home.results(job.id, job.attempt) / name)
+    """A product's files appear task by task. Those of any other job appear together as it finishes."""
+    path = services().home.results(job.id, job.attempt) / name
+    if job.status == "finished" or (
+        job.is_product and (_is_partial() or name != COLLECTION) and path.exists()
+    ):
+        return _read(path)
     if job.status == "created":
         raise OpenEOError("JobNotStarted", "The job has not been started.")
     if _is_partial():
@@ -169,7 +179,8 @@ def _signed_document(job: Job, name: str, expires: int) -> Response:
         document |= {"openeo:status": status, "expires": timestamp(expires)}
         others = [link for link in document["links"] if link["rel"] != provenance.RELATION]
         document["links"] = others + forms(rel=provenance.RELATION)
-    if name != COLLECTION or job.options.get("provenance_assets") is True:
+    # A task's item has a record of its own.
+    if job.options.get("provenance_assets") is True if name == COLLECTION else not job.is_product:
         document["assets"] |= {each["href"]: each for each in forms(title="Provenance", roles=["metadata"])}
     for target in (*document["assets"].values(), *document["links"]):
         is_source = target.get("rel") == "derived_from"

@@ -84,8 +84,8 @@ def produce(
         multiprocessing.set_forkserver_preload(["lineo.production.pools"])
         multiprocessing.forkserver.ensure_running()
     with long_imports():
-        from lineo.production import documents, runner
-        from lineo.production.folder import FAILED, Folder
+        from lineo.production import FAILED, documents, runner
+        from lineo.production.folder import Folder
         from lineo.production.ledger import Ledger
         from lineo.production.plan import make_plan
         from lineo.run import local_order

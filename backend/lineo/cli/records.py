@@ -28,17 +28,25 @@ def _report(lines: list[str], failure: str) -> None:
 @_moved
 def verify(provenance: Path, data: tuple[Path, ...]) -> None:
     """Check that the inputs in PROVENANCE, and the outputs beside it, still have their checksums."""
+    import tempfile
+
     from rich.console import Console
 
     from lineo.provenance.recorded import read
-    from lineo.replay.verify import changed_inputs, changed_outputs, changed_remotes
+    from lineo.replay.verify import changed_inputs, changed_outputs, changed_remotes, records_of
 
-    recorded = read(provenance)
-    with Console(stderr=True).status("Reading the files"):
-        remote, unchecked = changed_remotes(recorded)
-        changes = [*changed_inputs(recorded, None, data), *remote, *changed_outputs(recorded)]
+    tasks, changes = records_of(read(provenance))
+    files, unchecked = len(tasks) + len(changes), []
+    # A cache that starts empty, so that a file which many tasks share is read once.
+    with Console(stderr=True).status("Reading the files"), tempfile.TemporaryDirectory() as cache:
+        for recorded in map(read, [provenance, *tasks]):
+            remote, unknown = changed_remotes(recorded)
+            local = changed_inputs(recorded, Path(cache, "checksums.db"), data)
+            changes += [*local, *remote, *changed_outputs(recorded)]
+            files += len(recorded.inputs) + len(recorded.outputs) - len(unknown)
+            unchecked += unknown
+    changes, unchecked = list(dict.fromkeys(changes)), list(dict.fromkeys(unchecked))
     _report([f"The input '{url}' cannot be checked from its record." for url in unchecked], "")
-    files = len(recorded.inputs) + len(recorded.outputs) - len(unchecked)
     _report(changes, f"{len(changes)} of {files} files are not as recorded.")
     click.echo(f"All {files} files are as recorded.")
 

@@ -45,6 +45,10 @@ class Job:
     started: float | None
     usage: dict[str, Any] | None
 
+    @property
+    def is_product(self) -> bool:
+        return self.lane == BATCH and self.options.get("grid") is not None
+
     @cached_property
     def process(self) -> dict[str, Any]:
         """Read only when it is needed, since it may hold thousands of polygons."""

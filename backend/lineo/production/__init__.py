@@ -5,3 +5,5 @@
 A product is what the user asks for. The survey evaluates the graph once, without pixels, and the plan joins
 its files to tiles and periods. The runner does the tasks that the folder lacks.
 """
+
+PLAN, TILES, FAILED = "plan.json", "tiles.geojson", "failed-tasks.txt"

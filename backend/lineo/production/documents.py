@@ -8,8 +8,8 @@ from typing import Any
 import shapely
 
 from lineo import provenance
-from lineo.production import stac
-from lineo.production.folder import FAILED, PLAN, TILES, Folder, replace_text
+from lineo.production import FAILED, PLAN, TILES, stac
+from lineo.production.folder import Folder, replace_text
 from lineo.production.ledger import Ledger
 from lineo.production.plan import Plan
 from lineo.provenance.tasks import Part, product_document

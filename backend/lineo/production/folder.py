@@ -13,7 +13,6 @@ from lineo.production.product import Product
 from lineo.stac.results import ITEM_ENDING
 
 RECORD_ENDING = ".prov.json"
-PLAN, TILES, FAILED = "plan.json", "tiles.geojson", "failed-tasks.txt"
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,16 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from lineo.engine.trace import Trace
 from lineo.production import stac
 from lineo.production.folder import Folder
 from lineo.production.plan import Plan, Task
 from lineo.provenance.recorded import read
+from lineo.record import Step
 from lineo.replay.verify import changed_inputs
 from lineo_processes.errors import OpenEOError
 
@@ -20,28 +23,40 @@ class Ledger:
         self.plan, self.folder = plan, folder
         self.items: dict[str, dict[str, Any]] = {}  # of the finished tasks
         self.errors: dict[str, str] = {}
+        self._work: dict[str, tuple[float, str | None]] = {}
 
     def look(self, tasks: Iterable[Task]) -> None:
         for task in tasks:
             item = self.folder.finished_item(task.id)
             if item and self._is_current(task, item["properties"]):
-                self.settle(task, None)
-            else:
-                self.items.pop(task.id, None)
-                if error := self.folder.error(task.id):
-                    self.errors[task.id] = error
+                self._finish(task, item)
+            elif error := self.folder.error(task.id):
+                self.errors[task.id] = error
 
     def settle(self, task: Task, error: str | None) -> None:
-        item = None if error else self.folder.finished_item(task.id)
-        error = error or (
-            None if item else "Its files are not in the product's folder, which all hosts must share."
+        if not error and (item := self.folder.finished_item(task.id)):
+            return self._finish(task, item)
+        self.errors[task.id] = (
+            error or "Its files are not in the product's folder, which all hosts must share."
         )
-        self.folder.set_error(task.id, error)
+        self.folder.set_error(task.id, self.errors[task.id])
+
+    def _finish(self, task: Task, item: dict[str, Any]) -> None:
+        self.folder.set_error(task.id, None)
         self.errors.pop(task.id, None)
-        if error:
-            self.errors[task.id] = error
-        elif item:
-            self.items[task.id] = stac.abridged(item)
+        self.items[task.id] = stac.abridged(item)
+        for node, (seconds, fused_into) in item["properties"][stac.WORK].items():
+            so_far = self._work.get(node, (0, None))
+            self._work[node] = so_far[0] + seconds, so_far[1] or fused_into
+
+    def steps(self) -> list[Step]:
+        """The graph's nodes, with their work in all finished tasks."""
+        return [
+            replace(step, status="finished", seconds=work[0], fused_into=work[1])
+            if (work := self._work.get(step.id))
+            else step
+            for step in Trace().steps(self.plan.graph, {}, None, complete=False)
+        ]
 
     def status(self, task: Task) -> str:
         return "finished" if task.id in self.items else "failed" if task.id in self.errors else "pending"

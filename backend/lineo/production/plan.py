@@ -50,6 +50,7 @@ class Task:
 class Plan:
     product: Product
     order: Order  # with the product's extents in its graph
+    graph: Graph
     area: Area
     when: Schedule
     tasks: list[Task]
@@ -129,7 +130,9 @@ def make_plan(product: Product, order: Order, monitor: Monitor) -> Plan:
         (product.grid, product.overlap, product.resampling, as_json(product.area), timeless),
         [_lattice(load, traits.counts_from_the_corner(graph)) for load in loads],
     )
-    return Plan(product, order, area, when, tasks, library.found, timeless, frames, keeps_dates, recipe)
+    return Plan(
+        product, order, graph, area, when, tasks, library.found, timeless, frames, keeps_dates, recipe
+    )
 
 
 def _checked(graph: Graph) -> Graph:

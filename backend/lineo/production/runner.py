@@ -63,7 +63,7 @@ def produce(
     failed = [task.id for task in due if task.id in ledger.errors]
     if run.status != "canceled" and (fault := fault or _fault(ledger, tasks, failed)):
         run = replace(run, status="error", error=fault)
-    run = replace(run, end=datetime.now(UTC))
+    run = replace(run, end=datetime.now(UTC), steps=ledger.steps())
     write_standing(ledger, run, final=True)
     ledger.folder.tidy()
     return Outcome(run, sum(task.id in ledger.items for task in due), len(tasks) - len(due), failed)

@@ -16,6 +16,7 @@ from lineo.stac.results import COLLECTION, asset, file_fields, plain
 from lineo_processes.cubes.instant import Instant
 
 FINGERPRINT, STATE = "lineo:fingerprint", "lineo:input_state"
+WORK = "lineo:work"  # by node, its seconds and what it was fused into: the product's record sums them
 RECORD = "provenance"  # the key of that asset
 
 
@@ -42,6 +43,11 @@ def item(
         "lineo:task": task,
         "lineo:run_id": run.id,
         "lineo:started": pystac.utils.datetime_to_str(run.start),
+    }
+    properties[WORK] = {
+        step.id: [round(step.seconds or 0, 6), step.fused_into]
+        for step in run.steps
+        if step.status == "finished"
     }
     bands = [band for each in assets.values() for band in each.extra_fields.get("bands", ())]
     described = pystac.Item(

@@ -64,17 +64,12 @@ def _class_raster(workspace: Workspace, mask: str) -> Cube:
 
 
 def _under(cube: Cube, outline: shapely.Geometry) -> Cube:
-    """The pixels whose centres lie in a tile, and the one at its middle, since they may be the larger."""
-    parts = [outline, outline.representative_point()]
-    bounds = np.add(
-        outline.bounds, np.array([-0.5, -0.5, 0.5, 0.5]) * max(each.pixel_size() for each in cube.grid)
-    )
-    near = crop_to(cube, tuple(bounds))
-    return (
-        mask_geometries(near, geometry_dimension(parts, cube.grid[1].crs), "test-tiles")
-        if all(near.whole)
-        else near
-    )
+    """The pixels that reach into a tile. They may be larger than it."""
+    wider = outline.buffer(0.499 * min(axis.pixel_size() for axis in cube.grid), join_style="mitre")
+    near = crop_to(cube, wider.bounds)
+    if not all(near.whole):
+        return near
+    return mask_geometries(near, geometry_dimension([wider], cube.grid[1].crs), "test-tiles")
 
 
 def _classes(values: np.ndarray) -> Classes:

@@ -35,6 +35,14 @@ class Recorded:
     outputs: list[RecordedFile]
     udfs: list[Attributes]
     software: dict[str, str]  # versions, by name
+    tasks: list[RecordedFile] | None  # if it is a product's: the records of its finished tasks
+
+    def of_one_run(self) -> "Recorded":
+        if self.tasks is not None:
+            example = "".join(f", such as {each.location}" for each in self.tasks[:1])
+            message = f"This is the record of a whole product. Take that of one of its tasks{example}."
+            raise OpenEOError("ProcessParameterInvalid", message)
+        return self
 
 
 def read(path: Path) -> Recorded:
@@ -83,4 +91,5 @@ def _recorded(path: Path, document: dict[str, Any]) -> Recorded:
         files("output"),
         of_kind("entity", "udf"),
         {each["prov:label"]: each["version"] for each in of_kind("agent", "software")},
+        files("record") if "tasks" in run else None,
     )

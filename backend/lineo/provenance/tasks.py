@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from lineo.provenance.document import Builder, attributes
-from lineo.provenance.prov_json import reference
+from lineo.provenance.prov_json import number, reference
 from lineo.record import Run
 
 
@@ -22,6 +22,7 @@ class Part(NamedTuple):
 def product_document(run: Run, parts: list[Part]) -> dict[str, Any]:
     builder = Builder(run)
     doc = builder.build()
+    doc.sections["activity"][builder.whole]["lineo:tasks"] = number(len(parts))
     for part in parts:
         activity, status = builder.id("task", part.task), "error" if part.error else "finished"
         own = attributes(

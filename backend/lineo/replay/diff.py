@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from lineo.engine.confinement import MEMBER
 from lineo.graph.model import Graph, Parameter, Reference
 from lineo.graph.parse import parse
 from lineo.provenance.recorded import Recorded
@@ -21,6 +22,7 @@ def differences(a: Recorded, b: Recorded) -> list[str]:
         *_compare("error", *({"": each.run.get("error_code")} for each in (a, b))),
         *([] if (shape := _shape(a)) and shape == _shape(b) else _nodes(a, b)),
         *_compare("parameter", a.parameters, b.parameters),
+        *_compare("task's", *(_task(each.of_one_run()) for each in (a, b))),
         *_compare("random seed", *({"": each.run.get("seed")} for each in (a, b))),
         *_compare("UDF", _udfs(a), _udfs(b)),
         *input_differences(a, b),
@@ -61,6 +63,13 @@ def _compare(what: str, a: Mapping[str, Any], b: Mapping[str, Any]) -> Iterator[
             yield f"{subject} is only in the {'first' if key in a else 'second'}"
         elif _spelled(a[key]) != _spelled(b[key]):
             yield f"{subject}: {_spelled(a[key]):.100} -> {_spelled(b[key]):.100}"
+
+
+def _task(recorded: Recorded) -> dict[str, Any]:
+    given = recorded.process.get(MEMBER) if isinstance(recorded.process, dict) else None
+    return (
+        {key: given.get(key) for key in ("tile", "interval", "resampling")} if isinstance(given, dict) else {}
+    )
 
 
 def _spelled(value: Any) -> str:

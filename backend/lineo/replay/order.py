@@ -34,7 +34,7 @@ def moved(recorded: Recorded, path: Path, data: Sequence[Path]) -> Path:
 
 def again(recorded: Recorded, base: Order) -> Order:
     """`base` says who runs it, on what and into where. Stored processes and UDFs are the record's."""
-    paths = [Path(file.location) for file in recorded.inputs if not file.is_remote]
+    paths = [Path(file.location) for file in recorded.of_one_run().inputs if not file.is_remote]
     results = {job: path.parent for path in paths if (job := job_of(path))}
     access = replace(
         base.access.including(*results.values()),

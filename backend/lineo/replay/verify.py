@@ -53,6 +53,13 @@ def changed_outputs(recorded: Recorded) -> list[str]:
     )
 
 
+def records_of(product: Recorded) -> tuple[list[Path], list[str]]:
+    """Those of its tasks that are as it lists them, and a sentence for each other one."""
+    files = {product.path.parent / file.location: file for file in product.tasks or ()}
+    changes = {path: _changes("record", {path: file}, None) for path, file in files.items()}
+    return [path for path in files if not changes[path]], [each for own in changes.values() for each in own]
+
+
 def _zipped(path: Path, sizes: set[int]) -> Iterator[str]:
     """A synchronous request gives several files as one zip."""
     with suppress(zipfile.BadZipFile, zlib.error, OSError, RuntimeError), zipfile.ZipFile(path) as archive:

@@ -1,0 +1,259 @@
+"""`lineo produce`, and running it again."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+
+import numpy as np
+import prov.model
+import pytest
+from click.testing import CliRunner
+from rasterio.transform import from_origin
+
+from lineo.cli import main
+from lineo.production import task
+from tests.production.making import command, lineo, median, mosaic, produced, smoothed
+from tests.stac_schemas import assert_valid
+from tests.support import NORTH, WEST, evaluate, floats, load, save, wait_until, write_tif
+
+GRID = "EPSG:32631;10;32"
+pytestmark = pytest.mark.filterwarnings("ignore:All-NaN slice")
+
+
+@pytest.fixture
+def own(data, tmp_path):
+    """Data that a test may change."""
+    shutil.copytree(data / "scenes", tmp_path / "data" / "scenes")
+    return tmp_path / "data"
+
+
+def written(out):
+    """Each task's run, which is another one if the task was done again."""
+    items = (json.loads(path.read_text()) for path in out.glob("p/1-0-0/*/*/*/*.stac-item.json"))
+    return {item["properties"]["lineo:task"]: item["properties"]["lineo:run_id"] for item in items}
+
+
+def redone(before, out):
+    return sorted(each for each, run in written(out).items() if before.get(each) != run)
+
+
+def here(*arguments):
+    return CliRunner().invoke(main, list(map(str, arguments)))
+
+
+def test_a_task_writes_the_files_of_the_contract(data, scenes, tmp_path):
+    call = save(median(load("scenes", bands=["B04", "B08"])), "netCDF")
+    arguments = command(call, data, tmp_path / "out", grid=GRID)
+    listed = here(*arguments[3:], "--plan-only")
+    tiles = [f"x{x}/y{y}" for x in (1562, 1563, 1564) for y in (17498, 17499)]
+    assert listed.stdout.split() == [f"{tile}/2024--P1Y" for tile in tiles]
+    assert "not as netCDF" in listed.stderr
+    done = lineo(arguments)
+    assert done.stdout.startswith("6 finished, 0 already up to date and 0 failed"), done.stderr
+
+    root = tmp_path / "out/p/1-0-0"
+    stem, folder = "p_x1563y17499_2024--P1Y", root / "x1563/y17499/2024--P1Y"
+    endings = [".prov.json", ".stac-item.json", "_B04.tif", "_B08.tif"]
+    assert sorted(path.name for path in folder.iterdir()) == [stem + ending for ending in endings]
+    assert (root / "failed-tasks.txt").read_text() == "" and not list(root.rglob(".*"))
+    assert "Finished in" in (root / "logs/x1563/y17499/2024--P1Y.log").read_text()
+    for path in root / "collection.json", folder / f"{stem}.stac-item.json":
+        assert_valid(json.loads(path.read_text()))
+    features = json.loads((root / "tiles.geojson").read_text())["features"]
+    assert [(each["properties"]["tile"], each["properties"]["tasks"][0]["status"]) for each in features] == [
+        (tile, "finished") for tile in tiles
+    ]
+
+    document = prov.model.ProvDocument.deserialize(str(root / "provenance.json"))
+    linked = {location for each in document.get_records() for location in each.get_attribute("prov:location")}
+    assert linked == {str(path.relative_to(root)) for path in root.glob("x*/*/*/*.prov.json")}
+    record = folder / f"{stem}.prov.json"
+    assert here("verify", root / "provenance.json").exit_code == 0
+    assert here("reproduce", record, "--out", tmp_path / "again").exit_code == 0
+    assert "one of its tasks" in here("reproduce", root / "provenance.json", "--out", tmp_path / "no").stderr
+    explained = json.loads(
+        here("explain", record, "--at", "3.00289,50.55173", "--band", "B08", "--json").stdout
+    )
+    [place] = {(each["row"], each["col"]) for each in explained["inputs"]}
+    assert explained["value"] == np.median(scenes["B08"][:, *place])
+    (folder / f"{stem}_B04.tif").write_bytes(b"")
+    assert f"{stem}_B04.tif" in here("verify", root / "provenance.json").stdout
+
+
+@pytest.mark.parametrize("served", ["out", "out/p", "out/p/1-0-0"])
+def test_a_product_is_a_collection(data, scenes, tmp_path, served):
+    produced(median(load("scenes", bands=["B08", "B04"])), data, tmp_path / "out", grid=GRID, period="P1M")
+    box = {"west": WEST, "south": NORTH - 400, "east": WEST + 500, "north": NORTH, "crs": 32631}
+    name = "p" if served == "out" else "1-0-0"
+    found = evaluate(load(name, spatial_extent=box), tmp_path / served)
+    assert list(found.t.values) == [f"2024-0{month}-01T00:00:00Z" for month in "123"]
+    assert list(found.bands.values) == ["B08", "B04"]
+    assert np.array_equal(found.values[2, 1], np.nanmedian(floats(scenes["B04"][3:]), axis=0), equal_nan=True)
+
+
+def test_a_product_that_keeps_its_dates_has_a_file_for_each(data, scenes, tmp_path):
+    produced(load("scenes", bands=["B08"]), data, tmp_path / "out", grid="EPSG:32631;10;100", period="P1M")
+    assert sorted(path.name.partition("_2024")[2] for path in tmp_path.glob("out/**/*.tif"))[:3] == [
+        "-01--P1M_B08_2024-01-07Z.tif",
+        "-01--P1M_B08_2024-01-08Z.tif",
+        "-02--P1M_B08.tif",
+    ]
+    assert np.array_equal(evaluate(load("p"), tmp_path / "out").values[:, 0, :40, :50], scenes["B08"])
+
+
+def test_only_what_has_changed_is_done_again(own, tmp_path):
+    def again(call=None, **options):
+        before = written(tmp_path)
+        produced(
+            call or median(load("scenes", bands=["B08"])),
+            own,
+            tmp_path,
+            **{"grid": "EPSG:32631;10;100", "period": "P1M"} | options,
+        )
+        return [each[-7:-5] for each in redone(before, tmp_path)]
+
+    assert again() == ["01", "02", "03"]
+    assert again() == []
+    for path in (own / "scenes").iterdir():
+        path.write_bytes(path.read_bytes())
+    write_tif(
+        own / "scenes/20240107_B04.tif", np.ones((40, 50), "uint16"), nodata=0
+    )  # a band that it does not use
+    assert again() == []
+    changed = own / "scenes/20240210_B08.tif"
+    times = changed.stat().st_atime_ns, changed.stat().st_mtime_ns
+    os.utime(write_tif(changed, np.ones((40, 50), "uint16"), nodata=0), ns=times)
+    assert again() == ["02"]
+    for day in "0305", "0401":
+        shutil.copy(changed, own / f"scenes/2024{day}_B08.tif")
+    assert again() == ["03", "04"]
+    (own / "scenes/20240108_B08.tif").unlink()
+    next(tmp_path.glob("p/**/*2024-04*.tif")).unlink()
+    assert again() == ["01", "04"]
+    assert (
+        again(overlap=1) == again(smoothed(median(load("scenes", bands=["B08"])))) == ["01", "02", "03", "04"]
+    )
+
+
+def test_a_new_scene_elsewhere_leaves_a_tile_alone(tmp_path):
+    for name, west in ("B", 640), ("C", 1280), ("A", 0):
+        write_tif(
+            tmp_path / "d/s" / f"T31U{name}A_2024010{'ABC'.index(name) + 1}_B04.tif",
+            np.ones((8, 8), "uint8"),
+            WEST + west,
+        )
+        assert produced(median(load("s")), tmp_path / "d", tmp_path / "out").finished == 1
+
+
+@pytest.mark.parametrize(
+    "harm", [lambda data: data[:6], lambda data: data[:-300] + bytes(300)], ids=["header", "pixels"]
+)
+def test_a_damaged_input_fails_its_tasks_and_no_others(own, tmp_path, harm):
+    out, root = tmp_path / "out", tmp_path / "out/p/1-0-0"
+    arguments = command(
+        median(load("scenes", bands=["B08"])),
+        own,
+        out,
+        "--workers",
+        1,
+        "--retries",
+        1,
+        grid=GRID,
+        period="P1M",
+    )[3:]
+    whole = (file := own / "scenes/20240210_B08.tif").read_bytes()
+    file.write_bytes(harm(whole))
+    first = here(*arguments)
+    failed = (root / "failed-tasks.txt").read_text().split()
+    assert first.exit_code == 1 and file.name in first.stderr
+    assert failed and {each[-12:] for each in failed} == {"2024-02--P1M"}
+    assert len(before := written(out)) == 18 - len(failed) and not (root / failed[0]).exists()
+    assert (root / f"logs/{failed[0]}.log").read_text().count(" error ") == 2
+
+    file.write_bytes(whole)
+    assert here(*arguments, "--task", failed[0].replace("--", "\N{EN DASH}")).exit_code == 0
+    assert (root / "failed-tasks.txt").read_text().split() == failed[1:]
+    (tmp_path / "list.txt").write_bytes(b"\xef\xbb\xbf" + "\r\n".join([*failed, ""]).encode())
+    assert here(*arguments, "--tasks-from", tmp_path / "list.txt").exit_code == 0
+    assert redone(before, out) == failed and (root / "failed-tasks.txt").read_text() == ""
+
+
+def test_a_passing_fault_is_retried(data, tmp_path, monkeypatch):
+    faults, execute = [OSError("The disk is busy")], task.execute
+
+    def flaky(*arguments):
+        if faults:
+            raise faults.pop()
+        return execute(*arguments)
+
+    monkeypatch.setattr(task, "execute", flaky)
+    assert produced(median(load("scenes")), data, tmp_path, retries=1, grid=GRID).finished == 6
+
+
+def descendants(pid):
+    found = subprocess.run(["pgrep", "-P", str(pid)], capture_output=True, text=True).stdout.split()
+    return [each for child in map(int, found) for each in (child, *descendants(child))]
+
+
+def is_alive(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout
+    return state.strip()[:1] not in ("", "Z")
+
+
+def test_a_killed_run_goes_on_where_it_was(data, scenes, tmp_path):
+    out = tmp_path / "out"
+    arguments = command(
+        median(load("scenes", bands=["B08"])), data, out, "--workers", 2, grid="EPSG:32631;10;4"
+    )
+    with subprocess.Popen(arguments) as run:
+        wait_until(lambda: len(written(out)) > 5)
+        os.kill(descendants(run.pid)[-1], signal.SIGKILL)  # one worker, which costs a retry
+        wait_until(lambda: len(written(out)) > 20)
+        children = descendants(run.pid)
+        run.kill()
+    wait_until(lambda: not any(map(is_alive, children)))
+    assert len(before := written(out)) < 130
+    assert lineo(arguments).stdout.startswith(
+        f"{130 - len(before)} finished, {len(before)} already up to date"
+    )
+    assert before.items() <= written(out).items() and not list(out.rglob(".*"))
+    found = mosaic(out.glob("**/*.tif"), from_origin(WEST, NORTH, 10, 10), (40, 50))
+    assert np.array_equal(found, np.median(scenes["B08"], axis=0))
+
+
+def test_trial_tiles_have_each_class_and_each_mix(own, tmp_path):
+    classes = np.ones((4, 5), "uint8")
+    classes[:, 2:] = 2
+    write_tif(own / "coast.tif", classes, size=100)
+    arguments = command(
+        median(load("scenes")), own, tmp_path / "out", "--test-tiles", "coast", "--plan-only"
+    )[3:]
+    listed = here(*arguments)
+    assert listed.stdout.split() == [f"x{x}/y34997/2024--P1Y" for x in (3125, 3126, 3127)]
+    assert "x3126/y34997 has the classes 1, 2." in listed.stderr
+    assert (
+        "no classes"
+        in here(
+            *arguments,
+            "--test-tiles",
+            write_tif(own / "dem.tif", np.random.default_rng(0).random((40, 50))).stem,
+        ).stderr
+    )
+
+
+@pytest.mark.parametrize(
+    ("option", "value", "cause"),
+    [
+        ("--task", "x1/y1/2024--P1Y", "has no task 'x001/y001/2024--P1Y'"),
+        ("--product", "../p", "'product'"),
+        ("--grid", "europe-10", "africa-N"),
+        ("--period", "1 year", "P1Y"),
+        ("--dates", "2024/2025", "START/END"),
+    ],
+)
+def test_a_wrong_option_gets_one_line(data, tmp_path, option, value, cause):
+    refused = here(*command(load("scenes"), data, tmp_path / "out", "--workers", 1, option, value)[3:])
+    assert refused.exit_code == 1 and cause in refused.stderr and refused.stderr.count("\n") == 1
+    assert not (tmp_path / "out").exists()
