@@ -1,5 +1,5 @@
 import threading
-import time
+from itertools import chain, repeat
 from types import SimpleNamespace
 
 import pytest
@@ -17,8 +17,12 @@ from lineo.jobs import holds
         (False, "running", 40, "running"),
     ],
 )
-def test_the_python_client_is_held_for_a_job_that_will_end_soon(is_python, status, progress, outcome):
-    job = SimpleNamespace(id="a", status=status, progress=progress, queued=time.time() - 2)
+def test_the_python_client_is_held_for_a_job_that_will_end_soon(
+    is_python, status, progress, outcome, monkeypatch
+):
+    clock = chain([100, 100], repeat(102))  # the first wait takes two seconds
+    monkeypatch.setattr(holds, "time", SimpleNamespace(monotonic=clock.__next__))
+    job = SimpleNamespace(id="a", status=status, progress=progress)
     states = iter([job, job, SimpleNamespace(**vars(job) | {"status": "finished"})])
     (kept := holds.Holds()).expect("a")
     assert kept.held(job, SimpleNamespace(wait=lambda *_: next(states)), is_python).status == outcome

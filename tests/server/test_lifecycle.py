@@ -9,8 +9,6 @@ from urllib.parse import urlsplit
 import openeo
 import pytest
 import requests
-from alembic.autogenerate import compare_metadata
-from alembic.migration import MigrationContext
 from openeo.rest import OpenEoApiError
 
 from lineo.auth.accounts import Accounts
@@ -19,7 +17,6 @@ from lineo.provenance import RELATION, download
 from lineo.provenance.recorded import read
 from lineo.server.local import local_server
 from lineo.store.home import Home
-from lineo.store.tables import metadata
 from tests.services.viewer import fetch, picture, publish, tile_at
 from tests.support import Call, process, slow_cube, wait_until
 
@@ -176,11 +173,6 @@ def test_the_first_start_makes_up_a_password(data, tmp_path):
             running.terminate()
     assert running.returncode == 0
     assert (tmp_path / "signing.key").stat().st_mode & 0o077 == 0
-
-
-def test_the_migrations_make_the_tables_that_the_code_expects(tmp_path):
-    with Home(tmp_path).prepare().database.connect() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), metadata) == []
 
 
 def test_a_request_whose_caller_has_left_frees_its_worker(data, tmp_path):

@@ -8,7 +8,7 @@ import click
 
 from lineo.cli.folders import DATA, FOLDER, check_apart
 from lineo.cli.run import run_here
-from lineo.cli.serve import home_option
+from lineo.cli.serve import database_option, home_option
 from lineo_processes.errors import OpenEOError
 
 RECORD = click.Path(exists=True, resolve_path=True, path_type=Path)
@@ -100,7 +100,8 @@ def diff(a: Path, b: Path) -> None:
 @click.command()
 @click.argument("file")
 @home_option
-def impact(file: str, home: Path) -> None:
+@database_option
+def impact(file: str, home: Path, database: str | None) -> None:
     """List the batch jobs that are derived from FILE, directly or through other jobs.
 
     They are those that read its path or URL, whatever it held then, or a file with its present content.
@@ -110,13 +111,11 @@ def impact(file: str, home: Path) -> None:
     from lineo.store.home import Home
     from lineo.store.lineage import derived_from
 
-    if not (home / "lineo.db").exists():
+    if not (store := Home(home, database)).exists():
         raise click.ClickException(f"'{home}' is not the home folder of a server.")
     path = Path(file)
     if path.is_dir():
         raise click.ClickException(f"'{file}' is a folder. Name one file.")
     spellings = [without_secrets(file), os.path.abspath(path), os.path.realpath(path)]  # noqa: PTH100
-    for job in derived_from(
-        Home(home).prepare().database, spellings, sha256(path) if path.is_file() else None
-    ):
+    for job in derived_from(store.prepare().database, spellings, sha256(path) if path.is_file() else None):
         click.echo(job)

@@ -26,6 +26,22 @@ home_option = click.option(
 )
 
 
+def _database(context: click.Context, option: click.Parameter, url: str | None) -> str | None:
+    os.environ.pop("LINEO_DATABASE", None)  # no child needs it, and it may hold a password
+    return url
+
+
+database_option = click.option(
+    "--database",
+    metavar="URL",
+    envvar="LINEO_DATABASE",
+    show_envvar=True,
+    show_default="SQLite, in the home",
+    callback=_database,
+    help="The PostgreSQL that belongs to the home, as postgresql://USER:PASSWORD@HOST/NAME.",
+)
+
+
 # Set as the variable, which every process that records a run inherits.
 organisation_option = click.option(
     "--organisation",
@@ -82,20 +98,21 @@ class _Bytes(click.ParamType):
             self.fail(f"'{value}' is no size such as 500MB or 10GB.", param, ctx)
 
 
-def _setting(name: str, kind: click.ParamType, default: object, help: str) -> Callable:
+class _Days(click.ParamType):
+    name = "days"
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        if not 0 < (days := click.FLOAT.convert(value, param, ctx)) < 10**6:
+            self.fail("it must be more than 0. Leave it out to keep all jobs.", param, ctx)
+        return days
+
+
+def setting(name: str, kind: click.ParamType, default: object, help: str) -> Callable:
     variable = "LINEO_" + name.upper().replace("-", "_")
     return click.option(f"--{name}", type=kind, default=default, envvar=variable, show_envvar=True, help=help)
 
 
-@click.command()
-@click.argument("data", nargs=-1, required=True, type=DATA, envvar="LINEO_DATA")
-@home_option
-@_setting("host", click.STRING, "127.0.0.1", "The address to listen on.")
-@_setting("port", click.IntRange(0, 65535), 8000, "The port to listen on; 0 takes a free one.")
-@_setting("public-url", _PublicUrl(), None, "The URL that users reach, if it is that of a proxy.")
-@_setting("workers", click.IntRange(0, 256), 2, "How many batch jobs run at once.")
-@_setting("link-lifetime", click.IntRange(1, 10**9), 7 * 86400, "For how many seconds a signed URL works.")
-@click.option(
+allow_option = click.option(
     "--allow",
     "allowed",
     multiple=True,
@@ -104,13 +121,29 @@ def _setting(name: str, kind: click.ParamType, default: object, help: str) -> Ca
     show_envvar=True,
     help="A private host that graphs may read, or a bucket to use AWS credentials for. May be repeated.",
 )
-@_setting("quota", _Bytes(), "10GB", "How much each user may upload.")
+drain_option = setting("drain", click.IntRange(0, 10**9), 25, "Seconds that running jobs get after SIGTERM.")
+
+
+@click.command()
+@click.argument("data", nargs=-1, required=True, type=DATA, envvar="LINEO_DATA")
+@home_option
+@database_option
+@setting("host", click.STRING, "127.0.0.1", "The address to listen on.")
+@setting("port", click.IntRange(0, 65535), 8000, "The port to listen on; 0 takes a free one.")
+@setting("public-url", _PublicUrl(), None, "The URL that users reach, if it is that of a proxy.")
+@setting("workers", click.IntRange(0, 256), 2, "How many batch jobs run at once.")
+@setting("link-lifetime", click.IntRange(1, 10**9), 7 * 86400, "For how many seconds a signed URL works.")
+@allow_option
+@setting("quota", _Bytes(), "10GB", "How much each user may upload.")
+@drain_option
+@setting("retention", _Days(), None, "After how many days an ended job is deleted. By default none is.")
 @login_options
 @memory_option
 @organisation_option
 def serve(
     data: tuple[Path, ...],
     home: Path,
+    database: str | None,
     host: str,
     port: int,
     public_url: str | None,
@@ -118,6 +151,8 @@ def serve(
     link_lifetime: int,
     allowed: tuple[str, ...],
     quota: int,
+    drain: int,
+    retention: float | None,
     login: Login,
     memory: int | None,
 ) -> None:
@@ -133,7 +168,21 @@ def serve(
     password = os.environ.pop("LINEO_PASSWORD", None)
     memory = budget(memory, jobs=workers + max(workers, 1))
     settings = Settings(
-        data, home, host, port, public_url, workers, link_lifetime, allowed, password, login, memory, quota
+        data,
+        home,
+        host,
+        port,
+        public_url,
+        workers,
+        link_lifetime,
+        allowed,
+        password,
+        login,
+        memory,
+        quota,
+        database=database,
+        drain=drain,
+        retention=retention,
     )
     supervisor.serve(settings, click.echo)
 
@@ -146,29 +195,31 @@ def user() -> None:
 @user.command()
 @click.argument("name")
 @home_option
+@database_option
 @click.option(
     "--allow-udf", is_flag=True, help="Let it run Python code, which amounts to a shell on this machine."
 )
-def add(name: str, home: Path, allow_udf: bool) -> None:
+def add(name: str, home: Path, database: str | None, allow_udf: bool) -> None:
     """Add an account. Its password is LINEO_PASSWORD, or is asked for."""
     from lineo.auth.accounts import Accounts
     from lineo.store.home import Home
 
     password = _new_password()
-    Accounts(Home(home).prepare().database).add(name, password, allow_udf)
+    Accounts(Home(home, database).prepare().database).add(name, password, allow_udf)
     click.echo(f"Added the user '{name}' to {home}.")
 
 
 @user.command("password")
 @click.argument("name")
 @home_option
-def change_password(name: str, home: Path) -> None:
+@database_option
+def change_password(name: str, home: Path, database: str | None) -> None:
     """Change an account's password, which ends its logins. The new one is LINEO_PASSWORD, or is asked for."""
     from lineo.auth.accounts import Accounts
     from lineo.store.home import Home
 
     password = _new_password()
-    Accounts(Home(home).prepare().database).change_password(name, password)
+    Accounts(Home(home, database).prepare().database).change_password(name, password)
     click.echo(f"Changed the password of '{name}', and ended its logins.")
 
 

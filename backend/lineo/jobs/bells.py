@@ -20,12 +20,13 @@ class Bell:
         with suppress(BlockingIOError):  # full of rings already
             os.write(self._writer, b".")
 
-    def wait(self, seconds: float) -> None:
-        """Until a ring, or at most this long. Whoever wakes must look for itself whether there is work."""
+    def wait(self, seconds: float) -> bool:
+        """False if no ring came in time. Whoever wakes must look for itself whether there is work."""
         while select.select([self._reader], [], [], seconds)[0]:
             with suppress(BlockingIOError):  # another waiter took it, and two need not race for one job
                 os.read(self._reader, 4096)
-                return
+                return True
+        return False
 
 
 @dataclass(frozen=True)

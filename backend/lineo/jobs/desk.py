@@ -7,19 +7,22 @@ import uuid
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Row, bindparam, delete, insert, select, tuple_, update
+from sqlalchemy import ColumnElement, Row, bindparam, case, delete, insert, select, tuple_, update
 
-from lineo.jobs import logs
+from lineo.jobs import logs, relay
 from lineo.jobs.bells import Bells
 from lineo.jobs.job import ACTIVE, BATCH, ENDED, SYNC, Job
 from lineo.record import as_json
 from lineo.store import tables
+from lineo.store.columns import MOST_ROWS, NOW
+from lineo.store.database import is_shared, transaction
 from lineo.store.home import Home
 from lineo.store.tables import graphs, jobs
 from lineo_processes.errors import OpenEOError
 
 _STOP_SECONDS = 5
 _BY_ID = select(jobs).where(jobs.c.id == bindparam("id"))  # building it takes longer than running it
+_INSERT = insert(jobs).values(created=NOW, updated=NOW)
 
 
 class Desk:
@@ -34,12 +37,11 @@ class Desk:
         self._stop(jobs.c.lane == SYNC)  # whoever waited for these was talking to an earlier process
 
     def create(self, owner: str, lane: str, process: dict[str, Any], **fields: Any) -> Job:
-        now = time.time()
         row: dict[str, Any] = {"id": f"{lane[0]}-{uuid.uuid4().hex}", "owner": owner, "lane": lane}
         graph = {"job": row["id"], "process": as_json(process)}
         row |= {"status": "created", "progress": 0, "attempt": 0, "interruptions": 0, "stopping": False}
-        with self._database.begin() as connection:
-            connection.execute(insert(jobs), row | fields | {"created": now, "updated": now})
+        with transaction(self._database, lasting=lane == BATCH) as connection:
+            connection.execute(_INSERT, row | fields)
             connection.execute(insert(graphs), graph)
             return Job(self._database, **connection.execute(_BY_ID, {"id": row["id"]}).mappings().one())
 
@@ -49,7 +51,7 @@ class Desk:
         idle = update(jobs).where(jobs.c.id == job.id, jobs.c.status.not_in(ACTIVE))
         graph = update(graphs).where(graphs.c.job == job.id, graphs.c.process != text).values(process=text)
         with self._database.begin() as connection:
-            if not connection.execute(idle.values(updated=time.time(), **fields)).rowcount:
+            if not connection.execute(idle.values(updated=NOW, **fields)).rowcount:
                 raise OpenEOError("JobLocked", "The job is queued or running. Stop it, and then change it.")
             if text and connection.execute(graph).rowcount and job.status in ENDED:
                 message = "The process was changed. The results, log and provenance are of the earlier one."
@@ -72,7 +74,7 @@ class Desk:
         query = select(jobs).where(jobs.c.owner == owner, jobs.c.lane == BATCH)
         if after:
             query = query.where(tuple_(jobs.c.created, jobs.c.id) < after)
-        query = query.order_by(jobs.c.created.desc(), jobs.c.id.desc()).limit(most)
+        query = query.order_by(jobs.c.created.desc(), jobs.c.id.desc()).limit(most and min(most, MOST_ROWS))
         with self._database.connect() as connection:
             return connection.execute(query).all()
 
@@ -82,7 +84,6 @@ class Desk:
 
     def start(self, job: Job) -> None:
         """Queue it, unless it is queued or running. That discards an earlier run's results and log."""
-        now = time.time()
         idle = update(jobs).where(
             jobs.c.id == job.id, jobs.c.attempt == job.attempt, jobs.c.status.not_in(ACTIVE)
         )
@@ -94,11 +95,12 @@ class Desk:
             "stopping": False,
             "started": None,
         }
-        with self._database.begin() as connection:
-            queued = idle.values(status="queued", attempt=job.attempt + 1, queued=now, updated=now, **fresh)
+        with transaction(self._database, lasting=job.lane == BATCH) as connection:
+            queued = idle.values(status="queued", attempt=job.attempt + 1, queued=NOW, updated=NOW, **fresh)
             if not connection.execute(queued).rowcount:
                 return
             connection.execute(delete(tables.logs).where(tables.logs.c.job == job.id))
+            relay.tell(connection, job.lane, relay.QUEUED)
         self._bells.queued[job.lane].ring()
         shutil.rmtree(self._home.results(job.id, job.attempt), ignore_errors=True)
 
@@ -108,14 +110,19 @@ class Desk:
         self.wait(job, _STOP_SECONDS)
 
     def _stop(self, which: ColumnElement[bool]) -> None:
-        these = update(jobs).where(which).values(updated=time.time())
+        """In one statement, so that a job which goes from running to queued just now cannot slip through."""
+        running = jobs.c.status == "running"
+        active = update(jobs).where(which, jobs.c.status.in_(ACTIVE)).values(updated=NOW, stopping=running)
+        unqueued = {
+            "status": case((running, "running"), else_="created"),
+            "queued": case((running, jobs.c.queued)),
+        }
         with self._database.begin() as connection:
-            connection.execute(these.where(jobs.c.status == "queued").values(status="created", queued=None))
-            connection.execute(these.where(jobs.c.status == "running").values(stopping=True))
+            connection.execute(active.values(unqueued))
 
     def delete(self, job: Job) -> None:
         self.stop(job)
-        with self._database.begin() as connection:
+        with transaction(self._database, lasting=job.lane == BATCH) as connection:
             connection.execute(delete(jobs).where(jobs.c.id == job.id))
         shutil.rmtree(self._home.job_folder(job.id), ignore_errors=True)
 
@@ -123,7 +130,7 @@ class Desk:
         """Remove the synchronous requests whose provenance links have expired, which nobody can reach."""
         idle = jobs.c.status.in_(("created", *ENDED))  # named, so that the index passes over the batch jobs
         old = delete(jobs).where(idle, jobs.c.lane == SYNC, jobs.c.updated < before)
-        with self._database.begin() as connection:
+        with transaction(self._database, lasting=False) as connection:
             forgotten = connection.scalars(old.returning(jobs.c.id)).all()
         for job_id in forgotten:
             shutil.rmtree(self._home.job_folder(job_id), ignore_errors=True)
@@ -131,6 +138,8 @@ class Desk:
     def wait(self, job: Job, seconds: float) -> Job:
         """The job once it is neither queued nor running, or as it is when the time is up."""
         deadline = time.monotonic() + seconds
+        # On SQLite, no bell rings for a job that a `lineo worker` ends.
+        pause = relay.LOOK_SECONDS if job.lane == BATCH and not is_shared(self._database) else 1
         while True:
             seen = self._endings
             job = self.get(job.owner, job.id, job.lane)
@@ -138,7 +147,7 @@ class Desk:
                 return job
             with self._ending:
                 if self._endings == seen:
-                    self._ending.wait(min(left, 1))
+                    self._ending.wait(min(left, pause))
 
     def _relay_endings(self) -> None:
         while True:

@@ -19,6 +19,7 @@ from lineo.provenance.files import write_document
 from lineo.record import Run, Step
 from lineo.stac.results import item_name
 from lineo.store import lineage
+from lineo.store.disk import flush_tree
 from lineo.store.home import Home
 from lineo_processes.errors import OpenEOError, listing
 
@@ -82,21 +83,31 @@ def _path(record: Run) -> list[dict[str, Any]]:
 
 
 def recover(job: Job, reason: str, home: Home, queue: Queue, counts: bool = True) -> None:
-    """Settle a running job whose worker is gone. `counts` is false if the job cannot have been the cause."""
+    """Settle a running job whose worker is gone. `counts` is false if the job cannot have been the cause.
+
+    The database decides before a file is touched: the worker may live after all, and have just finished.
+    """
     folder = home.results(job.id, job.attempt)
     if not job.stopping and (not counts or job.interruptions < MOST_INTERRUPTIONS):
+        if queue.requeue(job, reason, counts):
+            shutil.rmtree(folder, ignore_errors=True)
+    elif seized := queue.seize(job):
+        message = f"{reason} That happened {job.interruptions + 1} times, so the job is given up."
+        record = unfinished(job, None if job.stopping else OpenEOError("Internal", message), folder)
         shutil.rmtree(folder, ignore_errors=True)
-        queue.requeue(job, reason, counts)
-        return
-    message = f"{reason} That happened {job.interruptions + 1} times, so the job is given up."
-    record = unfinished(job, None if job.stopping else OpenEOError("Internal", message), folder)
-    shutil.rmtree(folder, ignore_errors=True)
+        _give_up(seized, record, home, queue)
+
+
+def _give_up(job: Job, record: Run, home: Home, queue: Queue) -> None:
+    folder = home.results(job.id, job.attempt)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         write_document(record, folder)
+        flush_tree(folder, home.path)
     except OSError:
         logger.exception("No provenance could be written for job %s", job.id)
-    conclude(job, record, queue)
+    if not conclude(job, record, queue):
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def unfinished(job: Job, error: OpenEOError | None, folder: Path) -> Run:

@@ -37,15 +37,14 @@ class Holds:
             return job
         try:
             job = desk.wait(job, _HOLD_SECONDS)
-            while sleeps_long and _ends_soon(job):
+            while sleeps_long and _ends_soon(job, time.monotonic() - due + _AT_ONCE_SECONDS):
                 job = desk.wait(job, 0.25)
             return job
         finally:
             self._places.release()
 
 
-def _ends_soon(job: Job) -> bool:
-    spent = time.time() - (job.queued or 0)
+def _ends_soon(job: Job, spent: float) -> bool:
     # Until its files are open, a job has no progress to go by.
     promised = spent * 100 / (job.progress or 33)
     return job.status == "running" and spent < _LONGEST_HELD_SECONDS and promised < _SOON_SECONDS

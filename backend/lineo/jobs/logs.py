@@ -1,15 +1,17 @@
 """A job's log."""
 
-import time
 from collections.abc import Sequence
 from typing import Any
 
 from sqlalchemy import Connection, Row, insert, select
 
 from lineo.jobs.job import Job
+from lineo.store.columns import MOST_ROWS, NOW
 from lineo.store.tables import logs
 
 LEVELS = ("debug", "info", "warning", "error")
+
+_INSERT = insert(logs).values(time=NOW)
 
 
 def is_kept(job: Job, level: str) -> bool:
@@ -21,11 +23,13 @@ def append(connection: Connection, job: Job, level: str, message: str, **details
         # A file's name may not be valid Unicode.
         message = message.encode(errors="backslashreplace").decode()
         connection.execute(
-            insert(logs),
-            {"job": job.id, "time": time.time(), "level": level, "message": message, "details": details},
+            _INSERT,
+            {"job": job.id, "level": level, "message": message, "details": details},
         )
 
 
 def entries(connection: Connection, job: Job, after: int, level: str, most: int | None) -> Sequence[Row]:
     wanted = logs.c.job == job.id, logs.c.id > after, logs.c.level.in_(LEVELS[LEVELS.index(level) :])
-    return connection.execute(select(logs).where(*wanted).order_by(logs.c.id).limit(most)).all()
+    return connection.execute(
+        select(logs).where(*wanted).order_by(logs.c.id).limit(most and min(most, MOST_ROWS))
+    ).all()

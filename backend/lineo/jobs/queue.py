@@ -1,19 +1,28 @@
 """What workers do with jobs. Each change is one statement that names the attempt it belongs to."""
 
-import time
+from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Engine, Update, select, update
+from sqlalchemy import ColumnElement, Connection, Engine, Update, select, update
+from sqlalchemy.exc import DBAPIError
 
-from lineo.jobs import logs
+from lineo.jobs import logs, relay
 from lineo.jobs.bells import Bells
-from lineo.jobs.job import Job
+from lineo.jobs.job import BATCH, Job
+from lineo.store import tallies
+from lineo.store.columns import NOW
+from lineo.store.database import at_once, transaction
 from lineo.store.tables import jobs
 
 LEASE_SECONDS = 20
 
 Entry = tuple[str, str, dict[str, Any]]  # level, message and further fields
+
+_RUNNING = jobs.c.status == "running"
+_LEASED = {"lease": NOW + LEASE_SECONDS}
+_RELEASED = {"worker": None, "lease": None, "updated": NOW}
 
 
 @dataclass(frozen=True)
@@ -31,30 +40,28 @@ class Queue:
             # Looking needs no lock. An idle worker that took one would put a busy one to sleep.
             if not connection.scalar(oldest):
                 return None
-        now = time.time()
-        running = {
-            "status": "running",
-            "worker": worker,
-            "lease": now + LEASE_SECONDS,
-            "started": now,
-            "updated": now,
-        }
-        with self.database.begin() as connection:
-            statement = update(jobs).where(jobs.c.id == oldest.scalar_subquery(), waiting).values(running)
-            row = connection.execute(statement.returning(jobs)).first()
-        if row:
+        free = oldest.with_for_update(skip_locked=True).scalar_subquery()
+        running = {"status": "running", "worker": worker, "started": NOW, "updated": NOW}
+        if job := self._changed(update(jobs).where(jobs.c.id == free).values(running | _LEASED)):
             self.bells.queued[lane].ring()  # there may be more, and an idle worker for it
-        return Job(self.database, **row._mapping) if row else None
+        return job
 
     def renew(self, job: Job, progress: float) -> bool:
         """Extend the lease. False if the work should stop."""
-        statement = _own(job).values(progress=progress, lease=time.time() + LEASE_SECONDS)
-        with self.database.begin() as connection:
-            return connection.scalar(statement.returning(jobs.c.stopping)) is False
+        statement = _own(job).values(progress=progress, **_LEASED).returning(jobs.c.stopping)
+        return any(not row.stopping for row in at_once(self.database, statement))
+
+    def vouch(self, workers: Collection[str]) -> None:
+        """Extend the leases of workers that are known to live. A long call into C may keep them from it."""
+        theirs = update(jobs).where(_RUNNING, jobs.c.worker.in_(workers))
+        at_once(self.database, theirs.values(_LEASED).returning(jobs.c.id))
 
     def log(self, job: Job, level: str, message: str) -> None:
         if logs.is_kept(job, level):
-            self._change(job, {"updated": time.time()}, [(level, message, {})])
+            # A line that is lost with its connection must not fail the job.
+            with suppress(DBAPIError), transaction(self.database, lasting=False) as connection:
+                if connection.execute(_own(job).values(updated=NOW)).rowcount:
+                    logs.append(connection, job, level, message)
 
     def end(
         self,
@@ -65,45 +72,59 @@ class Queue:
         usage: dict[str, Any] | None = None,
     ) -> bool:
         """False if the job is no longer this attempt's."""
-        fields = {
-            "status": status,
-            "error": error,
-            "usage": usage,
-            "worker": None,
-            "lease": None,
-            "updated": time.time(),
-        }
-        ended = self._change(job, fields | ({"progress": 100} if status == "finished" else {}), entries)
+        fields: dict[str, Any] = {"status": status, "error": error, "usage": usage}
+        fields |= {"progress": 100} if status == "finished" else {}
+        with transaction(self.database, lasting=job.lane == BATCH) as connection:
+            ended = _close(connection, job, fields, entries, status)
+            relay.tell(connection, job.lane, relay.ENDED)
         self.bells.ended.ring()
         return ended
 
-    def requeue(self, job: Job, reason: str, counts: bool) -> None:
-        fields = {
-            "status": "queued",
-            "attempt": job.attempt + 1,
-            "worker": None,
-            "lease": None,
-            "progress": 0,
-        }
-        fields |= {"interruptions": job.interruptions + counts, "updated": time.time()}
-        self._change(job, fields, [("warning", f"{reason} It starts again.", {})])
+    def requeue(self, job: Job, reason: str, counts: bool) -> bool:
+        """False if the job is no longer this attempt's."""
+        fields = {"status": "queued", "attempt": job.attempt + 1, "progress": 0}
+        fields |= {"interruptions": job.interruptions + counts}
+        with transaction(self.database, lasting=job.lane == BATCH) as connection:
+            entry: Entry = ("warning", f"{reason} It starts again.", {})
+            queued = _close(connection, job, fields, [entry], tallies.INTERRUPTED)
+            relay.tell(connection, job.lane, relay.QUEUED)
         self.bells.queued[job.lane].ring()
+        return queued
+
+    def seize(self, job: Job) -> Job | None:
+        """The job as a new attempt, which shuts out its worker and anybody else who would settle it."""
+        return self._changed(_own(job).values(attempt=job.attempt + 1, **_LEASED))
 
     def running(self) -> list[Job]:
+        return self._found(_RUNNING)
+
+    def abandoned(self) -> list[Job]:
+        """The running jobs whose leases have run out."""
+        return self._found(_RUNNING & (jobs.c.lease < NOW))
+
+    def _found(self, which: ColumnElement[bool]) -> list[Job]:
         with self.database.connect() as connection:
             return [
-                Job(self.database, **row._mapping)
-                for row in connection.execute(select(jobs).where(jobs.c.status == "running"))
+                Job(self.database, **row._mapping) for row in connection.execute(select(jobs).where(which))
             ]
 
-    def _change(self, job: Job, fields: dict[str, Any], entries: list[Entry]) -> bool:
-        with self.database.begin() as connection:
-            if not connection.execute(_own(job).values(fields)).rowcount:
-                return False
-            for level, message, details in entries:
-                logs.append(connection, job, level, message, **details)
-        return True
+    def _changed(self, statement: Update) -> Job | None:
+        rows = at_once(self.database, statement.returning(jobs))
+        return Job(self.database, **rows[0]._mapping) if rows else None
+
+
+def _close(
+    connection: Connection, job: Job, fields: dict[str, Any], entries: list[Entry], outcome: str
+) -> bool:
+    now = connection.scalar(_own(job).values(fields | _RELEASED).returning(jobs.c.updated))
+    if now is None:
+        return False
+    for level, message, details in entries:
+        logs.append(connection, job, level, message, **details)
+    started, code = job.started or now, (fields.get("error") or {}).get("code", "")
+    tallies.count(connection, job.lane, outcome, code, started - (job.queued or started), now - started)
+    return True
 
 
 def _own(job: Job) -> Update:
-    return update(jobs).where(jobs.c.id == job.id, jobs.c.attempt == job.attempt, jobs.c.status == "running")
+    return update(jobs).where(jobs.c.id == job.id, jobs.c.attempt == job.attempt, _RUNNING)

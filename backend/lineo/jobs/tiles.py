@@ -23,6 +23,7 @@ from lineo.services.inputs import Inputs
 from lineo.services.tile import Tile
 from lineo.sources.access import Access
 from lineo.sources.recent import Recent
+from lineo.store.columns import NOW
 from lineo.store.home import Home
 from lineo.store.services import StoredServices
 from lineo.store.tables import jobs
@@ -119,11 +120,12 @@ class Tiles:
         late = OpenEOError("RequestTimeout", f"The map took more than {_PATIENCE_SECONDS} seconds.")
         if has_left():  # a browser gives up the tiles that have gone out of sight
             raise late
+        deadline = time.monotonic() + _PATIENCE_SECONDS
         job = self._desk.create(owner, TILES, process, options=options, log_level="error")
         try:
             self._desk.start(job)
             while (job := self._desk.wait(job, 0.5)).status in ACTIVE:
-                if has_left() or time.time() > job.created + _PATIENCE_SECONDS:
+                if has_left() or time.monotonic() > deadline:
                     raise late
             return self._outcome(job)
         finally:
@@ -137,7 +139,7 @@ class Tiles:
 
     def _forget_abandoned(self) -> None:
         """Those that a server was waiting for when it was stopped."""
-        old = jobs.c.lane == TILES, jobs.c.created < time.time() - 2 * _PATIENCE_SECONDS
+        old = jobs.c.lane == TILES, jobs.c.created < NOW - 2 * _PATIENCE_SECONDS
         with self._home.database.connect() as connection:
             abandoned = connection.scalars(select(jobs.c.id).where(*old)).all()
         for job in filter(None, map(self._desk.for_link, abandoned)):

@@ -3,11 +3,12 @@
 import os
 import shutil
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
-from typing import NoReturn
+
+from sqlalchemy.exc import DBAPIError
 
 from lineo.catalog.folders import Catalog
 from lineo.engine.execute import Order
@@ -22,6 +23,8 @@ from lineo.jobs.questions import answer, is_question
 from lineo.jobs.queue import Queue
 from lineo.run import run
 from lineo.sources.access import Access
+from lineo.store.database import outwait_outages
+from lineo.store.disk import flush_tree
 from lineo.store.home import Home
 from lineo_processes.errors import listing
 
@@ -31,11 +34,19 @@ _IDLE_SECONDS = 5  # between looks at the queue when no bell rings
 
 
 def work(
-    name: str, lane: str, home: Home, catalog: Catalog, allowed: tuple[str, ...], queue: Queue, memory: int
-) -> NoReturn:
+    name: str,
+    lane: str,
+    home: Home,
+    catalog: Catalog,
+    allowed: tuple[str, ...],
+    queue: Queue,
+    memory: int,
+    is_wanted: Callable[[], bool],
+) -> None:
+    outwait_outages(home.database)
     if lane == BATCH:
         os.nice(5)  # whatever somebody waits for goes first
-    while True:
+    while is_wanted():
         if job := queue.claim(lane, name):
             attempt(job, home, catalog, access_for(job.owner, home, allowed), queue, memory)
         else:
@@ -62,6 +73,8 @@ def attempt(job: Job, home: Home, catalog: Catalog, access: Access, queue: Queue
         try:
             record = run(order, replace(monitor, resolved=partial(leave_note, order)))
             (folder / NOTE).unlink(missing_ok=True)
+            if job.lane == BATCH:
+                flush_tree(folder, home.path)
         except Exception as error:  # even the record could not be written, as on a full disk
             record = unfinished(job, blame(error, None), folder)
             shutil.rmtree(folder, ignore_errors=True)
@@ -77,8 +90,9 @@ def _monitored(job: Job, queue: Queue) -> Iterator[Monitor]:
 
     def beat() -> None:
         while not done.wait(_HEARTBEAT_SECONDS):
-            if not queue.renew(job, round(100 * share[0], 1)):
-                monitor.stop.set()
+            with suppress(DBAPIError):  # the next beat may get through
+                if not queue.renew(job, round(100 * share[0], 1)):
+                    monitor.stop.set()
 
     threading.Thread(target=beat, daemon=True).start()
     try:

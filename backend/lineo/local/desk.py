@@ -2,7 +2,6 @@
 
 import logging
 import threading
-import time
 import uuid
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -51,13 +50,13 @@ class WorkingDesk(Desk):
 
     def _take_over(self) -> None:
         """Others may be at work in this home, so only what is abandoned."""
-        for job in self._queue.running():
+        for job in self._queue.abandoned():
             self._settle(job)
 
     def _settle(self, job: Job) -> bool:
         """Cancel a job whose Python has gone. To run it again could take this one down the same way."""
         foreign = job.status == "running" and job.owner == self._person and job.worker != self._name
-        if abandoned := foreign and (job.lease or 0) < time.time():
+        if abandoned := foreign and job.id in (each.id for each in self._queue.abandoned()):
             recover(replace(job, stopping=True), "", self._home, self._queue)
         return abandoned
 

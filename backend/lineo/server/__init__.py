@@ -1,1 +1,1 @@
-"""The processes of `lineo serve`: one supervisor, gunicorn for the API, and the workers."""
+"""The processes of `lineo serve` and `lineo worker`: a supervisor, the API and the workers."""

@@ -32,7 +32,7 @@ def local_server(
     password = password or secrets.token_urlsafe()
     # -P keeps the working folder, which may hold anything, off the module path.
     command = [sys.executable, "-P", "-m", "lineo", "serve", *map(str, data), "--home", str(home)]
-    command += ["--host", "127.0.0.1", "--port", "0", *options]
+    command += ["--host", "127.0.0.1", "--port", "0", "--drain", "0", *options]
     environment = os.environ | {"LINEO_PASSWORD": password}
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as process:
         try:

@@ -1,4 +1,4 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from lineo.auth.settings import Login
@@ -18,3 +18,6 @@ class Settings:
     login: Login
     memory: int  # in bytes, for each job
     quota: int  # in bytes, for each user's files
+    database: str | None = field(repr=False, kw_only=True)  # the URL of a PostgreSQL, with its password
+    drain: int = field(kw_only=True)  # seconds that running jobs get after SIGTERM
+    retention: float | None = field(kw_only=True)  # days for which an ended job is kept

@@ -1,34 +1,26 @@
-"""Keeps the API and the workers alive, and settles the jobs of those that die."""
+"""The main process of `lineo serve` and of `lineo worker`, from its start to the signal that ends it."""
 
-import logging
 import signal
 import socket
 import time
-import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
-from multiprocessing.process import BaseProcess
-
-from sqlalchemy.exc import OperationalError
 
 from lineo.api import create_app
 from lineo.auth.accounts import ADMIN, Accounts
 from lineo.catalog.folders import Catalog
-from lineo.jobs.bells import Bells
-from lineo.jobs.endings import recover
 from lineo.jobs.job import BATCH, SYNC, TILES
-from lineo.jobs.queue import Queue
-from lineo.jobs.worker import work
-from lineo.server.children import Children, kill
+from lineo.jobs.relay import relay
+from lineo.jobs.retention import retain
+from lineo.server.children import kill
+from lineo.server.crew import Crew
 from lineo.server.http import serve_http
 from lineo.server.settings import Settings
-from lineo.server.warming import compile_kernels, warm_up
+from lineo.store.database import is_shared
 from lineo.store.home import Home
 
-logger = logging.getLogger(__name__)
-
 _TICK_SECONDS = 0.25
-_GRACE_SECONDS = 1  # for a job to stop by itself, which leaves the fuller provenance
 
 
 def serve(settings: Settings, announce: Callable[[str], None]) -> None:
@@ -37,105 +29,73 @@ def serve(settings: Settings, announce: Callable[[str], None]) -> None:
     listener = socket.create_server((settings.host, settings.port), family=family)
     # Or a reply's body waits 40 ms for the client to acknowledge its headers.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    home = Home(settings.home).reserve().prepare()
+    home = Home(settings.home, settings.database).reserve().prepare()
     if password := Accounts(home.database).ensure_admin(settings.password):
         announce(f"Log in as '{ADMIN}' with the password {password} (it is shown only this once)")
     host = f"[{settings.host}]" if family == socket.AF_INET6 else settings.host
-    supervisor = _Supervisor(settings, home, listener)
-    # Noted and not raised: an exception could be lost inside numba's compiler, or cut a fork in half.
-    received: list[int] = []
-    for number in signal.SIGINT, signal.SIGTERM:
-        signal.signal(number, lambda number, _: received.append(number))
-    try:
-        supervisor.start_api()
+    catalog = Catalog(settings.data, home.index)
+    crew = Crew(home, catalog, settings.allowed, settings.memory)
+    app = partial(
+        create_app,
+        home,
+        catalog,
+        crew.queue.bells,
+        settings.link_lifetime,
+        settings.allowed,
+        login=settings.login,
+        quota=settings.quota,
+    )
+    with _supervising(crew, settings.drain) as watch:
+        crew.keep(api := partial(serve_http, listener, app, settings.public_url))
         announce(f"Lineo is serving at http://{host}:{listener.getsockname()[1]}")
-        supervisor.start_workers()
-        while not received:
-            supervisor.tick()
-            time.sleep(_TICK_SECONDS)
+        if is_shared(home.database):
+            crew.keep(partial(relay, home.database, crew.queue.bells))
+        if settings.retention:
+            crew.keep(partial(retain, home, settings.retention * 86400))
+        crew.start_workers([SYNC, TILES] * max(settings.workers, 1) + [BATCH] * settings.workers)
+        watch.until_signal()
+        watch.until(crew.drain)
+        leaving = crew.dismiss(api)  # gunicorn first answers the requests that it has
+        watch.until(lambda: not leaving.is_alive())
+        kill(leaving)
+
+
+def assist(home: Home, crew: Crew, workers: int, drain: float, announce: Callable[[str], None]) -> None:
+    """Run batch jobs and nothing else, until SIGINT or SIGTERM."""
+    with _supervising(crew, drain) as watch:
+        crew.keep(partial(relay, home.database, crew.queue.bells))
+        crew.start_workers([BATCH] * workers)
+        announce(f"Lineo is running the jobs of {home.path}, {workers} at once")
+        watch.until_signal()
+        watch.until(crew.drain)
+
+
+class _Watch:
+    def __init__(self, crew: Crew, drain: float) -> None:
+        self._crew, self._drain, self._deadline = crew, drain, float("inf")
+        self._signalled = False
+
+    def note(self, number: int, _: object) -> None:
+        """It does not raise: an exception could be lost inside numba's compiler, or cut a fork in half."""
+        drains = number == signal.SIGTERM and not self._signalled
+        self._signalled, self._deadline = True, time.monotonic() + self._drain * drains
+
+    def until_signal(self) -> None:
+        self.until(lambda: self._signalled)
+
+    def until(self, is_done: Callable[[], bool]) -> None:
+        """Or until the time to drain is up."""
+        while not is_done() and time.monotonic() < self._deadline:
+            self._crew.tick()
+            time.sleep(_TICK_SECONDS / 5 if self._signalled else _TICK_SECONDS)
+
+
+@contextmanager
+def _supervising(crew: Crew, drain: float) -> Iterator[_Watch]:
+    watch = _Watch(crew, drain)
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, watch.note)
+    try:
+        yield watch
     finally:
-        supervisor.shut_down()
-
-
-class _Supervisor:
-    def __init__(self, settings: Settings, home: Home, listener: socket.socket) -> None:
-        self._settings, self._home, self._listener = settings, home, listener
-        self._catalog = Catalog(settings.data, home.index)
-        self._queue = Queue(home.database, Bells())
-        self._children = Children()
-        self._api: BaseProcess | None = None
-        self._compiler: BaseProcess | None = None
-        self._workers: dict[str, tuple[str, BaseProcess]] = {}  # by name: the lane and the process
-
-    def start_api(self) -> None:
-        app = partial(
-            create_app,
-            self._home,
-            self._catalog,
-            self._queue.bells,
-            self._settings.link_lifetime,
-            self._settings.allowed,
-            login=self._settings.login,
-            quota=self._settings.quota,
-        )
-        self._api = self._fork(partial(serve_http, self._listener, app, self._settings.public_url))
-
-    def start_workers(self) -> None:
-        if not warm_up():
-            self._compiler = self._fork(compile_kernels)
-        for lane in [SYNC, TILES] * max(self._settings.workers, 1) + [BATCH] * self._settings.workers:
-            self._start_worker(lane)
-
-    def _start_worker(self, lane: str) -> None:
-        name = uuid.uuid4().hex
-        allowed, memory = self._settings.allowed, self._settings.memory
-        loop = partial(work, name, lane, self._home, self._catalog, allowed, self._queue, memory)
-        self._workers[name] = lane, self._fork(loop)
-
-    def _fork(self, target: Callable[[], object]) -> BaseProcess:
-        self._home.database.dispose()  # an SQLite connection must not cross a fork
-        return self._children.start(target)
-
-    def tick(self) -> None:
-        if self._compiler and not self._compiler.is_alive():
-            self._compiler = None
-        if self._api and not self._api.is_alive():
-            kill(self._api)
-            self.start_api()
-        try:
-            self._kill_stuck_workers()
-            self._replace_dead_workers()
-            for job in self._queue.running():
-                if job.worker not in self._workers and (job.lease or 0) < time.time():
-                    recover(job, "The server or worker that ran the job has gone.", self._home, self._queue)
-        except OperationalError as error:  # such as a full disk, which may pass
-            logger.error("The database cannot be used: %s", error.orig)
-
-    def _kill_stuck_workers(self) -> None:
-        for job in self._queue.running():
-            if job.worker in self._workers and job.stopping and job.updated + _GRACE_SECONDS < time.time():
-                kill(self._workers[job.worker][1])
-
-    def _replace_dead_workers(self) -> None:
-        for name, (lane, process) in list(self._workers.items()):
-            if process.is_alive():
-                continue
-            kill(process)
-            code = process.exitcode or 0
-            cause = f"signal {-code}" if code < 0 else f"exit code {code}"
-            hint = " It may have run out of memory." if code == -signal.SIGKILL else ""
-            self._release(name, f"The job's worker died ({cause}).{hint}", counts=True)
-            self._start_worker(lane)
-
-    def _release(self, name: str, reason: str, counts: bool) -> None:
-        for job in self._queue.running():
-            if job.worker == name:
-                recover(job, reason, self._home, self._queue, counts)
-        del self._workers[name]
-
-    def shut_down(self) -> None:
-        workers = [process for _, process in self._workers.values()]
-        for process in filter(None, [self._api, self._compiler, *workers]):
-            kill(process)
-        for name in list(self._workers):
-            self._release(name, "The server was stopped during the job.", counts=False)
+        crew.shut_down()

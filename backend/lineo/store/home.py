@@ -4,40 +4,73 @@ import fcntl
 import hashlib
 import os
 import secrets
+import socket
+from contextlib import suppress
 from pathlib import Path
-from sqlite3 import Connection
 
-import sqlalchemy
-from alembic import command
-from alembic.config import Config
-from sqlalchemy.exc import DatabaseError
+import platformdirs
+from sqlalchemy.exc import DBAPIError
 
-from lineo.record import as_json
+from lineo.store import pairing
+from lineo.store.database import alone, cause, is_shared, postgresql, sqlite
+from lineo.store.disk import write_private
+from lineo.store.versions import migrate
 
 
 class Home:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, database: str | None = None) -> None:
+        """`database` is the URL of a PostgreSQL. Without one, an SQLite file in the folder serves."""
         self.path = path.resolve()
-        self.checksum_cache = self.path / "checksums.db"
         self.index = self.path / "index"
-        url = sqlalchemy.URL.create("sqlite", database=str(self.path / "lineo.db"))
-        self.database = sqlalchemy.create_engine(
-            url, connect_args={"timeout": 30}, max_overflow=-1, json_serializer=as_json
-        )
-        sqlalchemy.event.listen(self.database, "connect", _configure)
+        self._file, self._is_reserved = self.path / "lineo.db", False
+        self.database = postgresql(database) if database else sqlite(self._file)
+        # The cache is an SQLite file too, which hosts must not share.
+        caches = platformdirs.user_cache_path("lineo") if database else self.path
+        self.checksum_cache = caches / "checksums.db"
+
+    def exists(self) -> bool:
+        return self._file.exists() or pairing.is_paired(self.path)
 
     def prepare(self) -> "Home":
-        """Create what is missing, and bring the database up to date."""
+        """Create what is missing, and bring the database up to date. Many may do so at once."""
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
-        for private in "lineo.db", "signing.key":
-            (self.path / private).touch(mode=0o600)
-        if not self.signing_key():
-            (self.path / "signing.key").write_text(secrets.token_hex(32))
+        if not (shared := is_shared(self.database)):
+            self._prepare_file()
+        elif self._file.exists():
+            raise OSError(f"The home '{self.path}' has an SQLite database. Give --database a new home.")
         try:
-            self._migrate()
-        except DatabaseError as error:
-            raise OSError(f"The database in '{self.path}' cannot be used: {error.orig}.") from error
+            with alone(self.database) as connection:
+                migrate(connection, self.path)
+                if shared:
+                    pairing.check(connection, self.path)
+                if not ((key := self.path / "signing.key").exists() and self.signing_key()):
+                    write_private(key, secrets.token_hex(32))
+        except DBAPIError as error:
+            raise OSError(f"The database of '{self.path}' cannot be used: {cause(error)}.") from None
+        if shared:
+            pairing.confirm(self.path)
         return self
+
+    def _prepare_file(self) -> None:
+        if pairing.is_paired(self.path):
+            raise OSError(
+                f"The home '{self.path}' belongs to a PostgreSQL database. Give --database or LINEO_DATABASE."
+            )
+        if not self._is_reserved and self._serving_machine() not in ("", _machine()):
+            raise OSError(
+                f"Another machine serves '{self.path}', and SQLite cannot be shared. Hosts need --database."
+            )
+        if not self._file.exists():  # to close a file gives up the process's locks on it
+            self._file.touch(mode=0o600)
+
+    def _serving_machine(self) -> str:
+        """Empty if no server runs."""
+        with suppress(FileNotFoundError), (self.path / "server.lock").open() as lock:
+            try:
+                os.lockf(lock.fileno(), os.F_TEST, 0)
+            except (BlockingIOError, PermissionError):
+                return lock.read()
+        return ""
 
     def reserve(self) -> "Home":
         """For this process's server, until it ends. A second one would run its jobs on other data."""
@@ -50,16 +83,11 @@ class Home:
             raise OSError(
                 f"Another server is using '{self.path}'. Stop it, or give another --home."
             ) from None
+        os.ftruncate(descriptor, 0)
+        os.write(descriptor, _machine().encode())
+        os.fsync(descriptor)
+        self._is_reserved = True
         return self
-
-    def _migrate(self) -> None:
-        config = Config()
-        config.set_main_option("script_location", "lineo.store:migrations")
-        with self.database.begin() as connection:
-            # The SQLite driver would commit each CREATE by itself, and a crash would leave half a schema.
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
-            config.attributes["connection"] = connection
-            command.upgrade(config, "head")
 
     def signing_key(self) -> str:
         return (self.path / "signing.key").read_text()
@@ -75,6 +103,7 @@ class Home:
         return self.job_folder(job_id) / str(attempt)
 
 
-def _configure(connection: Connection, _: object) -> None:
-    for pragma in "journal_mode = WAL", "synchronous = NORMAL", "foreign_keys = ON":
-        connection.execute(f"PRAGMA {pragma}")
+def _machine() -> str:
+    """Containers have host names of their own, but they share a kernel, which is all that SQLite needs."""
+    boot = Path("/proc/sys/kernel/random/boot_id")
+    return boot.read_text() if boot.exists() else socket.gethostname()

@@ -7,6 +7,7 @@ from sqlalchemy import Connection, Engine, and_, delete, insert, or_, select
 from sqlalchemy.exc import IntegrityError
 
 from lineo.record import Run, job_of
+from lineo.store.database import transaction
 from lineo.store.tables import jobs, lineage
 
 _CURRENT = lineage.join(jobs, and_(jobs.c.id == lineage.c.job, jobs.c.attempt == lineage.c.attempt))
@@ -15,8 +16,11 @@ _BATCH = 500  # values in one query
 
 def remember(database: Engine, run: Run, attempt: int) -> None:
     """A job inherits the sources of those that it read from, so it keeps them when those are deleted."""
-    own = {(_spelled(each.path), each.sha256) for each in run.inputs}
-    with suppress(IntegrityError), database.begin() as connection:  # the job may have just been deleted
+    own = {(str(each.path), each.sha256) for each in run.inputs}
+    # The end of the job follows, and takes this to the disk with it.
+    with suppress(IntegrityError), transaction(database, lasting=False) as connection:  # it may be deleted
+        # Locked in the order in which a deletion does it, or each could wait for the other.
+        connection.execute(select(jobs.c.id).where(jobs.c.id == run.id).with_for_update())
         connection.execute(delete(lineage).where(lineage.c.job == run.id, lineage.c.attempt <= attempt))
         for parent in _parents(connection, run):
             sources = select(lineage.c.path, lineage.c.sha256).select_from(_CURRENT)
@@ -47,13 +51,8 @@ def derived_from(
     database: Engine, paths: Sequence[str], sha256: str | None, owner: str | None = None
 ) -> list[str]:
     """The jobs, oldest first, that go back to a file at one of some paths, or with some content."""
-    same = or_(lineage.c.path.in_(list(map(_spelled, paths))), lineage.c.sha256 == (sha256 or ""))
+    same = or_(lineage.c.path.in_(paths), lineage.c.sha256 == (sha256 or ""))
     query = select(jobs.c.id, jobs.c.created).select_from(_CURRENT).distinct().order_by(jobs.c.created)
     query = query.where(same, ~lineage.c.is_output, jobs.c.status == "finished")
     with database.connect() as connection:
         return list(connection.scalars(query if owner is None else query.where(jobs.c.owner == owner)))
-
-
-def _spelled(path: object) -> str:
-    """A file's name may hold bytes that are not text, which a database refuses."""
-    return str(path).encode(errors="backslashreplace").decode().replace("\0", "")

@@ -3,10 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Engine, bindparam, delete, insert, select
+from sqlalchemy import Engine, bindparam, delete, select
 
+from lineo.store.database import upsert
 from lineo.store.tables import processes
+from lineo_processes.errors import OpenEOError
 
+_LONGEST_ID = 200  # PostgreSQL cannot index any length
 _NAMED = (processes.c.owner == bindparam("user")) & (processes.c.id == bindparam("name"))
 _GET = select(processes.c.process).where(_NAMED)  # built once: a run asks for each process that it calls
 
@@ -28,9 +31,12 @@ class StoredProcesses:
             return connection.scalar(_GET, self._named(process_id))
 
     def put(self, process: dict[str, Any]) -> None:
+        if len(process["id"]) > _LONGEST_ID:
+            raise OpenEOError("ProcessInvalid", f"A process's id takes up to {_LONGEST_ID} characters.")
         with self.database.begin() as connection:
-            connection.execute(delete(processes).where(_NAMED), self._named(process["id"]))
-            connection.execute(insert(processes).values(owner=self.owner, id=process["id"], process=process))
+            new = upsert(connection, processes).values(owner=self.owner, id=process["id"], process=process)
+            replaced = {"process": new.excluded.process}
+            connection.execute(new.on_conflict_do_update(index_elements=["owner", "id"], set_=replaced))
 
     def delete(self, process_id: str) -> bool:
         """False if there was none."""

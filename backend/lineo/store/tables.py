@@ -1,6 +1,8 @@
 """The tables as they are now. A change here needs a migration, and a test compares the two."""
 
-from sqlalchemy import JSON, Boolean, Column, Float, ForeignKey, Index, Integer, MetaData, String, Table, Text
+from sqlalchemy import BigInteger, Boolean, Column, Double, ForeignKey, Index, Integer, MetaData, Table, Text
+
+from lineo.store.columns import Json, Serial, String
 
 metadata = MetaData()
 ADMIN = "admin"  # the first account
@@ -19,7 +21,7 @@ processes = Table(
     metadata,
     Column("owner", ForeignKey("users.name", ondelete="CASCADE"), primary_key=True),
     Column("id", String, primary_key=True),
-    Column("process", JSON, nullable=False),
+    Column("process", Json, nullable=False),
 )
 
 # Programs that log in with a secret.
@@ -42,9 +44,9 @@ vouchers = Table(
     Column("user_code", String, index=True),  # hashed too
     Column("scope", String, nullable=False),
     Column("code_challenge", String),
-    Column("redirect_uri", Text),
-    Column("nonce", Text),
-    Column("expires", Float, nullable=False, index=True),
+    Column("redirect_uri", String),
+    Column("nonce", String),
+    Column("expires", Double, nullable=False, index=True),
 )
 
 tokens = Table(
@@ -53,7 +55,7 @@ tokens = Table(
     Column("sha256", String, primary_key=True),
     Column("owner", ForeignKey("users.name", ondelete="CASCADE"), nullable=False),
     Column("client", ForeignKey("clients.id", ondelete="CASCADE")),
-    Column("expires", Float, nullable=False),
+    Column("expires", Double, nullable=False),
 )
 
 jobs = Table(
@@ -62,27 +64,27 @@ jobs = Table(
     Column("id", String, primary_key=True),
     Column("owner", ForeignKey("users.name"), nullable=False),
     Column("lane", String, nullable=False),  # batch or sync
-    Column("title", Text),
-    Column("description", Text),
-    Column("plan", Text),
-    Column("budget", Float),
-    Column("options", JSON, nullable=False),
+    Column("title", String),
+    Column("description", String),
+    Column("plan", String),
+    Column("budget", Double),
+    Column("options", Json, nullable=False),
     Column("log_level", String, nullable=False),
     Column("status", String, nullable=False),
-    Column("progress", Float, nullable=False),
-    Column("error", JSON(none_as_null=True)),
+    Column("progress", Double, nullable=False),
+    Column("error", Json),
     Column(
         "attempt", Integer, nullable=False
     ),  # rises with each start, and fences off earlier workers and links
     Column("interruptions", Integer, nullable=False),  # since the user last started it
     Column("worker", String),
-    Column("lease", Float),  # when the worker is taken for dead
+    Column("lease", Double),  # when the worker is taken for dead
     Column("stopping", Boolean, nullable=False),
-    Column("created", Float, nullable=False),
-    Column("updated", Float, nullable=False),
-    Column("queued", Float),
-    Column("started", Float),
-    Column("usage", JSON(none_as_null=True)),
+    Column("created", Double, nullable=False),
+    Column("updated", Double, nullable=False),
+    Column("queued", Double),
+    Column("started", Double),
+    Column("usage", Json),
     Index("jobs_in_line", "status", "lane", "queued"),
     Index("jobs_by_owner", "owner", "lane", "created", "id"),
 )
@@ -98,12 +100,12 @@ graphs = Table(
 logs = Table(
     "logs",
     metadata,
-    Column("id", Integer, primary_key=True),
+    Column("id", Serial, primary_key=True),
     Column("job", ForeignKey("jobs.id", ondelete="CASCADE"), nullable=False, index=True),
-    Column("time", Float, nullable=False),
+    Column("time", Double, nullable=False),
     Column("level", String, nullable=False),
-    Column("message", Text, nullable=False),
-    Column("details", JSON, nullable=False),  # further fields of an openEO log entry
+    Column("message", String, nullable=False),
+    Column("details", Json, nullable=False),  # further fields of an openEO log entry
     sqlite_autoincrement=True,  # ids are offsets, so they must not come again
 )
 
@@ -114,24 +116,24 @@ services = Table(
     Column("owner", ForeignKey("users.name", ondelete="CASCADE"), nullable=False, index=True),
     Column("key", String, nullable=False),  # in the URL of its tiles
     Column("revision", String, nullable=False),  # new with each process or configuration
-    Column("title", Text),
-    Column("description", Text),
-    Column("process", JSON, nullable=False),
-    Column("configuration", JSON, nullable=False),
-    Column("attributes", JSON, nullable=False),
+    Column("title", String),
+    Column("description", String),
+    Column("process", Json, nullable=False),
+    Column("configuration", Json, nullable=False),
+    Column("attributes", Json, nullable=False),
     Column("enabled", Boolean, nullable=False),
     Column("log_level", String, nullable=False),
-    Column("created", Float, nullable=False),
+    Column("created", Double, nullable=False),
 )
 
 service_logs = Table(
     "service_logs",
     metadata,
-    Column("id", Integer, primary_key=True),
+    Column("id", Serial, primary_key=True),
     Column("service", ForeignKey("services.id", ondelete="CASCADE"), nullable=False, index=True),
-    Column("time", Float, nullable=False),
+    Column("time", Double, nullable=False),
     Column("level", String, nullable=False),
-    Column("message", Text, nullable=False),
+    Column("message", String, nullable=False),
     Column("code", String),
     sqlite_autoincrement=True,
 )
@@ -142,7 +144,24 @@ lineage = Table(
     metadata,
     Column("job", ForeignKey("jobs.id", ondelete="CASCADE"), nullable=False, index=True),
     Column("attempt", Integer, nullable=False),
-    Column("path", Text, nullable=False, index=True),
+    Column("path", String, nullable=False),
     Column("sha256", String, index=True),
     Column("is_output", Boolean, nullable=False),
+    Index("lineage_by_path", "path", postgresql_using="hash"),  # its B-tree would refuse a long URL
 )
+
+# Sums over the attempts at jobs that are over, by the class of their run time.
+tallies = Table(
+    "tallies",
+    metadata,
+    Column("lane", String, primary_key=True),
+    Column("outcome", String, primary_key=True),
+    Column("code", String, primary_key=True),  # of the error, or empty
+    Column("bound", Double, primary_key=True),
+    Column("attempts", BigInteger, nullable=False),
+    Column("waited", Double, nullable=False),
+    Column("ran", Double, nullable=False),
+)
+
+# In PostgreSQL, one row: the id that its home folder has too.
+homes = Table("homes", metadata, Column("id", String, primary_key=True))

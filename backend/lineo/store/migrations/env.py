@@ -1,4 +1,4 @@
-"""Alembic runs this, on the connection that `Home` gives it."""
+"""Alembic runs this, on the connection that `versions.migrate` gives it."""
 
 from alembic import context
 

@@ -1,13 +1,23 @@
 """Accounts, tokens, stored processes, jobs, their logs and their lineage."""
 
 from alembic import op
-from sqlalchemy import JSON, Boolean, Column, Float, ForeignKey, Integer, String, Text
+from sqlalchemy import BigInteger, Boolean, Column, Double, ForeignKey, Integer, Text
 
 revision = "1"
 down_revision = None
 
+String = Text().with_variant(Text(collation="C"), "postgresql")
+Serial = BigInteger().with_variant(Integer, "sqlite")
+
 
 def upgrade() -> None:
+    _accounts()
+    _jobs()
+    _services()
+    _records()
+
+
+def _accounts() -> None:
     op.create_table(
         "users",
         Column("name", String, primary_key=True),
@@ -18,7 +28,7 @@ def upgrade() -> None:
         "processes",
         Column("owner", String, ForeignKey("users.name", ondelete="CASCADE"), primary_key=True),
         Column("id", String, primary_key=True),
-        Column("process", JSON, nullable=False),
+        Column("process", Text, nullable=False),
     )
     op.create_table(
         "clients",
@@ -35,41 +45,44 @@ def upgrade() -> None:
         Column("user_code", String, index=True),
         Column("scope", String, nullable=False),
         Column("code_challenge", String),
-        Column("redirect_uri", Text),
-        Column("nonce", Text),
-        Column("expires", Float, nullable=False, index=True),
+        Column("redirect_uri", String),
+        Column("nonce", String),
+        Column("expires", Double, nullable=False, index=True),
     )
     op.create_table(
         "tokens",
         Column("sha256", String, primary_key=True),
         Column("owner", String, ForeignKey("users.name", ondelete="CASCADE"), nullable=False),
         Column("client", String, ForeignKey("clients.id", ondelete="CASCADE")),
-        Column("expires", Float, nullable=False),
+        Column("expires", Double, nullable=False),
     )
+
+
+def _jobs() -> None:
     op.create_table(
         "jobs",
         Column("id", String, primary_key=True),
         Column("owner", String, ForeignKey("users.name"), nullable=False),
         Column("lane", String, nullable=False),
-        Column("title", Text),
-        Column("description", Text),
-        Column("plan", Text),
-        Column("budget", Float),
-        Column("options", JSON, nullable=False),
+        Column("title", String),
+        Column("description", String),
+        Column("plan", String),
+        Column("budget", Double),
+        Column("options", Text, nullable=False),
         Column("log_level", String, nullable=False),
         Column("status", String, nullable=False),
-        Column("progress", Float, nullable=False),
-        Column("error", JSON),
+        Column("progress", Double, nullable=False),
+        Column("error", Text),
         Column("attempt", Integer, nullable=False),
         Column("interruptions", Integer, nullable=False),
         Column("worker", String),
-        Column("lease", Float),
+        Column("lease", Double),
         Column("stopping", Boolean, nullable=False),
-        Column("created", Float, nullable=False),
-        Column("updated", Float, nullable=False),
-        Column("queued", Float),
-        Column("started", Float),
-        Column("usage", JSON),
+        Column("created", Double, nullable=False),
+        Column("updated", Double, nullable=False),
+        Column("queued", Double),
+        Column("started", Double),
+        Column("usage", Text),
     )
     op.create_index("jobs_in_line", "jobs", ["status", "lane", "queued"])
     op.create_index("jobs_by_owner", "jobs", ["owner", "lane", "created", "id"])
@@ -80,44 +93,62 @@ def upgrade() -> None:
     )
     op.create_table(
         "logs",
-        Column("id", Integer, primary_key=True),
+        Column("id", Serial, primary_key=True),
         Column("job", String, ForeignKey("jobs.id", ondelete="CASCADE"), nullable=False, index=True),
-        Column("time", Float, nullable=False),
+        Column("time", Double, nullable=False),
         Column("level", String, nullable=False),
-        Column("message", Text, nullable=False),
-        Column("details", JSON, nullable=False),
+        Column("message", String, nullable=False),
+        Column("details", Text, nullable=False),
         sqlite_autoincrement=True,
     )
+
+
+def _services() -> None:
     op.create_table(
         "services",
         Column("id", String, primary_key=True),
         Column("owner", String, ForeignKey("users.name", ondelete="CASCADE"), nullable=False, index=True),
         Column("key", String, nullable=False),
         Column("revision", String, nullable=False),
-        Column("title", Text),
-        Column("description", Text),
-        Column("process", JSON, nullable=False),
-        Column("configuration", JSON, nullable=False),
-        Column("attributes", JSON, nullable=False),
+        Column("title", String),
+        Column("description", String),
+        Column("process", Text, nullable=False),
+        Column("configuration", Text, nullable=False),
+        Column("attributes", Text, nullable=False),
         Column("enabled", Boolean, nullable=False),
         Column("log_level", String, nullable=False),
-        Column("created", Float, nullable=False),
+        Column("created", Double, nullable=False),
     )
     op.create_table(
         "service_logs",
-        Column("id", Integer, primary_key=True),
+        Column("id", Serial, primary_key=True),
         Column("service", String, ForeignKey("services.id", ondelete="CASCADE"), nullable=False, index=True),
-        Column("time", Float, nullable=False),
+        Column("time", Double, nullable=False),
         Column("level", String, nullable=False),
-        Column("message", Text, nullable=False),
+        Column("message", String, nullable=False),
         Column("code", String),
         sqlite_autoincrement=True,
     )
+
+
+def _records() -> None:
     op.create_table(
         "lineage",
         Column("job", String, ForeignKey("jobs.id", ondelete="CASCADE"), nullable=False, index=True),
         Column("attempt", Integer, nullable=False),
-        Column("path", Text, nullable=False, index=True),
+        Column("path", String, nullable=False),
         Column("sha256", String, index=True),
         Column("is_output", Boolean, nullable=False),
     )
+    op.create_index("lineage_by_path", "lineage", ["path"], postgresql_using="hash")
+    op.create_table(
+        "tallies",
+        Column("lane", String, primary_key=True),
+        Column("outcome", String, primary_key=True),
+        Column("code", String, primary_key=True),
+        Column("bound", Double, primary_key=True),
+        Column("attempts", BigInteger, nullable=False),
+        Column("waited", Double, nullable=False),
+        Column("ran", Double, nullable=False),
+    )
+    op.create_table("homes", Column("id", String, primary_key=True))

@@ -1,0 +1,138 @@
+"""Connections to SQLite and to PostgreSQL, and the little that must be said to each in its own way."""
+
+import sqlite3
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import (
+    URL,
+    Connection,
+    Dialect,
+    Engine,
+    Executable,
+    Row,
+    Table,
+    create_engine,
+    event,
+    make_url,
+)
+from sqlalchemy.exc import ArgumentError, DBAPIError
+
+_LOCK = int.from_bytes(b"lineo")
+# Unless the URL has others. A server that has vanished must not be waited for as long as TCP would.
+_TIMEOUTS = {"connect_timeout": "5", "tcp_user_timeout": "15000", "keepalives_idle": "10"}
+
+
+def sqlite(file: Path) -> Engine:
+    url = URL.create("sqlite", database=str(file))
+    database = create_engine(url, connect_args={"timeout": 30}, max_overflow=-1, hide_parameters=True)
+    event.listen(database, "connect", _configure_sqlite)
+    return database
+
+
+def _configure_sqlite(connection: sqlite3.Connection, _: object) -> None:
+    for pragma in "journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON":
+        connection.execute(f"PRAGMA {pragma}")
+    connection.create_function("seconds_now", 0, time.time)
+
+
+def postgresql(address: str) -> Engine:
+    url = _parsed(address)
+    url = url.set(drivername="postgresql+psycopg", query={**_TIMEOUTS, **url.query})
+    # The ping replaces connections that a restart has cut. The server allows only so many, 100 as a rule.
+    database = create_engine(
+        url, pool_pre_ping=True, pool_size=10, max_overflow=10, hide_parameters=True, client_encoding="utf8"
+    )
+    event.listen(database, "connect", _configure_postgresql)
+    return database
+
+
+def _parsed(address: str) -> URL:
+    """No message quotes the address, or a host name that may be the rest of a password."""
+    with suppress(ArgumentError, ValueError):
+        url = make_url(address)
+        if url.drivername in ("postgresql", "postgres") and address.count("@") <= bool(url.username):
+            return url
+    raise OSError(
+        "--database must be postgresql://USER:PASSWORD@HOST:PORT/NAME, with any other @ written as %40."
+    )
+
+
+def _configure_postgresql(connection: Any, _: object) -> None:
+    # Or a host that vanishes in a transaction would keep its job locked, and nobody could take that over.
+    connection.execute("SET idle_in_transaction_session_timeout = '20s'")
+    connection.commit()
+
+
+def is_shared(database: Engine | Connection) -> bool:
+    """Whether other hosts can use it too."""
+    return database.dialect.name == "postgresql"
+
+
+def cause(error: DBAPIError) -> str:
+    return " ".join(str(error.orig).split()).rstrip(".")
+
+
+def outwait_outages(database: Engine) -> None:
+    """From now on, this process waits for a PostgreSQL that is away. So a restart costs no job its work."""
+
+    def connect(dialect: Dialect, _: object, arguments: Any, options: Any) -> Any:
+        while True:
+            with suppress(dialect.loaded_dbapi.OperationalError):
+                return dialect.connect(*arguments, **options)
+            time.sleep(0.5)
+
+    if is_shared(database):
+        event.listen(database, "do_connect", connect)
+
+
+@contextmanager
+def alone(database: Engine) -> Iterator[Connection]:
+    """A transaction that waits for any other of its kind, and may change the schema."""
+    with database.begin() as connection:
+        # The SQLite driver would commit each CREATE by itself, and a crash would leave half a schema.
+        lock = f"SELECT pg_advisory_xact_lock({_LOCK})" if is_shared(database) else "BEGIN IMMEDIATE"
+        connection.exec_driver_sql(lock)
+        yield connection
+
+
+@contextmanager
+def transaction(database: Engine, lasting: bool) -> Iterator[Connection]:
+    """Unless it must be `lasting`, SQLite does not wait for the disk, and a power cut may undo it.
+
+    PostgreSQL always waits, since the workers outlive its crash and go on from what it has told them.
+    """
+    with database.connect() as connection:
+        driver: Any = None if lasting or is_shared(database) else connection.connection.driver_connection
+        if driver:
+            driver.execute("PRAGMA synchronous = NORMAL")
+        try:
+            with connection.begin():
+                yield connection
+        finally:
+            if driver and not connection.invalidated:
+                driver.rollback()  # a commit that failed leaves its transaction open
+                driver.execute("PRAGMA synchronous = FULL")
+
+
+def at_once(database: Engine, change: Executable) -> Sequence[Row]:
+    """One statement that need not last. PostgreSQL commits it by itself, so a stalled caller has no lock."""
+    if is_shared(database):
+        with database.connect() as connection:
+            return connection.execution_options(isolation_level="AUTOCOMMIT").execute(change).all()
+    with transaction(database, lasting=False) as connection:
+        return connection.execute(change).all()
+
+
+def upsert(connection: Connection, table: Table) -> Any:
+    """An INSERT that has `on_conflict_do_update`."""
+    if is_shared(connection):
+        from sqlalchemy.dialects import postgresql
+
+        return postgresql.insert(table)
+    from sqlalchemy.dialects import sqlite
+
+    return sqlite.insert(table)

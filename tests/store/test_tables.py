@@ -1,0 +1,162 @@
+"""What is stored comes back the same, from SQLite and from PostgreSQL."""
+
+import math
+import time
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from lineo.auth.accounts import Accounts
+from lineo.auth.clients import Clients
+from lineo.auth.vouchers import REFRESH_TOKEN, Vouchers
+from lineo.jobs.bells import Bells
+from lineo.jobs.desk import Desk
+from lineo.jobs.job import BATCH
+from lineo.jobs.queue import Queue
+from lineo.record import Input, Output, Run, Written
+from lineo.store import lineage
+from lineo.store.processes import StoredProcesses
+from lineo.store.services import StoredServices
+from lineo.store.tables import metadata
+from lineo_processes.errors import OpenEOError
+
+ODD = "a\0b \ud800 \\x00 \\ é 🌍 %s ' \n"
+JOB = {"options": {}, "log_level": "debug"}
+
+
+@pytest.fixture(scope="module")
+def desk(store):
+    return Desk(store, Bells())
+
+
+@pytest.fixture
+def owner(store):
+    Accounts(store.database).ensure_owner(name := uuid.uuid4().hex)
+    return name
+
+
+def running(desk, store, owner):
+    desk.start(job := desk.create(owner, BATCH, {}, **JOB))
+    queue = Queue(store.database, Bells())
+    return queue.claim(BATCH, "worker", only=job.id), queue
+
+
+def test_the_migrations_make_the_tables_that_the_code_expects(store):
+    with store.database.connect() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+
+
+def test_a_new_password_or_a_removed_client_ends_tokens(store):
+    accounts, clients = Accounts(store.database), Clients(store.database)
+    accounts.add("ada", "first")
+    with pytest.raises(OpenEOError, match="already"):
+        accounts.add("ada", "again")
+    token, secret = accounts.log_in("ada", "first"), clients.add("robot", "ada")
+    accounts.admit("of the robot", "ada", 60, "robot")
+    accounts.admit("expired", "ada", -1)
+    assert clients.find("robot").check_client_secret(secret) and clients.find(ODD) is None
+    assert accounts.owner(token) == accounts.owner("of the robot") == "ada"
+    clients.remove("robot")
+    for ended in "of the robot", "expired":
+        with pytest.raises(OpenEOError, match="not valid"):
+            accounts.owner(ended)
+    accounts.change_password("ada", "second")
+    with pytest.raises(OpenEOError, match="not valid"):
+        accounts.owner(token)
+    with pytest.raises(OpenEOError, match="is wrong"):
+        accounts.log_in("ada\0", "second")
+
+
+def test_one_of_many_spends_a_voucher(store, owner):
+    vouchers = Vouchers(store.database)
+    vouchers.add(REFRESH_TOKEN, "secret", client="any", owner=owner, scope="", nonce=ODD)
+    assert (voucher := vouchers.find(REFRESH_TOKEN, "secret")).nonce == ODD
+    with ThreadPoolExecutor(8) as pool:
+        assert sum(pool.map(vouchers.spend, [voucher] * 8)) == 1
+
+
+@settings(max_examples=40)
+@example(ODD, 1e300)
+@given(st.text(st.characters(exclude_categories=())), st.floats(0, allow_infinity=False))
+def test_any_text_and_number_come_back(store, desk, text, number):
+    Accounts(store.database).ensure_owner("texts")
+    document = {"text": f"<{text[:1]}>", "numbers": [number, 2**70, math.inf]}
+    made = desk.create("texts", BATCH, {}, title=text, budget=number, options=document, log_level="info")
+    job = desk.get("texts", made.id)
+    assert (job.title, job.budget, job.options) == (text, number, document)
+    assert abs(job.created - time.time()) < 60  # single precision has steps of two minutes
+    assert desk.for_link(text) is None
+
+
+def test_jobs_are_paged_newest_first(desk, owner):
+    made = [desk.create(owner, BATCH, {}, **JOB).id for _ in range(7)]
+    seen, after = [], None
+    while page := desk.list(owner, after, 3):
+        seen, after = seen + [job.id for job in page], (page[-1].created, page[-1].id)
+    assert seen == made[::-1] == [job.id for job in desk.list(owner, None, 10**18)]
+
+
+def test_a_log_is_read_from_any_offset_and_level(store, desk, owner):
+    job, queue = running(desk, store, owner)
+    for level in "debug", "error", "info", "warning":
+        queue.log(job, level, f"{level}\0 \udcff")
+    entries = desk.logs(job, 0, "info", 10**18)
+    assert [each.message for each in entries] == [f"{e}\0 \\udcff" for e in ("error", "info", "warning")]
+    assert desk.logs(job, entries[0].id, "debug", 1) == entries[1:2]
+    assert desk.logs(job, 10**18 - 1, "debug") == []
+
+
+def test_stored_processes_are_sorted_alike_and_replaced_whole(store, owner):
+    stored = StoredProcesses(store.database, owner)
+    for name in "b", "_", "B", "a":
+        stored.put({"id": name, "summary": ODD})
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(stored.put, [{"id": "c", "round": number} for number in range(40)]))
+    assert [each["id"] for each in stored.all()] == ["B", "_", "a", "b", "c"]
+    assert stored.get("a") == {"id": "a", "summary": ODD} and stored.get(ODD) is None
+    assert [stored.delete("c"), stored.delete("c")] == [True, False]
+    stored.put({"id": "".join(chr(0x20000 + 199 * number) for number in range(200))})
+    with pytest.raises(OpenEOError, match="up to 200"):
+        stored.put({"id": "a" * 201})
+
+
+def test_a_service_and_its_log(store, owner):
+    stored = StoredServices(store.database, owner)
+    fields = {"id": owner, "key": "k", "revision": "1", "title": ODD, "enabled": True, "log_level": "info"}
+    stored.add(fields | {"process": {ODD: 1}, "configuration": {}, "attributes": {}, "created": 1.5})
+    stored.change(owner, {"title": "lost"}, revision="0")
+    stored.change(owner, {"enabled": False})
+    assert stored.whole(owner).items() >= (fields | {"enabled": False, "process": {ODD: 1}}).items()
+    stored.log(owner, [("error", "a\0", "Code"), ("error", "a\0", None), ("info", "b", None)])
+    assert [each.message for each in stored.logs(owner, 0, ["error", "info"])] == ["a\0", "b"]
+    assert stored.logs(owner, 10**18 - 1, ["error"]) == []
+    stored.delete(owner)
+    assert stored.all() == []
+
+
+def test_lineage_passes_through_a_job_and_takes_any_path(store, desk, owner):
+    def finish(paths):
+        job, queue = running(desk, store, owner)
+        inputs = [Input(path, 1, None, ()) for path in paths]
+        output = Output(Written(store.results(job.id, 1) / "out.tif"), "image/tiff", 1, job.id, "node")
+        now = datetime.now(UTC)
+        run = Run(job.id, owner, {}, {}, "finished", now, now, [], None, inputs, [output])
+        lineage.remember(store.database, run, job.attempt)
+        queue.end(job, "finished", [])
+        return job, output.file.path
+
+    paths = [Path("/data/\udcff.tif"), "http://host.invalid/" + "".join(uuid.uuid4().hex for _ in range(400))]
+    first, result = finish(paths)
+    second, _ = finish([result])
+    for path in paths:
+        assert lineage.derived_from(store.database, [str(path)], None) == [first.id, second.id]
+    desk.delete(first)
+    assert lineage.derived_from(store.database, [paths[1]], None, owner) == [second.id]
+    assert lineage.derived_from(store.database, [ODD], None) == []
