@@ -157,7 +157,7 @@ def test_the_start_and_the_end_of_a_job_are_heard_across_hosts(site):
 
 def test_a_job_is_canceled_across_hosts(site):
     site.start_worker()
-    (job := started(site.connection, 200)).stop()
+    (job := started(site.connection, 30)).stop()
     wait_until(lambda: job.status() == "canceled")
 
 

@@ -12,6 +12,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
+from sqlalchemy import event
 
 from lineo.auth.accounts import Accounts
 from lineo.auth.clients import Clients
@@ -22,6 +23,7 @@ from lineo.jobs.job import BATCH
 from lineo.jobs.queue import Queue
 from lineo.record import Input, Output, Run, Written
 from lineo.store import lineage
+from lineo.store.home import Home
 from lineo.store.processes import StoredProcesses
 from lineo.store.services import StoredServices
 from lineo.store.tables import metadata
@@ -125,6 +127,20 @@ def test_stored_processes_are_sorted_alike_and_replaced_whole(store, owner):
     stored.put({"id": "".join(chr(0x20000 + 199 * number) for number in range(200))})
     with pytest.raises(OpenEOError, match="up to 200"):
         stored.put({"id": "a" * 201})
+
+
+def test_a_question_whose_connection_is_cut_is_asked_again(postgres, tmp_path):
+    database = Home(tmp_path, postgres.new_database()).prepare().database
+    Accounts(database).ensure_owner("ada")
+    (stored := StoredProcesses(database, "ada")).put({"id": "a"})
+
+    def cut(_, cursor, *rest):
+        return "SELECT pg_terminate_backend(pg_backend_pid())", {}
+
+    event.listen(database, "before_cursor_execute", cut, retval=True)
+    event.listen(database, "handle_error", lambda _: event.remove(database, "before_cursor_execute", cut))
+    assert stored.get("a") == {"id": "a"}
+    assert not event.contains(database, "before_cursor_execute", cut)
 
 
 def test_a_service_and_its_log(store, owner):

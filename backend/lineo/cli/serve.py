@@ -101,7 +101,7 @@ class _Bytes(click.ParamType):
 class _Days(click.ParamType):
     name = "days"
 
-    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> float:
+    def convert(self, value: float, param: click.Parameter | None, ctx: click.Context | None) -> float:
         if not 0 < (days := click.FLOAT.convert(value, param, ctx)) < 10**6:
             self.fail("it must be more than 0. Leave it out to keep all jobs.", param, ctx)
         return days

@@ -15,7 +15,7 @@ from lineo.jobs.job import ACTIVE, BATCH, ENDED, SYNC, Job
 from lineo.record import as_json
 from lineo.store import tables
 from lineo.store.columns import MOST_ROWS, NOW
-from lineo.store.database import is_shared, transaction
+from lineo.store.database import is_shared, read, transaction
 from lineo.store.home import Home
 from lineo.store.tables import graphs, jobs
 from lineo_processes.errors import OpenEOError
@@ -65,9 +65,8 @@ class Desk:
 
     def for_link(self, job_id: str) -> Job | None:
         """Whoever owns it: the caller must check a signature instead."""
-        with self._database.connect() as connection:
-            row = connection.execute(_BY_ID, {"id": job_id}).first()
-        return Job(self._database, **row._mapping) if row else None
+        rows = read(self._database, _BY_ID, id=job_id)
+        return Job(self._database, **rows[0]._mapping) if rows else None
 
     def list(self, owner: str, after: tuple[float, str] | None, most: int | None) -> Sequence[Row]:
         """Newest first. `after` is the time of creation and the id of the last job that is not wanted."""

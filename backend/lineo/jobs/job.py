@@ -7,6 +7,7 @@ from typing import Any
 import pydantic_core
 from sqlalchemy import Engine, bindparam, select
 
+from lineo.store.database import read
 from lineo.store.tables import graphs
 
 BATCH, SYNC = "batch", "sync"  # the lanes: a synchronous request never waits behind batch jobs
@@ -53,5 +54,4 @@ class Job:
 
 def process_text(database: Engine, job_id: str) -> str:
     """An empty object if the job has just been deleted."""
-    with database.connect() as connection:
-        return connection.scalar(_PROCESS, {"id": job_id}) or "{}"
+    return next((row.process for row in read(database, _PROCESS, id=job_id)), "{}")

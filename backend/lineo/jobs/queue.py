@@ -13,7 +13,7 @@ from lineo.jobs.bells import Bells
 from lineo.jobs.job import BATCH, Job
 from lineo.store import tallies
 from lineo.store.columns import NOW
-from lineo.store.database import at_once, transaction
+from lineo.store.database import at_once, read, transaction
 from lineo.store.tables import jobs
 
 LEASE_SECONDS = 20
@@ -36,10 +36,9 @@ class Queue:
         if only:
             waiting &= jobs.c.id == only
         oldest = select(jobs.c.id).where(waiting, jobs.c.lane == lane).order_by(jobs.c.queued).limit(1)
-        with self.database.connect() as connection:
-            # Looking needs no lock. An idle worker that took one would put a busy one to sleep.
-            if not connection.scalar(oldest):
-                return None
+        # Looking needs no lock. An idle worker that took one would put a busy one to sleep.
+        if not read(self.database, oldest):
+            return None
         free = oldest.with_for_update(skip_locked=True).scalar_subquery()
         running = {"status": "running", "worker": worker, "started": NOW, "updated": NOW}
         if job := self._changed(update(jobs).where(jobs.c.id == free).values(running | _LEASED)):
@@ -103,10 +102,7 @@ class Queue:
         return self._found(_RUNNING & (jobs.c.lease < NOW))
 
     def _found(self, which: ColumnElement[bool]) -> list[Job]:
-        with self.database.connect() as connection:
-            return [
-                Job(self.database, **row._mapping) for row in connection.execute(select(jobs).where(which))
-            ]
+        return [Job(self.database, **row._mapping) for row in read(self.database, select(jobs).where(which))]
 
     def _changed(self, statement: Update) -> Job | None:
         rows = at_once(self.database, statement.returning(jobs))

@@ -19,7 +19,7 @@ from sqlalchemy import (
     event,
     make_url,
 )
-from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
 
 _LOCK = int.from_bytes(b"lineo")
 # Unless the URL has others. A server that has vanished must not be waited for as long as TCP would.
@@ -121,10 +121,24 @@ def transaction(database: Engine, lasting: bool) -> Iterator[Connection]:
 def at_once(database: Engine, change: Executable) -> Sequence[Row]:
     """One statement that need not last. PostgreSQL commits it by itself, so a stalled caller has no lock."""
     if is_shared(database):
-        with database.connect() as connection:
-            return connection.execution_options(isolation_level="AUTOCOMMIT").execute(change).all()
+        return _by_itself(database, change, {})
     with transaction(database, lasting=False) as connection:
         return connection.execute(change).all()
+
+
+def read(database: Engine, query: Executable, **values: object) -> Sequence[Row]:
+    """Asked again if PostgreSQL goes away just then, so that the job which asks does not fail."""
+    if not is_shared(database):
+        with database.connect() as connection:
+            return connection.execute(query, values).all()
+    with suppress(OperationalError):
+        return _by_itself(database, query, values)
+    return _by_itself(database, query, values)
+
+
+def _by_itself(database: Engine, statement: Executable, values: dict[str, object]) -> Sequence[Row]:
+    with database.connect() as connection:
+        return connection.execution_options(isolation_level="AUTOCOMMIT").execute(statement, values).all()
 
 
 def upsert(connection: Connection, table: Table) -> Any:

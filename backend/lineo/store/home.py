@@ -8,7 +8,6 @@ import socket
 from contextlib import suppress
 from pathlib import Path
 
-import platformdirs
 from sqlalchemy.exc import DBAPIError
 
 from lineo.store import pairing
@@ -24,9 +23,9 @@ class Home:
         self.index = self.path / "index"
         self._file, self._is_reserved = self.path / "lineo.db", False
         self.database = postgresql(database) if database else sqlite(self._file)
-        # The cache is an SQLite file too, which hosts must not share.
-        caches = platformdirs.user_cache_path("lineo") if database else self.path
-        self.checksum_cache = caches / "checksums.db"
+        # The cache is an SQLite file too, so each host has its own.
+        cache = f"checksums/{socket.gethostname()}.db" if database else "checksums.db"
+        self.checksum_cache = self.path / cache
 
     def exists(self) -> bool:
         return self._file.exists() or pairing.is_paired(self.path)

@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import Engine, bindparam, delete, select
 
-from lineo.store.database import upsert
+from lineo.store.database import read, upsert
 from lineo.store.tables import processes
 from lineo_processes.errors import OpenEOError
 
@@ -27,8 +27,7 @@ class StoredProcesses:
             return list(connection.scalars(query))
 
     def get(self, process_id: str) -> dict[str, Any] | None:
-        with self.database.connect() as connection:
-            return connection.scalar(_GET, self._named(process_id))
+        return next((row.process for row in read(self.database, _GET, **self._named(process_id))), None)
 
     def put(self, process: dict[str, Any]) -> None:
         if len(process["id"]) > _LONGEST_ID:
