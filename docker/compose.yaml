@@ -3,7 +3,7 @@
 
 x-image: &image
   image: lineo
-  build: {context: .., dockerfile: docker/Dockerfile}
+  pull_policy: never  # the first service builds it
   init: true
   restart: unless-stopped
   cap_drop: [ALL]
@@ -21,6 +21,7 @@ x-queue: &queue
 services:
   lineo:
     <<: *image
+    build: {context: .., dockerfile: docker/Dockerfile}
     command: [serve, /data]
     environment:
       <<: *queue

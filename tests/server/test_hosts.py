@@ -139,7 +139,7 @@ def test_two_workers_finish_200_jobs_once_each_while_one_is_killed(site, data, t
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
-def test_the_start_and_the_end_of_a_job_are_heard_across_hosts(site):
+def test_the_start_and_the_end_of_a_job_are_heard_across_hosts_also_after_a_restart(site, postgres):
     site.start_worker()
     relay_process = multiprocessing.get_context("fork").Process(
         target=relay, args=(Home(site.home.path, site.url).database, bells := Bells())
@@ -148,6 +148,9 @@ def test_the_start_and_the_end_of_a_job_are_heard_across_hosts(site):
     try:
         both = bells.queued[BATCH], bells.ended
         assert all(bell.wait(60) for bell in both)  # it rings once it listens
+        with postgres.away():
+            pass
+        assert all(bell.wait(60) for bell in both[::-1])  # and once it listens again
         assert not any(bell.wait(0.2) for bell in both)
         job = adding(site.connection, 1).start()
         assert all(bell.wait(60) for bell in both) and job.status() == "finished"
@@ -164,9 +167,10 @@ def test_a_job_is_canceled_across_hosts(site):
 def test_a_restart_of_the_database_costs_no_work_and_no_log_has_its_password(site, postgres):
     site.start_worker()
     job, health = started(site.connection, 3), f"{site.server.url}/health"
+    logged = len(site.log.read_text())
     with postgres.away():
         assert (response := requests.get(health)).status_code == 503 and "127.0" not in response.text
-        wait_until(lambda: "database cannot be used" in site.log.read_text())
+        wait_until(lambda: "database cannot be used" in site.log.read_text()[logged:])
     assert requests.get(health).json() == {"status": "ok"}
     wait_until(lambda: job.status() not in ("queued", "running"), 120)
     assert (job.status(), job.logs(level="warning")) == ("finished", [])
@@ -209,10 +213,12 @@ def test_a_worker_beside_a_server_on_sqlite_finishes_its_job_after_sigterm(data,
             Home(tmp_path).prepare()
 
 
-def test_a_server_that_drains_answers_the_request_that_it_has(data, tmp_path):
-    with local_server([data], tmp_path, "--workers", "1", "--drain", "120") as server:
+def test_a_server_deletes_old_jobs_and_answers_the_request_that_it_has_after_sigterm(data, tmp_path):
+    with local_server([data], tmp_path, "--workers", "1", "--drain", "120", "--retention", "1e-6") as server:
+        adding(connection := server.connect(), 1).start()
+        wait_until(lambda: not connection.list_jobs())
         with ThreadPoolExecutor() as pool:
-            download = pool.submit(slow_cube(server.connect(), 2).download, format="GTiff")
+            download = pool.submit(slow_cube(connection, 2).download, format="GTiff")
             wait_until(lambda: list(tmp_path.glob("results/s-*")))
             server.process.terminate()
             assert download.result()[:2] == b"II"
