@@ -35,6 +35,29 @@ paths:
         "200":
           description: An OpenAPI document
           content: {"application/vnd.oai.openapi+json;version=3.0": {schema: {type: object}}}
+  /health:
+    get:
+      summary: Whether the server answers and reaches its database
+      security: []
+      responses:
+        "200":
+          description: It does
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [status]
+                properties:
+                  status: {type: string, enum: [ok]}
+        default: {$ref: "#/components/responses/error"}
+  /metrics:
+    get:
+      summary: Figures of the queue for Prometheus, for the accounts `admin` and `metrics`
+      responses:
+        "200":
+          description: Prometheus's text format
+          content: {text/plain: {schema: {type: string}}}
+        default: {$ref: "#/components/responses/error"}
   /conformance:
     get:
       summary: Conformance classes

@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 
 from lineo.server.local import local_server
 from tests.browser import browser  # noqa: F401 - a fixture
+from tests.postgres import database_url, postgres, store  # noqa: F401 - fixtures
 from tests.support import DAYS, write_tif
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"

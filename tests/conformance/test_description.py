@@ -83,7 +83,8 @@ def walk_links(connection, things):
     connection.get(connection.service(things["service_id"]).describe_service()["url"].format(z=0, x=0, y=0))
     lon, lat = Transformer.from_crs(UTM, 4326, always_xy=True).transform(WEST + 5, NORTH - 5)
     connection.get(f"/jobs/{job.job_id}/explain?at={lon},{lat}")
-    connection.get("/impact?file=nope")
+    for path in "/impact?file=nope", "/health", "/metrics":
+        connection.get(path)
 
 
 def validate(description, server, responses, **config):
@@ -119,7 +120,9 @@ def test_all_operations_of_the_openeo_api_succeed_and_fit_it(server, responses, 
     schema["anyOf"] = schema.pop("oneOf")
     # Its pattern allows only a link to a log, and Lineo's leads to the provenance.
     del description["paths"]["/result"]["post"]["responses"]["200"]["headers"]["Link"]["schema"]["pattern"]
-    ours_alone = re.compile(rf"{server.url}/(openapi\.json|impact|results/|tiles/|jobs/[^/]+/explain)")
+    ours_alone = re.compile(
+        rf"{server.url}/(openapi\.json|impact|results/|tiles/|jobs/[^/]+/explain|health|metrics)"
+    )
     standard = [each for each in responses if not ours_alone.match(each.url)]
     succeeded = validate(description, server, standard, spec_validator_cls=None)
     assert (succeeded, len(succeeded)) == (operations(official).keys(), 39)

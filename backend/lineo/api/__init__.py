@@ -15,6 +15,7 @@ from lineo.api import (
     errors,
     explain,
     files,
+    health,
     jobs,
     lineage,
     process_graphs,
@@ -94,6 +95,7 @@ def assemble(services: Services, identify: Callable[[], None]) -> Flask:
         explain,
         web_services,
         tiles,
+        health,
         errors,
         cors,
     ):

@@ -15,6 +15,7 @@ from lineo.cli.publish import convert, publish
 from lineo.cli.records import diff, impact, reproduce, verify
 from lineo.cli.run import run
 from lineo.cli.serve import serve, user
+from lineo.cli.worker import worker
 from lineo.memory import budget
 from lineo_processes.errors import OpenEOError
 
@@ -45,6 +46,7 @@ class _Lineo(click.Group):
         serve,
         user,
         verify,
+        worker,
     ],
     context_settings={"show_default": True},
 )

@@ -9,6 +9,7 @@ from sqlalchemy import select
 
 from lineo.sources.access import Access
 from lineo.stac.results import COLLECTION
+from lineo.store.database import read
 from lineo.store.home import Home
 from lineo.store.processes import StoredProcesses
 from lineo.store.signing import Links
@@ -37,8 +38,7 @@ def _result_file(home: Home, user: str, url: str) -> Path | None:
     parts = urlsplit(url)
     if not (match := _SIGNED.search(parts.path) or _OWN.search(parts.path)):
         return None
-    with home.database.connect() as connection:
-        job = connection.execute(select(jobs).where(jobs.c.id == match["job"])).first()
+    job = next(iter(read(home.database, select(jobs).where(jobs.c.id == match["job"]))), None)
     if job is None:
         return None
     name = unquote(match.groupdict().get("name", COLLECTION))

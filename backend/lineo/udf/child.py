@@ -19,7 +19,7 @@ from lineo.udf.checks import at_line
 from lineo.udf.log import MOST_CHARACTERS
 from lineo_processes.errors import OpenEOError
 
-_SECRETS = ("LINEO_", "AWS_")
+_SECRETS = ("LINEO_", "AWS_", "PG")
 # The nursery must have no threads, and the job's processes already fill the cores.
 _SETTINGS = {"OPENBLAS_NUM_THREADS": "1", "JE_ARROW_MALLOC_CONF": "background_thread:false"}
 _LONGEST_LINE = 16 * MOST_CHARACTERS  # in bytes, with room for escapes
