@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
+import openeo
 import requests
 from click.testing import CliRunner
 from sqlalchemy import update
@@ -28,6 +29,10 @@ def query(response):
     return dict(parse_qsl(urlsplit(response.headers["Location"]).query))
 
 
+def basic(site, user, password=PASSWORD, **headers):
+    return requests.get(site.url + "/credentials/basic", auth=(user, password), headers=headers).json()
+
+
 @dataclass
 class Site:
     url: str
@@ -37,6 +42,9 @@ class Site:
     def new_user(self):
         Accounts(Home(self.home).database).add(name := uuid.uuid4().hex[:8], PASSWORD)
         return name
+
+    def connect(self, user):
+        return openeo.connect(self.url).authenticate_basic(user, PASSWORD)
 
     def command(self, *words, password=None):
         return CliRunner().invoke(main, [*words, "--home", str(self.home)], env={"LINEO_PASSWORD": password})

@@ -81,6 +81,16 @@ def test_a_guest_has_an_account_of_their_own(site, issuer):
     assert site.me(issuer.token(), "lineo") == "TokenInvalid"
 
 
+def test_a_guest_can_be_disabled_and_removed_but_logs_out_elsewhere(site, issuer):
+    name = site.me(token := issuer.token(sub="leaver", groups="eo[1]"), "outside")
+    headers = {"Authorization": f"Bearer oidc/outside/{token}"}
+    assert "its provider" in requests.delete(f"{site.url}/credentials/basic", headers=headers).text
+    assert site.command("user", "disable", name).exit_code == 0
+    assert site.me(token, "outside") == "PermissionsInsufficient"
+    assert site.command("user", "remove", name, "--yes").exit_code == 0
+    assert site.me(token, "outside") == name and name in site.command("user", "list").output
+
+
 @pytest.mark.parametrize(
     "changes",
     [

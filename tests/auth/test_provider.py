@@ -7,15 +7,12 @@ import pytest
 import requests
 
 from lineo.api import create_app
+from lineo.auth.settings import Login
 from lineo.catalog.folders import Catalog
 from lineo.jobs.bells import Bells
 from lineo.store.home import Home
 from lineo.store.tables import tokens, vouchers
-from tests.auth.logins import PASSWORD, PKCE, query
-
-
-def basic(site, user, password=PASSWORD):
-    return requests.get(site.url + "/credentials/basic", auth=(user, password)).json()
+from tests.auth.logins import PKCE, basic, query
 
 
 def test_a_device_code_works_once_after_it_is_confirmed_and_only_with_its_verifier(site, user):
@@ -148,7 +145,8 @@ def test_wrong_passwords_are_limited_for_each_user_across_all_doors(site, user):
 @pytest.fixture
 def app(tmp_path):
     """In this process, so that a request can have any host and address."""
-    return create_app(Home(tmp_path / "home").prepare(), Catalog([]), Bells(), 1)
+    login = Login(hosts=("lab.invalid",))
+    return create_app(Home(tmp_path / "home").prepare(), Catalog([]), Bells(), 1, login=login)
 
 
 def test_codes_are_limited_for_each_address(app):

@@ -15,6 +15,7 @@ from lineo.api import (
     errors,
     explain,
     files,
+    inert,
     jobs,
     lineage,
     process_graphs,
@@ -24,6 +25,7 @@ from lineo.api import (
 )
 from lineo.api import services as web_services
 from lineo.api.context import Services, authenticate
+from lineo.api.hosts import check_host
 from lineo.auth.accounts import Accounts
 from lineo.auth.settings import Login
 from lineo.catalog.folders import Catalog
@@ -54,7 +56,13 @@ def create_app(
 ) -> Flask:
     links, access = Links(home.signing_key(), link_lifetime), partial(access_for, home=home, allowed=allowed)
     services = Services(home, catalog, Accounts(home.database), Desk(home, bells), links, access, quota=quota)
-    return _with_oidc(assemble(services, authenticate), services, login or Login())
+    login = login or Login()
+
+    def identify() -> None:
+        check_host(login.hosts)
+        authenticate()
+
+    return _with_oidc(assemble(services, identify), services, login)
 
 
 def _with_oidc(app: Flask, services: Services, login: Login) -> Flask:
@@ -96,6 +104,7 @@ def assemble(services: Services, identify: Callable[[], None]) -> Flask:
         tiles,
         errors,
         cors,
+        inert,
     ):
         app.register_blueprint(resource.blueprint)
     app.before_request(identify)

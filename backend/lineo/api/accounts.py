@@ -1,4 +1,4 @@
-"""Logging in."""
+"""Logging in and out."""
 
 import base64
 from typing import Any
@@ -21,6 +21,15 @@ def log_in() -> tuple[dict[str, Any], dict[str, str]]:
         raise OpenEOError("AuthenticationSchemeInvalid", "Send a user name and password, with HTTP Basic.")
     token = services().accounts.log_in(*_credentials(encoded), request.remote_addr or "")
     return {"access_token": token}, {"Cache-Control": "no-store"}
+
+
+@blueprint.delete("/credentials/basic")
+def log_out() -> tuple[str, int]:
+    """Ends the login that the request's token belongs to, whichever way that began."""
+    if "token" not in g:
+        raise OpenEOError("BadRequest", "This login is not Lineo's own. Log out at its provider.")
+    services().accounts.revoke(g.token)
+    return "", 204
 
 
 def _credentials(encoded: str) -> tuple[str, str]:

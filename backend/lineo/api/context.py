@@ -73,6 +73,7 @@ def authenticate() -> None:
     method, _, token = token.rpartition("/")
     if method in ("", "basic/", f"oidc/{BUILT_IN}"):
         g.user = services().accounts.owner(token)
+        g.token = token
     elif method == f"oidc/{OUTSIDE}" and (issuer := current_app.extensions.get("lineo.issuer")):
         g.user = issuer.owner(token)
     else:

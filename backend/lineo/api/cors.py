@@ -16,7 +16,6 @@ _PREFLIGHT_SECONDS = 7200  # the longest that Chromium keeps an answer
 def _allow_browsers(response: Response) -> Response:
     response.headers["Access-Control-Allow-Origin"] = "*"
     response.headers["Access-Control-Expose-Headers"] = _EXPOSED
-    response.headers["X-Content-Type-Options"] = "nosniff"
     if request.method == "OPTIONS" and response.status_code == 200:
         response.status_code, response.mimetype = 204, "application/json"
         response.headers["Access-Control-Allow-Methods"] = response.headers["Allow"]

@@ -1,5 +1,7 @@
 """The pages on which a person confirms a login. Each takes the password, so there is no cookie."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -38,12 +40,11 @@ def device() -> Response:
     if request.method != "POST":
         return _page("confirm", **asking)
     try:
-        user = _confirming_user()
+        with _confirming_user() as user:
+            is_first = provider().vouchers.answer(voucher, user)
     except OpenEOError as error:
         return _page("confirm", 403, problem=error, **asking)
-    if not provider().vouchers.answer(voucher, user):
-        return _page("code", 403, problem="This code has been used.")
-    return _page("done", user=user)
+    return _page("done", user=user) if is_first else _page("code", 403, problem="This code has been used.")
 
 
 @blueprint.route("/oidc/authorize", methods=["GET", "POST"])
@@ -59,19 +60,21 @@ def authorize() -> Response:
     if request.method != "POST":
         return _page("confirm", **asking)
     try:
-        user = _confirming_user()
+        with _confirming_user() as user:
+            return provider().end_browser_login(grant, user)
     except OpenEOError as error:
         return _page("confirm", 403, problem=error, **asking)
-    return provider().end_browser_login(grant, user)
 
 
-def _confirming_user() -> str | None:
+@contextmanager
+def _confirming_user() -> Iterator[str | None]:
     """None if the person has cancelled."""
     if "cancel" in request.form:
-        return None
+        yield None
+        return
     name = request.form.get("username", "").strip()
-    services().accounts.check_password(name, request.form.get("password", ""), request.remote_addr or "")
-    return name
+    with services().accounts.proven(name, request.form.get("password", ""), request.remote_addr or ""):
+        yield name
 
 
 @blueprint.before_request

@@ -15,6 +15,7 @@ from lineo_processes.errors import OpenEOError
 blueprint = Blueprint("oidc", __name__)
 
 _DISCOVERY = "/.well-known/openid-configuration"
+_CLIENT_METHODS = ["none", "client_secret_basic", "client_secret_post"]
 
 
 def provider() -> Provider:
@@ -68,6 +69,7 @@ def configuration() -> dict[str, Any]:
         "authorization_endpoint": "login.authorize",
         "device_authorization_endpoint": ".device_authorization",
         "token_endpoint": ".token",
+        "revocation_endpoint": ".revoke",
         "userinfo_endpoint": ".userinfo",
         "jwks_uri": ".keys",
     }
@@ -84,7 +86,8 @@ def configuration() -> dict[str, Any]:
             "client_credentials",
         ],
         "code_challenge_methods_supported": ["S256"],
-        "token_endpoint_auth_methods_supported": ["none", "client_secret_basic", "client_secret_post"],
+        "token_endpoint_auth_methods_supported": _CLIENT_METHODS,
+        "revocation_endpoint_auth_methods_supported": _CLIENT_METHODS,
         "subject_types_supported": ["public"],
         "id_token_signing_alg_values_supported": ["RS256"],
         "request_uri_parameter_supported": False,
@@ -107,6 +110,12 @@ def device_authorization() -> Response:
 @public
 def token() -> Response:
     return provider().create_token_response()
+
+
+@blueprint.post("/oidc/revoke")
+@public
+def revoke() -> Response:
+    return provider().create_endpoint_response("revocation")
 
 
 @blueprint.route("/oidc/userinfo", methods=["GET", "POST"])

@@ -4,28 +4,36 @@ import hashlib
 import re
 import secrets
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
-from sqlalchemy import Engine, delete, insert, select, update
+from sqlalchemy import Connection, Engine, bindparam, delete, insert, select, update
 from sqlalchemy.exc import IntegrityError
 from werkzeug.security import check_password_hash, generate_password_hash
 
-from lineo.auth.guesses import Guesses
+from lineo.auth.guesses import Guesses, network
 from lineo.store.tables import ADMIN, tokens, users, vouchers
 from lineo_processes.errors import OpenEOError
 
 GUEST = "oidc~"  # starts the name of everyone from an outside provider, and of nobody else
 _TOKEN_SECONDS = 30 * 86400  # clients cannot renew a Basic token, so it must outlive a long job
 _LOCKED = "!"  # the hash of no password
-# For one name, in the window of `Guesses`. The second is higher, so that one address cannot lock a user out.
-_WRONG_FROM_ONE_ADDRESS, _WRONG_FROM_ALL = 10, 50
+# In the window of `Guesses`. The first is the lowest, so that one address cannot lock a user out.
+_WRONG_FOR_BOTH, _WRONG_FOR_A_NAME, _WRONG_FROM_AN_ADDRESS = 10, 50, 100
+_BEARER = (
+    select(tokens.c.owner)
+    .join(users)
+    .where(tokens.c.sha256 == bindparam("sha256"), tokens.c.expires > bindparam("now"), ~users.c.disabled)
+)
 
 
 @dataclass(frozen=True)
 class Accounts:
     database: Engine
     _guesses: Guesses = field(default_factory=lambda: Guesses("wrong passwords"))
+    # Names with the addresses that they have logged in from. Guesses by or at others do not lock these out.
+    _familiar: set[tuple[str, str]] = field(default_factory=set)
 
     def add(self, name: str, password: str, allow_udf: bool = False) -> None:
         check_name(name, "A user name")
@@ -56,47 +64,91 @@ class Accounts:
         """This ends all of the user's logins."""
         change = update(users).filter_by(name=name).values(password_hash=_hashed(name, password))
         with self.database.begin() as connection:
-            if not connection.execute(change).rowcount:
-                raise OpenEOError("CredentialsInvalid", f"There is no user '{name}'.")
-            for table in tokens, vouchers:
-                connection.execute(delete(table).filter_by(owner=name))
+            connection.execute(change)
+            _end_logins(connection, name)
 
-    def check_password(self, name: str, password: str, address: str) -> None:
+    def log_out(self, name: str) -> None:
+        with self.database.begin() as connection:
+            _end_logins(connection, name)
+
+    @contextmanager
+    def proven(self, name: str, password: str, address: str) -> Iterator[None]:
+        """To issue a token or a code in. That is taken back if the password has been changed meanwhile."""
+        known = self._password_hash(name)
+        self._check_password(name, known, password, address)
+        self.check_enabled(name)
+        yield
+        if self._password_hash(name) != known:
+            self.log_out(name)
+            raise OpenEOError("CredentialsInvalid", "The password has just been changed.")
+
+    def _check_password(self, name: str, known: str | None, password: str, address: str) -> None:
         def is_right() -> bool:
-            known = self._password_hash(name)
             # A name without a password is checked against some hash too, so the delay does not give it away.
             usable = known not in (None, _LOCKED)
             hashed = known if usable else self._password_hash(ADMIN)
             return check_password_hash(hashed or "", password) and usable
 
-        most = {(digest(name), address): _WRONG_FROM_ONE_ADDRESS, (digest(name),): _WRONG_FROM_ALL}
+        who, place = pair = digest(name), network(address)
+        most: dict[tuple[str, ...], int] = {pair: _WRONG_FOR_BOTH}
+        if pair not in self._familiar:
+            most |= {(who,): _WRONG_FOR_A_NAME, (place,): _WRONG_FROM_AN_ADDRESS}
         if not self._guesses.make(is_right, most):
             raise OpenEOError("CredentialsInvalid", "The user name or password is wrong.")
+        self._familiar.add(pair)
+
+    def check_enabled(self, name: str) -> bool:
+        """False if there is no such user."""
+        with self.database.connect() as connection:
+            disabled = connection.scalar(select(users.c.disabled).filter_by(name=name))
+        if disabled:
+            raise OpenEOError("PermissionsInsufficient", f"The account '{name}' is disabled.")
+        return disabled is not None
 
     def log_in(self, name: str, password: str, address: str = "") -> str:
         """A new token."""
-        self.check_password(name, password, address)
-        self.admit(token := new_token(), name, _TOKEN_SECONDS)
+        with self.proven(name, password, address):
+            self.admit(token := new_token(), name, _TOKEN_SECONDS)
         return token
 
-    def admit(self, token: str, owner: str, seconds: int, client: str | None = None) -> None:
-        """Let this token in. It ends early if `client`, one with a secret, is removed."""
+    def admit(self, token: str, owner: str, seconds: int, **sources: str | None) -> None:
+        """Let this token in. It ends early with its sources: a `client` with a secret, or a `refresh` row."""
         now = time.time()
-        row = {"sha256": digest(token), "owner": owner, "client": client, "expires": now + seconds}
+        row = {"sha256": digest(token), "owner": owner, "expires": now + seconds, **sources}
         with self.database.begin() as connection:
             connection.execute(delete(tokens).where(tokens.c.expires < now))
             connection.execute(insert(tokens).values(row))
 
-    def owner(self, token: str) -> str:
-        query = select(tokens.c.owner).where(tokens.c.sha256 == digest(token), tokens.c.expires > time.time())
+    def revoke(self, token: str) -> None:
+        """With its refresh token, if it has one, and so with all others of the same login."""
+        refresh = select(tokens.c.refresh).filter_by(sha256=digest(token)).scalar_subquery()
+        with self.database.begin() as connection:
+            connection.execute(delete(vouchers).where(vouchers.c.sha256 == refresh))
+            connection.execute(delete(tokens).filter_by(sha256=digest(token)))
+
+    def bearer(self, token: str) -> str | None:
         with self.database.connect() as connection:
-            if name := connection.scalar(query):
-                return name
+            return connection.scalar(_BEARER, {"sha256": digest(token), "now": time.time()})
+
+    def owner(self, token: str) -> str:
+        if name := self.bearer(token):
+            return name
         raise OpenEOError("TokenInvalid", "The token is not valid, or has expired. Log in again.")
 
     def _password_hash(self, name: str) -> str | None:
         with self.database.connect() as connection:
             return connection.scalar(select(users.c.password_hash).where(users.c.name == name))
+
+
+def _end_logins(connection: Connection, name: str) -> None:
+    if not connection.scalar(select(users.c.name).filter_by(name=name)):
+        raise no_user(name)
+    for table in tokens, vouchers:
+        connection.execute(delete(table).filter_by(owner=name))
+
+
+def no_user(name: str) -> OpenEOError:
+    return OpenEOError("CredentialsInvalid", f"There is no user '{name}'.")
 
 
 def check_name(name: str, what: str) -> None:

@@ -9,8 +9,8 @@ from authlib.oauth2.rfc8628 import DEVICE_CODE_GRANT_TYPE
 from sqlalchemy import Engine, delete, insert, select
 from sqlalchemy.exc import IntegrityError
 
-from lineo.auth.accounts import check_name, digest
-from lineo.store.tables import clients
+from lineo.auth.accounts import check_name, digest, no_user
+from lineo.store.tables import clients, users
 from lineo_processes.errors import OpenEOError
 
 DEVICE, BROWSER = "lineo-device", "lineo-browser"
@@ -66,21 +66,24 @@ class Clients:
         for client in self.public():
             if client.id == client_id:
                 return client
+        query = select(clients).join(users).where(clients.c.id == client_id, ~users.c.disabled)
         with self.database.connect() as connection:
-            row = connection.execute(select(clients).filter_by(id=client_id)).first()
+            row = connection.execute(query).first()
         return Client(grant_types=("client_credentials",), **row._mapping) if row else None
 
     def add(self, client_id: str, owner: str) -> str:
         """Its secret, which cannot be had again."""
         check_name(client_id, "A client's id")
-        if client_id == BROWSER or self.find(client_id):
+        with self.database.connect() as connection:
+            taken = connection.scalars(select(clients.c.id)).all()
+        if client_id in (DEVICE, BROWSER, *taken):
             raise OpenEOError("CredentialsInvalid", f"There is already a client '{client_id}'.")
         secret = secrets.token_hex(32)
         try:
             with self.database.begin() as connection:
                 connection.execute(insert(clients).values(id=client_id, owner=owner, sha256=digest(secret)))
         except IntegrityError:
-            raise OpenEOError("CredentialsInvalid", f"There is no user '{owner}'.") from None
+            raise no_user(owner) from None
         return secret
 
     def remove(self, client_id: str) -> None:

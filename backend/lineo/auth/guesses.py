@@ -5,12 +5,22 @@ import threading
 import time
 from collections.abc import Callable
 from functools import cached_property
+from ipaddress import IPv6Address, IPv6Network
 from typing import Any, TypeVar
 
 from lineo_processes.errors import OpenEOError
 
 Found = TypeVar("Found")
 _WINDOW_SECONDS = 300
+
+
+def network(address: str) -> str:
+    """What counts as one caller. With IPv6, a single machine has a whole /64 to choose from."""
+    try:
+        parsed = IPv6Address(address)
+    except ValueError:
+        return address
+    return str(parsed.ipv4_mapped or IPv6Network((int(parsed), 64), strict=False))
 
 
 class Guesses:

@@ -26,7 +26,6 @@ _COOLDOWN_SECONDS = 2  # a token with an unknown key has the keys fetched again,
 class Issuer:
     def __init__(self, login: Login, accounts: Accounts) -> None:
         self._login, self._accounts = login, accounts
-        self._known: set[str] = set()
 
     def owner(self, token: str) -> str:
         """An account of their own, whatever the token calls them. It is made at their first request."""
@@ -35,9 +34,8 @@ class Issuer:
             message = f"This server does not let in sub={claims['sub']}. Ask its operator."
             raise OpenEOError("PermissionsInsufficient", message)
         name = GUEST + digest(json.dumps([claims["iss"], claims["sub"]]))[:32]
-        if name not in self._known:
+        if not self._accounts.check_enabled(name):
             self._accounts.ensure_owner(name)
-            self._known.add(name)
         return name
 
     def _verified(self, token: str) -> dict[str, Any]:

@@ -8,17 +8,20 @@ from typing import Any
 
 import flask
 from authlib.integrations.flask_oauth2 import AuthorizationServer
-from authlib.oauth2.rfc6749 import AuthorizationSessionMixin, OAuth2Error, OAuth2Request
+from authlib.oauth2.rfc6749 import AuthorizationSessionMixin, InvalidGrantError, OAuth2Error, OAuth2Request
 from authlib.oauth2.rfc6750 import BearerTokenGenerator
 from authlib.oidc.core import OpenIDCode, OpenIDToken, UserInfo
 from joserfc.jwk import KeySet, RSAKey
+from sqlalchemy.exc import IntegrityError
 
 from lineo.auth import grants
-from lineo.auth.accounts import Accounts, new_token
+from lineo.auth.accounts import Accounts, digest, new_token
 from lineo.auth.clients import Client, Clients
-from lineo.auth.guesses import Guesses
+from lineo.auth.guesses import Guesses, network
+from lineo.auth.revocation import Revocation
 from lineo.auth.settings import Login
 from lineo.auth.vouchers import REFRESH_TOKEN, Voucher, Vouchers
+from lineo.store.disk import write_private
 from lineo.store.home import Home
 from lineo_processes.errors import OpenEOError
 
@@ -69,7 +72,7 @@ class Provider(AuthorizationServer):
     ) -> None:
         self.clients, self.vouchers = Clients(home.database, login.redirect_urls), Vouchers(home.database)
         super().__init__(query_client=self.clients.find)
-        self.login, self.issuer, self.device_page, self._accounts = login, issuer, device_page, accounts
+        self.login, self.issuer, self.device_page, self.accounts = login, issuer, device_page, accounts
         self._wrong_codes, self._new_codes = Guesses("wrong codes"), Guesses("logins were begun")
         self._key_file, self._keys, self._keying = home.path / "openid.key", KeySet([]), threading.Lock()
         self.register_token_generator("default", BearerTokenGenerator(_token, _token, _ACCESS_SECONDS))
@@ -77,6 +80,7 @@ class Provider(AuthorizationServer):
         self.register_grant(grants.AuthorizationCode, [grants.Pkce(), _OpenIdCode()])
         self.register_grant(grants.RefreshToken)
         self.register_grant(grants.ClientCredentials)
+        self.register_endpoint(Revocation)
 
     def create_oauth2_request(self, request: Any) -> Any:
         """Authlib refuses plain http, which is the operator's choice. So it is told that all is https."""
@@ -88,18 +92,23 @@ class Provider(AuthorizationServer):
     def save_token(self, token: dict[str, Any], request: OAuth2Request) -> None:
         client = request.client
         owner = client.owner or request.user
-        self._accounts.admit(token["access_token"], owner, token["expires_in"], client.owner and client.id)
+        refresh = request.refresh_token and request.refresh_token.sha256
         if refresh_token := token.get("refresh_token"):
             scope = token.get("scope", "")
             self.vouchers.add(REFRESH_TOKEN, refresh_token, client=client.id, owner=owner, scope=scope)
+            refresh = digest(refresh_token)
+        sources = {"client": client.owner and client.id, "refresh": refresh}
+        try:
+            self.accounts.admit(token["access_token"], owner, token["expires_in"], **sources)
+        except IntegrityError:
+            raise InvalidGrantError("The login has just been ended.") from None
 
     def resolve_jwks(self) -> KeySet:
         """The key of the id tokens is made at first use, since that takes a while."""
         with self._keying:
             if not self._keys.keys:
-                self._key_file.touch(mode=0o600)
-                if not self._key_file.read_bytes():
-                    self._key_file.write_bytes(RSAKey.generate_key(2048).as_pem(private=True))
+                if not (self._key_file.exists() and self._key_file.read_bytes()):
+                    write_private(self._key_file, RSAKey.generate_key(2048).as_pem(private=True).decode())
                 key = RSAKey.import_key(self._key_file.read_bytes(), {"use": "sig", "alg": "RS256"})
                 self._keys = KeySet([key])
             return self._keys
@@ -117,7 +126,7 @@ class Provider(AuthorizationServer):
         """Anyone may, and each adds a row, so all of them count."""
         request = self.create_oauth2_request(None)
         try:
-            self._new_codes.make(lambda: False, {(address,): _NEW_CODES})
+            self._new_codes.make(lambda: False, {(network(address),): _NEW_CODES})
             return self.handle_response(*self.encode_response(grants.DeviceAuthorization(self)(request)))
         except OpenEOError as error:
             refusal = OAuth2Error(str(error), status_code=429, error="slow_down")
@@ -127,7 +136,7 @@ class Provider(AuthorizationServer):
 
     def waiting(self, user_code: str, address: str) -> Voucher:
         """The device login that has this code and no answer yet."""
-        most: dict[tuple[str, ...], int] = {(address,): _WRONG_CODES}
+        most: dict[tuple[str, ...], int] = {(network(address),): _WRONG_CODES}
         if voucher := self._wrong_codes.make(lambda: self.vouchers.waiting(user_code), most):
             return voucher
         raise OpenEOError("CredentialsInvalid", "This code is wrong, has been used or has expired.")

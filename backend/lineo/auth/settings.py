@@ -1,6 +1,9 @@
 """How people may log in, as the operator has set it."""
 
+import re
+from contextlib import suppress
 from dataclasses import dataclass
+from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 BUILT_IN, OUTSIDE = "lineo", "outside"  # the ids of the OpenID providers
@@ -9,6 +12,7 @@ BUILT_IN, OUTSIDE = "lineo", "outside"  # the ids of the OpenID providers
 @dataclass(frozen=True)
 class Login:
     redirect_urls: tuple[str, ...] = ()  # of the web pages that may log users in
+    hosts: tuple[str, ...] = ()  # the server's names, besides those that it finds by itself
     # The rest is about an outside provider.
     issuer: str | None = None
     audience: str | None = None
@@ -20,6 +24,9 @@ class Login:
         for url in self.redirect_urls:
             if not _is_web_address(url):
                 raise ValueError(f"--redirect-url takes an http or https URL with no fragment, not '{url}'.")
+        for host in self.hosts:
+            if not (re.fullmatch(r"[\w.:%\[\]-]+", host, re.ASCII) and host_name(host)):
+                raise ValueError(f"--trusted-host takes one host name or address, in ASCII, not '{host}'.")
         if self.issuer:
             self._check_outside(self.issuer)
         elif self.audience or self.admitted or self.client or self.scopes:
@@ -35,6 +42,15 @@ class Login:
         for rule in self.admitted:
             if not all(rule.partition("=")):
                 raise ValueError(f"--oidc-allow takes CLAIM=VALUE, such as sub=1234, not '{rule}'.")
+
+
+def host_name(host: str) -> str:
+    """Of HOST, HOST:PORT or a bare IPv6 address, in lower case and with no brackets."""
+    with suppress(ValueError):
+        return str(ip_address(host))
+    with suppress(ValueError):
+        return urlsplit(f"//{host}").hostname or ""
+    return ""
 
 
 def _is_web_address(url: str) -> bool:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from lineo.cli.serve import home_option
+from lineo.cli.serve import database_option, home_option
 
 
 @click.group()
@@ -16,13 +16,14 @@ def client() -> None:
 @click.argument("client_id")
 @click.option("--user", required=True, help="The account that it acts as.")
 @home_option
-def add(client_id: str, user: str, home: Path) -> None:
+@database_option
+def add(client_id: str, user: str, home: Path, database: str | None) -> None:
     """Add a client, and show its secret this once, as the variables that the Python client reads."""
     from lineo.auth.clients import Clients
     from lineo.auth.settings import BUILT_IN
     from lineo.store.home import Home
 
-    secret = Clients(Home(home).prepare().database).add(client_id, user)
+    secret = Clients(Home(home, database).prepare().database).add(client_id, user)
     values = {"METHOD": "client_credentials", "PROVIDER_ID": BUILT_IN, "CLIENT_ID": client_id}
     for name, value in (values | {"CLIENT_SECRET": secret}).items():
         click.echo(f"OPENEO_AUTH_{name}={value}")
@@ -31,10 +32,11 @@ def add(client_id: str, user: str, home: Path) -> None:
 @client.command()
 @click.argument("client_id")
 @home_option
-def remove(client_id: str, home: Path) -> None:
+@database_option
+def remove(client_id: str, home: Path, database: str | None) -> None:
     """Remove a client. Its secret and its tokens stop working at once."""
     from lineo.auth.clients import Clients
     from lineo.store.home import Home
 
-    Clients(Home(home).prepare().database).remove(client_id)
+    Clients(Home(home, database).prepare().database).remove(client_id)
     click.echo(f"Removed the client '{client_id}' from {home}.")

@@ -1,8 +1,9 @@
-"""The options of `lineo serve` that say how people log in."""
+"""The options of `lineo serve` that say how people come in."""
 
 from collections.abc import Callable
 from functools import wraps
 from typing import Any
+from urllib.parse import urlsplit
 
 import click
 
@@ -11,6 +12,7 @@ from lineo.auth.settings import Login
 # By the field of `Login`: the option, what it takes, and its help.
 _OPTIONS = {
     "redirect_urls": ("redirect-url", "URL", "A web page that may log users in."),
+    "hosts": ("trusted-host", "NAME", "A further name or address by which users reach the server."),
     "issuer": ("oidc-issuer", "URL", "An outside OpenID provider whose tokens are accepted."),
     "audience": ("oidc-audience", "TEXT", "The audience that its tokens must name."),
     "admitted": ("oidc-allow", "CLAIM=VALUE", "Who of its users may enter; * stands for any text."),
@@ -24,6 +26,8 @@ def login_options(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def gathered(**given: Any) -> None:
+        named = given.get("host"), urlsplit(given.get("public_url") or "").netloc
+        given["hosts"] += tuple(filter(None, named))
         try:
             login = Login(**{field: given.pop(field) for field in _OPTIONS})
         except ValueError as error:

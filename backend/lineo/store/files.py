@@ -84,6 +84,12 @@ class UserFiles:
                 for folder in Path(name).parents[:-1]:
                     (self.folder / folder).rmdir()
 
+    def delete_all(self) -> None:
+        for folder in self.folder, self._incoming:
+            with suppress(FileNotFoundError):
+                shutil.rmtree(folder)
+        self.folder.with_suffix(".lock").unlink(missing_ok=True)
+
     def _path(self, name: str) -> Path:
         parts = name.split("/")
         if _FORBIDDEN.search(name):

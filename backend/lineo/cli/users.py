@@ -1,0 +1,122 @@
+"""`lineo user`."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from lineo.cli.serve import database_option, home_option
+
+if TYPE_CHECKING:
+    from lineo.store.home import Home
+
+
+@click.group()
+def user() -> None:
+    """Manage accounts. Every change holds at once, also while the server runs."""
+
+
+@user.command()
+@click.argument("name")
+@home_option
+@database_option
+@click.option(
+    "--allow-udf", is_flag=True, help="Let it run Python code, which amounts to a shell on this machine."
+)
+def add(name: str, home: Path, database: str | None, allow_udf: bool) -> None:
+    """Add an account. Its password is LINEO_PASSWORD, or is asked for."""
+    from lineo.auth.accounts import Accounts
+    from lineo.store.home import Home
+
+    password = _new_password()
+    Accounts(Home(home, database).prepare().database).add(name, password, allow_udf)
+    click.echo(f"Added the user '{name}' to {home}.")
+
+
+@user.command("password")
+@click.argument("name")
+@home_option
+@database_option
+def change_password(name: str, home: Path, database: str | None) -> None:
+    """Change an account's password, which ends its logins. The new one is LINEO_PASSWORD, or is asked for."""
+    from lineo.auth.accounts import Accounts
+
+    Accounts(_existing(home, database).database).change_password(name, _new_password())
+    click.echo(f"Changed the password of '{name}', and ended its logins.")
+
+
+@user.command("list")
+@home_option
+@database_option
+def list_users(home: Path, database: str | None) -> None:
+    """List the accounts, one a line, and say which may run UDFs or are disabled."""
+    from lineo.auth import users
+    from lineo.store.tables import ADMIN
+
+    for each in users.listed(_existing(home, database).database):
+        marks = {"udf": each.allow_udf or each.name == ADMIN, "disabled": each.disabled}
+        click.echo("\t".join([each.name, *(mark for mark, holds in marks.items() if holds)]))
+
+
+@user.command()
+@click.argument("name")
+@home_option
+@database_option
+def logout(name: str, home: Path, database: str | None) -> None:
+    """End all of an account's logins. Its password and its clients' secrets still work."""
+    from lineo.auth.accounts import Accounts
+
+    Accounts(_existing(home, database).database).log_out(name)
+    click.echo(f"Ended the logins of '{name}'.")
+
+
+@user.command()
+@click.argument("name")
+@home_option
+@database_option
+def disable(name: str, home: Path, database: str | None) -> None:
+    """Shut an account out, stop its jobs and disable its maps. Nothing is deleted."""
+    from lineo.auth import users
+
+    users.disable(_existing(home, database).database, name)
+    click.echo(f"Disabled the user '{name}'.")
+
+
+@user.command()
+@click.argument("name")
+@home_option
+@database_option
+def enable(name: str, home: Path, database: str | None) -> None:
+    """Let a disabled account in again."""
+    from lineo.auth import users
+
+    users.enable(_existing(home, database).database, name)
+    click.echo(f"Enabled the user '{name}'.")
+
+
+@user.command()
+@click.argument("name")
+@home_option
+@database_option
+@click.confirmation_option(prompt="Delete the account with its jobs, results, files, processes and maps?")
+def remove(name: str, home: Path, database: str | None) -> None:
+    """Delete an account with its jobs, results, files, stored processes, maps and clients."""
+    from lineo.auth import users
+
+    users.remove(_existing(home, database), name)
+    click.echo(f"Removed the user '{name}' from {home}.")
+
+
+def _existing(home: Path, database: str | None) -> "Home":
+    """A mistyped folder must not pass for a server with no users."""
+    from lineo.store.home import Home
+
+    if not (found := Home(home, database)).exists():
+        raise click.ClickException(f"'{home}' is not the home folder of a server.")
+    return found.prepare()
+
+
+def _new_password() -> str:
+    given = os.environ.get("LINEO_PASSWORD")
+    return given or click.prompt("Password", hide_input=True, confirmation_prompt=True)
