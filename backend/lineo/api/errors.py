@@ -6,6 +6,7 @@ from typing import Any
 from flask import Blueprint, request
 from werkzeug.exceptions import HTTPException
 
+from lineo.redaction import for_users
 from lineo_processes.errors import OpenEOError
 
 logger = logging.getLogger(__name__)
@@ -35,7 +36,7 @@ STATUS = {
 
 
 def described(error: OpenEOError) -> dict[str, Any]:
-    return {"code": error.code, "message": str(error)}
+    return {"code": error.code, "message": for_users(str(error))}
 
 
 @blueprint.app_errorhandler(OpenEOError)
@@ -60,5 +61,5 @@ def _not_routed(error: HTTPException) -> tuple[dict[str, Any], int, list[tuple[s
 
 @blueprint.app_errorhandler(Exception)
 def _broken(error: Exception) -> tuple[dict[str, Any], int]:
-    logger.error("%s %s failed", request.method, request.path, exc_info=error)
+    logger.error("%s %r failed", request.method, request.path, exc_info=error)
     return {"code": "Internal", "message": "Lineo has a fault. The server's log has the details."}, 500

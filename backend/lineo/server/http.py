@@ -1,11 +1,14 @@
 """Runs the API under gunicorn."""
 
 import gc
+import logging
 import socket
 from collections.abc import Callable
 from wsgiref.types import WSGIApplication
 
 from gunicorn.app.base import BaseApplication
+from gunicorn.config import Config
+from gunicorn.glogging import Logger
 from gunicorn.http.message import Request
 
 from lineo.server.proxy import addressed_as
@@ -13,6 +16,24 @@ from lineo.server.proxy import addressed_as
 # One process, because requests only wait: for the database, a file or a worker.
 _SETTINGS = {"workers": 1, "worker_class": "gthread", "threads": 256, "loglevel": "warning", "timeout": 120}
 _DRAINED_BYTES = 2**16  # the most that gunicorn skips of a body that was not read
+
+
+class _Log(Logger):
+    """Writes through Lineo's own log, which takes the secrets out of URLs."""
+
+    def setup(self, cfg: Config) -> None:
+        super().setup(cfg)
+        self.error_log.handlers, self.error_log.propagate = [], True
+        self.error_log.addFilter(_without_request)
+
+
+def _without_request(record: logging.LogRecord) -> bool:
+    """Gunicorn quotes a line that it cannot parse, or a query. Either may hold a token or a password."""
+    if str(record.msg).startswith("Invalid request"):
+        record.msg, record.args = str(record.msg).partition(": ")[0], ()
+    elif str(record.msg).startswith("Error handling request"):
+        record.msg, record.args = record.getMessage().partition("?")[0], ()
+    return True
 
 
 class _Gunicorn(BaseApplication):
@@ -24,6 +45,8 @@ class _Gunicorn(BaseApplication):
         for name, value in {**_SETTINGS, "bind": self._bind, "control_socket_disable": True}.items():
             self.cfg.set(name, value)
         self.cfg.set("pre_request", _close_after_large_body)
+        self.cfg.set("logger_class", _Log)
+        self.cfg.set("forwarded_allow_ips", "")  # or headers from loopback would set links' scheme and path
 
 
 def _close_after_large_body(_: object, request: Request) -> None:
