@@ -21,6 +21,8 @@ from lineo_processes.cubes.features import shapes_of
 
 _PIECE = 2**20  # bytes of rows, which take several times that on their way to text
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
+# Where ";" or a tab is the separator, a spreadsheet sees no quotes around the cell, and splits it.
+_INNER_FORMULA = r'([;\t\r\n][\s"]*)([=+\-@])'
 _NEGATIVE_NUMBER = r"^-\d+(\.\d+)?([eE][+-]?\d+)?$"
 
 
@@ -58,6 +60,7 @@ def _join(*texts: pa.Array | str) -> pa.Array:
 def _inert(items: pa.Array) -> pa.Array:
     """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
     active = pc.and_not(*(pc.match_substring_regex(items, each) for each in (_FORMULA, _NEGATIVE_NUMBER)))
+    items = pc.replace_substring_regex(items, _INNER_FORMULA, r"\1'\2")
     return pc.if_else(active, pc.binary_join_element_wise("'", items, ""), items)
 
 
