@@ -18,7 +18,7 @@ import shapely
 
 from lineo import provenance
 from lineo.store.home import Home
-from tests.auth.logins import query
+from tests.auth.logins import PKCE, query
 from tests.conformance.things import GRAPH
 from tests.loopback import Reply, Server
 from tests.support import Call, load, process, save
@@ -136,7 +136,10 @@ def test_text_stays_text_in_pictures_pages_headers_names_and_cells(site, user, s
 
 
 def check_pages(site, text):
-    pages = [site.authorize(text(), **{name: text()}) for name in ("client_id", "redirect_uri", "state")]
+    pages = [site.authorize(None, **{name: text()}) for name in ("client_id", "redirect_uri")]
+    asked = {"client_id": "lineo-browser", "redirect_uri": site.callback, "response_type": "code", **PKCE}
+    pages.append(requests.get(f"{site.url}/oidc/authorize", asked | {"state": text(), "nonce": text()}))
+    assert [page.status_code for page in pages] == [400, 400, 200]
     for page in pages:
         assert not re.search(r"<(script|a|img)\b|<!--", page.text, re.IGNORECASE)
     back = site.authorize(None, {"cancel": ""}, state=(state := text()))

@@ -103,6 +103,12 @@ def test_no_csv_cell_is_a_formula(tmp_path):
     assert rows == [[text, "-0.5"] for text in [f"'{each}" for each in active] + list(map(str, inert))]
 
 
+def test_no_part_of_a_csv_name_or_cell_is_a_row_or_a_formula(tmp_path):
+    labels = Dimension("a\rb", "other", ("a;=1",))
+    path = saved(tmp_path, from_array(np.ones((1, 1), "u1"), [labels, bands("c\t@d")]), "CSV")
+    assert path.read_bytes() == b'"a\rb",c\t\'@d\n"a;\'=1",1\n'
+
+
 def test_no_column_hides_another(tmp_path):
     geometries = geometry_dimension(
         FIELDS[:1], UTM, None, [{"date": "sown", "geometry": "square", "n": 2**70}]

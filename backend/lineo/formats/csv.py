@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import io
 from pathlib import Path
 from typing import Any
 
@@ -39,9 +40,10 @@ def _write(cube: Cube, values: np.ndarray, stem: Path, options: dict[str, Any]) 
         return characters[: np.frombuffer(ends, np.int32)[len(texts)]] if len(texts) else b""
 
     path = with_ending(stem, ".csv")
-    with path.open("w", encoding="utf-8", newline="") as header:
-        csv.writer(header, lineterminator="\n").writerow(_inert(pa.array(list(table.columns))).to_pylist())
-    with path.open("ab") as stream:
+    # With its usual end of line, since it quotes a lone "\r" only then.
+    csv.writer(header := io.StringIO()).writerow(_inert(pa.array(list(table.columns))).to_pylist())
+    with path.open("wb") as stream:
+        stream.write(header.getvalue().removesuffix("\r\n").encode() + b"\n")
         stream.writelines(streamed(lines, table.pieces(_PIECE), share=2))
     return [Written(path, cube.dimensions, table.bands)]
 
