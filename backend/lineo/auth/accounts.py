@@ -111,13 +111,15 @@ class Accounts:
             self.admit(token := new_token(), name, _TOKEN_SECONDS)
         return token
 
-    def admit(self, token: str, owner: str, seconds: int, **sources: str | None) -> None:
-        """Let this token in. It ends early with its sources: a `client` with a secret, or a `refresh` row."""
+    def admit(
+        self, token: str, owner: str, seconds: int, client: str | None = None, refresh: str | None = None
+    ) -> None:
+        """Let this token in. It ends early with `client`, one with a secret, or the voucher `refresh`."""
         now = time.time()
-        row = {"sha256": digest(token), "owner": owner, "expires": now + seconds, **sources}
+        row = {"sha256": digest(token), "owner": owner, "client": client, "refresh": refresh}
         with self.database.begin() as connection:
             connection.execute(delete(tokens).where(tokens.c.expires < now))
-            connection.execute(insert(tokens).values(row))
+            connection.execute(insert(tokens).values(expires=now + seconds, **row))
 
     def revoke(self, token: str) -> None:
         """With its refresh token, if it has one, and so with all others of the same login."""

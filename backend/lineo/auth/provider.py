@@ -97,9 +97,9 @@ class Provider(AuthorizationServer):
             scope = token.get("scope", "")
             self.vouchers.add(REFRESH_TOKEN, refresh_token, client=client.id, owner=owner, scope=scope)
             refresh = digest(refresh_token)
-        sources = {"client": client.owner and client.id, "refresh": refresh}
+        with_secret = client.owner and client.id
         try:
-            self.accounts.admit(token["access_token"], owner, token["expires_in"], **sources)
+            self.accounts.admit(token["access_token"], owner, token["expires_in"], with_secret, refresh)
         except IntegrityError:
             raise InvalidGrantError("The login has just been ended.") from None
 
