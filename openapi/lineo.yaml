@@ -57,6 +57,11 @@ paths:
                 properties:
                   access_token: {type: string}
         default: {$ref: "#/components/responses/error"}
+    delete:
+      summary: End the login that the request's token belongs to
+      responses:
+        "204": {description: The token works no more}
+        default: {$ref: "#/components/responses/error"}
   /credentials/oidc:
     get:
       summary: The OpenID providers and their default clients
@@ -173,6 +178,25 @@ paths:
                 redirect_uri: {type: string}
                 refresh_token: {type: string}
                 scope: {type: string}
+      responses:
+        "200": {$ref: "#/components/responses/oidc"}
+        default: {$ref: "#/components/responses/oauth_error"}
+  /oidc/revoke:
+    post:
+      summary: End the login that an access token or a refresh token belongs to, by RFC 7009
+      security: []
+      requestBody:
+        required: true
+        content:
+          application/x-www-form-urlencoded:
+            schema:
+              type: object
+              required: [token]
+              properties:
+                token: {type: string}
+                token_type_hint: {type: string}
+                client_id: {type: string}
+                client_secret: {type: string}
       responses:
         "200": {$ref: "#/components/responses/oidc"}
         default: {$ref: "#/components/responses/oauth_error"}

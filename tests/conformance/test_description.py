@@ -22,6 +22,8 @@ from tests.conformance.described import OPERATIONS, OURS, operations
 from tests.conformance.things import make_things
 from tests.support import NORTH, UTM, WEST, Call, load, parameter, process, save, wait_until
 
+LOGOUT = "/credentials/basic", "delete"
+
 
 @pytest.fixture(scope="module")
 def official(shared):
@@ -42,14 +44,15 @@ def responses(server):
     walk_links(connection, things)
     for method in "get", "patch", "delete":
         for path in [path for path, each in reversed(OPERATIONS) if each == method]:
-            if not path.startswith(("/oidc/", "/results/", "/tiles/")):
+            if not path.startswith(("/oidc/", "/results/", "/tiles/")) and (path, method) != LOGOUT:
                 body = {"title": None} if method == "patch" else None
                 for ids in things, dict.fromkeys(things, "nope"):
                     for query in {}, {"limit": 1}:
                         url = path.format(**ids)
                         connection.request(method, url, params=query, json=body, check_error=False)
     connection.delete("/files/folder/note.txt")
-    return seen[:-1]
+    connection.delete(LOGOUT[0])
+    return [*seen[:-2], seen[-1]]
 
 
 def walk_jobs(connection):
@@ -120,7 +123,7 @@ def test_all_operations_of_the_openeo_api_succeed_and_fit_it(server, responses, 
     # Its pattern allows only a link to a log, and Lineo's leads to the provenance.
     del description["paths"]["/result"]["post"]["responses"]["200"]["headers"]["Link"]["schema"]["pattern"]
     ours_alone = re.compile(rf"{server.url}/(openapi\.json|impact|results/|tiles/|jobs/[^/]+/explain)")
-    standard = [each for each in responses if not ours_alone.match(each.url)]
+    standard = [each for each in responses[:-1] if not ours_alone.match(each.url)]  # the last logs out
     succeeded = validate(description, server, standard, spec_validator_cls=None)
     assert (succeeded, len(succeeded)) == (operations(official).keys(), 39)
 

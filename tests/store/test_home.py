@@ -61,7 +61,10 @@ def test_every_command_takes_the_database_and_refuses_to_forget_it(postgres, tmp
         assert lineo(*command, "--home", tmp_path, *option, **variables).exit_code == 0
     for command in *commands, ("worker", data):
         assert "Give --database" in lineo(*command, "--home", tmp_path).output
-    assert sorted(each.name for each in tmp_path.iterdir()) == ["database.id", "signing.key"]
+    assert sorted(each.name for each in tmp_path.iterdir() if each.is_file()) == [
+        "database.id",
+        "signing.key",
+    ]
     assert ask(Home(tmp_path, url), "SELECT name FROM users") == ["ada"]
 
 

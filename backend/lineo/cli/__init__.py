@@ -1,6 +1,5 @@
 """The `lineo` command. Each subcommand imports what it needs when it runs, so that `--help` is quick."""
 
-import logging
 import os
 import re
 from typing import Any
@@ -14,8 +13,10 @@ from lineo.cli.explain import explain
 from lineo.cli.publish import convert, publish
 from lineo.cli.records import diff, impact, reproduce, verify
 from lineo.cli.run import run
-from lineo.cli.serve import serve, user
+from lineo.cli.serve import serve
+from lineo.cli.users import user
 from lineo.memory import budget
+from lineo.redaction import log_to_stderr
 from lineo_processes.errors import OpenEOError
 
 
@@ -51,7 +52,7 @@ class _Lineo(click.Group):
 @click.version_option(package_name="lineo")
 def main() -> None:
     """The openEO back-end that you run on your own data."""
-    logging.basicConfig(format="%(levelname)s: %(message)s")
+    log_to_stderr()
     if not re.fullmatch(r"([1-9]\d{0,3})?", os.environ.get("LINEO_THREADS", "")):
         raise click.ClickException("LINEO_THREADS must be a whole number from 1 to 9999.")
     try:

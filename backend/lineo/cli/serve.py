@@ -1,4 +1,4 @@
-"""`lineo serve` and `lineo user`."""
+"""`lineo serve`."""
 
 import os
 import re
@@ -185,44 +185,3 @@ def serve(
         retention=retention,
     )
     supervisor.serve(settings, click.echo)
-
-
-@click.group()
-def user() -> None:
-    """Manage accounts."""
-
-
-@user.command()
-@click.argument("name")
-@home_option
-@database_option
-@click.option(
-    "--allow-udf", is_flag=True, help="Let it run Python code, which amounts to a shell on this machine."
-)
-def add(name: str, home: Path, database: str | None, allow_udf: bool) -> None:
-    """Add an account. Its password is LINEO_PASSWORD, or is asked for."""
-    from lineo.auth.accounts import Accounts
-    from lineo.store.home import Home
-
-    password = _new_password()
-    Accounts(Home(home, database).prepare().database).add(name, password, allow_udf)
-    click.echo(f"Added the user '{name}' to {home}.")
-
-
-@user.command("password")
-@click.argument("name")
-@home_option
-@database_option
-def change_password(name: str, home: Path, database: str | None) -> None:
-    """Change an account's password, which ends its logins. The new one is LINEO_PASSWORD, or is asked for."""
-    from lineo.auth.accounts import Accounts
-    from lineo.store.home import Home
-
-    password = _new_password()
-    Accounts(Home(home, database).prepare().database).change_password(name, password)
-    click.echo(f"Changed the password of '{name}', and ended its logins.")
-
-
-def _new_password() -> str:
-    given = os.environ.get("LINEO_PASSWORD")
-    return given or click.prompt("Password", hide_input=True, confirmation_prompt=True)

@@ -12,6 +12,7 @@ from typing import Any
 from lineo.graph.flow import inputs
 from lineo.graph.model import Graph, Node
 from lineo.record import Step, Value
+from lineo.redaction import for_users
 from lineo_processes.cubes.cube import Cube, current_node
 from lineo_processes.cubes.series import Series
 from lineo_processes.errors import OpenEOError
@@ -26,11 +27,11 @@ Work = dict[str | None, list[float]]  # by node: the seconds spent, and the cloc
 def blame(error: Exception, node: str | None) -> OpenEOError:
     """Any exception, as an error that names the innermost node it passed."""
     if isinstance(error, OpenEOError):
-        return OpenEOError(error.code, error.message, node if error.node is None else error.node)
+        return OpenEOError(error.code, for_users(error.message), node if error.node is None else error.node)
     if isinstance(error, OSError):
-        return OpenEOError("StorageFailure", f"{error}.", node)
+        return OpenEOError("StorageFailure", for_users(f"{error}."), node)
     logger.error("Unexpected error in node '%s'", node, exc_info=error)
-    return OpenEOError("Internal", f"{type(error).__name__}: {error}", node)
+    return OpenEOError("Internal", for_users(f"{type(error).__name__}: {error}"), node)
 
 
 class Trace:

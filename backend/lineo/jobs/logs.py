@@ -6,6 +6,7 @@ from typing import Any
 from sqlalchemy import Connection, Row, insert, select
 
 from lineo.jobs.job import Job
+from lineo.redaction import for_users
 from lineo.store.columns import MOST_ROWS, NOW
 from lineo.store.tables import logs
 
@@ -21,7 +22,7 @@ def is_kept(job: Job, level: str) -> bool:
 def append(connection: Connection, job: Job, level: str, message: str, **details: Any) -> None:
     if is_kept(job, level):
         # A file's name may not be valid Unicode.
-        message = message.encode(errors="backslashreplace").decode()
+        message = for_users(message).encode(errors="backslashreplace").decode()
         connection.execute(
             _INSERT,
             {"job": job.id, "level": level, "message": message, "details": details},

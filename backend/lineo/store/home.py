@@ -13,6 +13,7 @@ from sqlalchemy.exc import DBAPIError
 from lineo.store import pairing
 from lineo.store.database import alone, cause, is_shared, postgresql, sqlite
 from lineo.store.disk import write_private
+from lineo.store.private import make_private
 from lineo.store.versions import migrate
 
 
@@ -48,6 +49,7 @@ class Home:
             raise OSError(f"The database of '{self.path}' cannot be used: {cause(error)}.") from None
         if shared:
             pairing.confirm(self.path)
+        make_private(self.path, self.checksum_cache)
         return self
 
     def _prepare_file(self) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Engine, Row, bindparam, delete, insert, select, update
 
+from lineo.redaction import for_users
 from lineo.store.tables import service_logs as logs
 from lineo.store.tables import services
 from lineo_processes.errors import OpenEOError
@@ -65,7 +66,7 @@ class StoredServices:
             said = set(connection.scalars(select(logs.c.message).where(own, logs.c.time > now - 60)))
             for level, text, code in entries:
                 # A file's name may not be valid Unicode.
-                if (message := text.encode(errors="backslashreplace").decode()) not in said:
+                if (message := for_users(text).encode(errors="backslashreplace").decode()) not in said:
                     said.add(message)
                     entry = {"time": now, "level": level, "message": message, "code": code}
                     connection.execute(insert(logs), entry | {"service": service_id})

@@ -14,6 +14,7 @@ users = Table(
     Column("name", String, primary_key=True),
     Column("password_hash", String, nullable=False),
     Column("allow_udf", Boolean, nullable=False, default=False),
+    Column("disabled", Boolean, nullable=False, default=False),
 )
 
 processes = Table(
@@ -55,6 +56,7 @@ tokens = Table(
     Column("sha256", String, primary_key=True),
     Column("owner", ForeignKey("users.name", ondelete="CASCADE"), nullable=False),
     Column("client", ForeignKey("clients.id", ondelete="CASCADE")),
+    Column("refresh", ForeignKey("vouchers.sha256", ondelete="CASCADE"), index=True),  # that it came from
     Column("expires", Double, nullable=False),
 )
 

@@ -23,6 +23,7 @@ def _accounts() -> None:
         Column("name", String, primary_key=True),
         Column("password_hash", String, nullable=False),
         Column("allow_udf", Boolean, nullable=False),
+        Column("disabled", Boolean, nullable=False),
     )
     op.create_table(
         "processes",
@@ -54,6 +55,7 @@ def _accounts() -> None:
         Column("sha256", String, primary_key=True),
         Column("owner", String, ForeignKey("users.name", ondelete="CASCADE"), nullable=False),
         Column("client", String, ForeignKey("clients.id", ondelete="CASCADE")),
+        Column("refresh", String, ForeignKey("vouchers.sha256", ondelete="CASCADE"), index=True),
         Column("expires", Double, nullable=False),
     )
 
