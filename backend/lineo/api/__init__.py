@@ -16,6 +16,7 @@ from lineo.api import (
     explain,
     files,
     health,
+    inert,
     jobs,
     lineage,
     process_graphs,
@@ -26,6 +27,7 @@ from lineo.api import (
 )
 from lineo.api import services as web_services
 from lineo.api.context import Services, authenticate
+from lineo.api.hosts import check_host
 from lineo.auth.accounts import Accounts
 from lineo.auth.settings import Login
 from lineo.catalog.folders import Catalog
@@ -56,7 +58,13 @@ def create_app(
 ) -> Flask:
     links, access = Links(home.signing_key(), link_lifetime), partial(access_for, home=home, allowed=allowed)
     services = Services(home, catalog, Accounts(home.database), Desk(home, bells), links, access, quota=quota)
-    return _with_oidc(assemble(services, authenticate), services, login or Login())
+    login = login or Login()
+
+    def identify() -> None:
+        check_host(login.hosts)
+        authenticate()
+
+    return _with_oidc(assemble(services, identify), services, login)
 
 
 def _with_oidc(app: Flask, services: Services, login: Login) -> Flask:
@@ -100,6 +108,7 @@ def assemble(services: Services, identify: Callable[[], None]) -> Flask:
         health,
         errors,
         cors,
+        inert,
     ):
         app.register_blueprint(resource.blueprint)
     app.before_request(identify)

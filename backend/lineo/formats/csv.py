@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import io
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,8 @@ from lineo_processes.cubes.features import shapes_of
 
 _PIECE = 2**20  # bytes of rows, which take several times that on their way to text
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
+# Where ";" or a tab is the separator, a spreadsheet sees no quotes around the cell, and splits it.
+_INNER_FORMULA = r'([;\t\r\n][\s"]*)([=+\-@])'
 _NEGATIVE_NUMBER = r"^-\d+(\.\d+)?([eE][+-]?\d+)?$"
 
 
@@ -37,9 +40,10 @@ def _write(cube: Cube, values: np.ndarray, stem: Path, options: dict[str, Any]) 
         return characters[: np.frombuffer(ends, np.int32)[len(texts)]] if len(texts) else b""
 
     path = with_ending(stem, ".csv")
-    with path.open("w", encoding="utf-8", newline="") as header:
-        csv.writer(header, lineterminator="\n").writerow(_inert(pa.array(list(table.columns))).to_pylist())
-    with path.open("ab") as stream:
+    # With its usual end of line, since it quotes a lone "\r" only then.
+    csv.writer(header := io.StringIO()).writerow(_inert(pa.array(list(table.columns))).to_pylist())
+    with path.open("wb") as stream:
+        stream.write(header.getvalue().removesuffix("\r\n").encode() + b"\n")
         stream.writelines(streamed(lines, table.pieces(_PIECE), share=2))
     return [Written(path, cube.dimensions, table.bands)]
 
@@ -58,6 +62,7 @@ def _join(*texts: pa.Array | str) -> pa.Array:
 def _inert(items: pa.Array) -> pa.Array:
     """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
     active = pc.and_not(*(pc.match_substring_regex(items, each) for each in (_FORMULA, _NEGATIVE_NUMBER)))
+    items = pc.replace_substring_regex(items, _INNER_FORMULA, r"\1'\2")
     return pc.if_else(active, pc.binary_join_element_wise("'", items, ""), items)
 
 
