@@ -511,6 +511,35 @@ paths:
                   logs: {type: array, items: {$ref: "#/components/schemas/log_entry"}}
                   links: {$ref: "#/components/schemas/links"}
         default: {$ref: "#/components/responses/error"}
+  /jobs/{job_id}/tasks:
+    get:
+      summary: The tiles of a job that makes a product, with the status of their tasks
+      description: There are none until the job has planned them, and none for any other job.
+      parameters:
+        - $ref: "#/components/parameters/job_id"
+      responses:
+        "200":
+          description: One feature for each tile
+          content:
+            application/geo+json:
+              schema:
+                type: object
+                required: [type, counts, features]
+                properties:
+                  counts: {type: object, required: [finished, failed, pending]}
+                  features:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        properties:
+                          type: object
+                          required: [tile, tasks]
+                          properties:
+                            tasks:
+                              type: array
+                              items: {type: object, required: [id, period, status]}
+        default: {$ref: "#/components/responses/error"}
   /jobs/{job_id}/explain:
     get:
       summary: Why a finished job's result has its value at one place
@@ -961,6 +990,12 @@ components:
             provenance_assets:
               type: boolean
               description: List the provenance files among the results' assets.
+            grid: {type: string, description: "With `period`, makes a tiled product. As in `lineo produce`."}
+            period: {type: string, example: P1Y}
+            product: {type: string, default: openEO}
+            version: {type: string, default: 1.0.0}
+            overlap: {type: integer, minimum: 0, default: 0}
+            resampling: {type: string, default: near}
     file:
       type: object
       required: [path, size, modified]

@@ -92,7 +92,9 @@ def walk_links(connection, things):
 
 def validate(description, server, responses, **config):
     """Gives the operations that were seen to succeed."""
-    media = dict.fromkeys(["application/schema+json", "application/vnd.oai.openapi+json"], loads)
+    media = dict.fromkeys(
+        ["application/schema+json", "application/geo+json", "application/vnd.oai.openapi+json"], loads
+    )
     config = Config(extra_media_type_deserializers=media, **config)
     api = OpenAPI.from_dict(description | {"servers": [{"url": server.url}]}, config)
     succeeded = set()

@@ -10,6 +10,7 @@ from rasterio.transform import from_origin
 
 from lineo.server.local import local_server
 from tests.production.making import mosaic
+from tests.server.test_lifecycle import signal_worker
 from tests.support import NORTH, WEST, wait_until
 
 OPTIONS = {"grid": "EPSG:32631;10;32", "period": "P1M"}
@@ -37,7 +38,11 @@ def test_its_results_are_the_tiles_and_can_be_loaded(server, connection, data, s
     assert len([key for key in record["entity"] if key.startswith("input:")]) == 2
     for link in job.describe()["links"]:
         assert connection.get(link["href"], expected_status=200).content
-    assert connection.get(f"/jobs/{job.job_id}/tasks").json()["counts"] == {"finished": 18, "failed": 0, "pending": 0}
+    assert connection.get(f"/jobs/{job.job_id}/tasks").json()["counts"] == {
+        "finished": 18,
+        "failed": 0,
+        "pending": 0,
+    }
 
     loaded = connection.load_stac_from_job(job).filter_temporal("2024-03-01", "2024-04-01")
     loaded.download(tmp_path / "loaded.tif")
@@ -67,7 +72,7 @@ def test_results_grow_and_outlast_a_crash_and_a_failed_task(data, tmp_path):
         name, asset = next(iter(early.items()))
         assert len(early) < 70 and requests.get(asset["href"]).status_code == 200
         [made] = [path.stat().st_ino for path in (tmp_path / "home").rglob(name)]
-        kill_batch_worker(server)
+        signal_worker(server, job, "KILL")
         wait_until(lambda: job.status() == "error")
         assert [path.stat().st_ino for path in (tmp_path / "home").rglob(name)] == [made]
         assert len(so_far(job)["assets"]) == 70

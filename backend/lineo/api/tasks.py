@@ -7,8 +7,8 @@ from flask import Blueprint, Response, url_for
 from lineo.api.context import own_job, services
 from lineo.api.results import sent
 from lineo.jobs.job import Job
-from lineo.production import TILES
-from lineo_processes.errors import OpenEOError
+from lineo.production import STATUSES, TILES
+from lineo.record import as_json
 
 blueprint = Blueprint("tasks", __name__)
 
@@ -17,12 +17,10 @@ _GEOJSON = "application/geo+json"
 
 @blueprint.get("/jobs/<job_id>/tasks")
 def describe(job_id: str) -> Response:
-    if not (folder := _planned(own_job(job_id))):
-        message = (
-            "The job has no tasks. It needs the options 'grid' and 'period', and plans them as it starts."
-        )
-        raise OpenEOError("NotFound", message)
-    return sent(folder, TILES, _GEOJSON)
+    if folder := _planned(own_job(job_id)):
+        return sent(folder, TILES, _GEOJSON)
+    none = {"type": "FeatureCollection", "counts": dict.fromkeys(STATUSES, 0), "features": []}
+    return Response(as_json(none), mimetype=_GEOJSON)
 
 
 def tasks_links(job: Job) -> list[dict[str, str]]:

@@ -101,7 +101,8 @@ class Desk:
             connection.execute(delete(tables.logs).where(tables.logs.c.job == job.id))
             relay.tell(connection, job.lane, relay.QUEUED)
         self._bells.queued[job.lane].ring()
-        shutil.rmtree(self._home.results(job.id, job.attempt), ignore_errors=True)
+        if not job.is_product:  # which keeps the tasks that are up to date
+            shutil.rmtree(self._home.results(job.id, job.attempt), ignore_errors=True)
 
     def stop(self, job: Job) -> None:
         """Returns once a running job has stopped and left its provenance."""

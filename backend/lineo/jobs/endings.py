@@ -2,7 +2,6 @@
 
 import json
 import logging
-import shutil
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -19,7 +18,7 @@ from lineo.provenance.files import write_document
 from lineo.record import Run, Step
 from lineo.stac.results import item_name
 from lineo.store import lineage
-from lineo.store.disk import flush_tree
+from lineo.store.disk import discard, flush_tree
 from lineo.store.home import Home
 from lineo_processes.errors import OpenEOError, listing
 
@@ -37,6 +36,17 @@ def leave_note(order: Order, stored_processes: dict[str, dict[str, Any]]) -> Non
         (order.folder / NOTE).write_text(json.dumps([data, order.default_format, stored_processes]))
 
 
+def take_over(job: Job, home: Home) -> None:
+    """A product goes on with the tasks of its last attempt. Whatever else earlier ones have left goes."""
+    folders = (each for each in home.job_folder(job.id).glob("[0-9]*") if int(each.name) < job.attempt)
+    earlier = sorted(folders, key=lambda each: int(each.name))
+    with suppress(FileNotFoundError):
+        if job.is_product and earlier:
+            earlier.pop().rename(home.results(job.id, job.attempt))
+    for folder in earlier:
+        discard(folder)
+
+
 def conclude(job: Job, record: Run, queue: Queue) -> bool:
     """False if the job was deleted or given to another worker meanwhile."""
     entries: list[Entry] = []
@@ -51,7 +61,8 @@ def conclude(job: Job, record: Run, queue: Queue) -> bool:
         seconds = (record.end - record.start).total_seconds()
         files = listing(output.file.path.name for output in record.outputs)
         items = listing(item_name(output.file.path) for output in record.outputs)
-        entries.append(("info", f"Finished in {seconds:.2f} s. Results: {files}. STAC items: {items}.", {}))
+        named = f"Results: {files}." + ("" if job.is_product else f" STAC items: {items}.")
+        entries.append(("info", f"Finished in {seconds:.2f} s. {named}", {}))
     entries.append(("info", f"Provenance: {listing(provenance.MEDIA_TYPES)}.", {}))
     if record.status == "finished" and job.lane == BATCH:
         lineage.remember(queue.database, record, job.attempt)
@@ -89,25 +100,25 @@ def recover(job: Job, reason: str, home: Home, queue: Queue, counts: bool = True
     """
     folder = home.results(job.id, job.attempt)
     if not job.stopping and (not counts or job.interruptions < MOST_INTERRUPTIONS):
-        if queue.requeue(job, reason, counts):
-            shutil.rmtree(folder, ignore_errors=True)
+        if queue.requeue(job, reason, counts) and not job.is_product:
+            discard(folder)
     elif seized := queue.seize(job):
         message = f"{reason} That happened {job.interruptions + 1} times, so the job is given up."
         record = unfinished(job, None if job.stopping else OpenEOError("Internal", message), folder)
-        shutil.rmtree(folder, ignore_errors=True)
         _give_up(seized, record, home, queue)
 
 
 def _give_up(job: Job, record: Run, home: Home, queue: Queue) -> None:
     folder = home.results(job.id, job.attempt)
     try:
+        take_over(job, home)
         folder.mkdir(parents=True, exist_ok=True)
         write_document(record, folder)
         flush_tree(folder, home.path)
     except OSError:
         logger.exception("No provenance could be written for job %s", job.id)
     if not conclude(job, record, queue):
-        shutil.rmtree(folder, ignore_errors=True)
+        discard(folder)
 
 
 def unfinished(job: Job, error: OpenEOError | None, folder: Path) -> Run:

@@ -1,7 +1,6 @@
 """A worker process: takes one job after another from its lane."""
 
 import os
-import shutil
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -10,21 +9,23 @@ from functools import partial
 
 from sqlalchemy.exc import DBAPIError
 
+from lineo import production
 from lineo.catalog.folders import Catalog
 from lineo.engine.execute import Order
 from lineo.engine.monitor import Monitor
 from lineo.engine.trace import blame
 from lineo.engine.tuning import Tuning
 from lineo.jobs.drawing import draw
-from lineo.jobs.endings import NOTE, conclude, leave_note, unfinished
+from lineo.jobs.endings import NOTE, conclude, leave_note, take_over, unfinished
 from lineo.jobs.job import BATCH, SYNC, TILES, Job
 from lineo.jobs.links import access_for
 from lineo.jobs.questions import answer, is_question
 from lineo.jobs.queue import Queue
+from lineo.record import Run
 from lineo.run import run
 from lineo.sources.access import Access
 from lineo.store.database import outwait_outages
-from lineo.store.disk import flush_tree
+from lineo.store.disk import discard, flush_tree
 from lineo.store.home import Home
 from lineo_processes.errors import listing
 
@@ -67,19 +68,30 @@ def attempt(job: Job, home: Home, catalog: Catalog, access: Access, queue: Queue
         if is_question(job):
             return answer(job, order, home, monitor, queue)
         monitor.log("info", "The job has started.")
-        if unknown := sorted(job.options.keys() - _OPTIONS):
+        known = _OPTIONS | (production.OPTIONS if job.is_product else set())
+        if unknown := sorted(job.options.keys() - known):
             monitor.log("warning", f"Lineo has no job option {listing(unknown, 50)}. That is ignored.")
-        leave_note(order, {})
         try:
-            record = run(order, replace(monitor, resolved=partial(leave_note, order)))
+            take_over(job, home)
+            leave_note(order, {})
+            record = _runner(job)(order, replace(monitor, resolved=partial(leave_note, order)))
             (folder / NOTE).unlink(missing_ok=True)
             if job.lane == BATCH:
                 flush_tree(folder, home.path)
         except Exception as error:  # even the record could not be written, as on a full disk
             record = unfinished(job, blame(error, None), folder)
-            shutil.rmtree(folder, ignore_errors=True)
+            if not job.is_product:  # whose finished tasks are whole
+                discard(folder)
     if not conclude(job, record, queue):
-        shutil.rmtree(folder, ignore_errors=True)
+        discard(folder)
+
+
+def _runner(job: Job) -> Callable[[Order, Monitor], Run]:
+    if not job.is_product:
+        return run
+    from lineo.jobs.producing import run_product  # its libraries would slow every start
+
+    return partial(run_product, job)
 
 
 @contextmanager

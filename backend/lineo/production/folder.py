@@ -11,6 +11,7 @@ from typing import Any
 
 from lineo.production.product import Product
 from lineo.stac.results import ITEM_ENDING
+from lineo.store.disk import discard, flush
 
 RECORD_ENDING = ".prov.json"
 
@@ -68,7 +69,7 @@ class Folder:
     def workshop(self, task: str) -> Iterator[Path]:
         """A hidden folder on the same disk. What earlier, killed attempts left there goes."""
         shed = self.root / ".partial" / self.product.stem(task)
-        _discard(shed)
+        discard(shed)  # an attempt that is alive after all cannot publish half of its files
         (own := shed / uuid.uuid4().hex).mkdir(parents=True)
         try:
             yield own
@@ -79,6 +80,7 @@ class Folder:
 
     def publish(self, task: str, workshop: Path) -> None:
         item = self.item(task)
+        flush(*workshop.iterdir(), workshop)  # or a power cut could leave an item beside empty files
         if self.flat:
             item.unlink(missing_ok=True)
             for path in sorted(workshop.iterdir(), key=lambda path: path.name == item.name):  # the item last
@@ -93,12 +95,6 @@ class Folder:
     def tidy(self) -> None:
         with suppress(OSError):  # another process may still be at work on other tasks
             (self.root / ".partial").rmdir()
-
-
-def _discard(folder: Path) -> None:
-    """Moved first, so that an attempt which is alive after all cannot publish half of its files."""
-    with suppress(FileNotFoundError):
-        shutil.rmtree(folder.rename(folder.with_name(uuid.uuid4().hex)), ignore_errors=True)
 
 
 def replace_text(path: Path, text: str) -> None:

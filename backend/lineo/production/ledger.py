@@ -7,15 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from lineo.engine.trace import Trace
-from lineo.production import stac
+from lineo.production import STATUSES, stac
 from lineo.production.folder import Folder
 from lineo.production.plan import Plan, Task
 from lineo.provenance.recorded import read
 from lineo.record import Step
 from lineo.replay.verify import changed_inputs
 from lineo_processes.errors import OpenEOError
-
-STATUSES = ("finished", "failed", "pending")
 
 
 class Ledger:

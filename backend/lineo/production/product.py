@@ -60,9 +60,6 @@ class Product:
         return f"{self.grid.name(index)}/{periods.holding(periods.anchor).name}"  # type: ignore[arg-type]
 
 
-OPTIONS = {"grid", "period", "product", "version", "overlap", "resampling"}
-
-
 def from_options(options: Mapping[str, Any]) -> Product | None:
     """The product that a job's options ask for, if they do."""
     grid, period = options.get("grid"), options.get("period")

@@ -1,6 +1,9 @@
 """Makes files outlast a power cut, before the database says that they exist."""
 
 import os
+import shutil
+import uuid
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -17,6 +20,12 @@ def flush(*paths: Path) -> None:
 def flush_tree(folder: Path, top: Path) -> None:
     """All that is in the folder, and the way to it from `top`."""
     flush(*folder.rglob("*"), folder, *(each for each in folder.parents if each.is_relative_to(top)))
+
+
+def discard(folder: Path) -> None:
+    """Moved first, so that whoever moves it at the same time gets all of it or nothing."""
+    with suppress(FileNotFoundError):
+        shutil.rmtree(folder.rename(folder.with_name(f".{uuid.uuid4().hex}")), ignore_errors=True)
 
 
 def write_private(path: Path, text: str) -> None:
