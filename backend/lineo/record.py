@@ -137,6 +137,19 @@ class Usage:
 
 
 @dataclass(frozen=True)
+class Worker:
+    """Of a dask cluster."""
+
+    name: str
+    address: str
+    host: str
+    threads: int
+    pieces: int | None = None  # that it computed, unless the whole run was its task
+    cpu_seconds: float | None = None  # for those
+    nodes: tuple[str, ...] = ()  # that it worked on for those
+
+
+@dataclass(frozen=True)
 class Run:
     id: str
     user: str
@@ -157,3 +170,4 @@ class Run:
     udfs: list[Code] = field(default_factory=list)
     usage: Usage | None = None  # None if its worker was killed
     seed: str | None = None  # if a node drew random numbers with none of its own
+    workers: list[Worker] = field(default_factory=list)

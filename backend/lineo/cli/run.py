@@ -2,6 +2,7 @@
 
 import json
 import signal
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
@@ -9,7 +10,9 @@ import click
 
 from lineo.cli.folders import DATA, FOLDER, check_apart, replacing_earlier_run
 from lineo.cli.importing import long_imports
+from lineo.cli.scheduler import scheduler_option
 from lineo.cli.serve import memory_option, organisation_option
+from lineo.cluster import scheduler_address
 
 if TYPE_CHECKING:
     from lineo.engine.execute import Order
@@ -49,6 +52,7 @@ def _parameters(context: click.Context, option: click.Parameter, given: tuple[st
 )
 @memory_option
 @organisation_option
+@scheduler_option
 def run(
     graph: BinaryIO, data: tuple[Path, ...], out: Path, parameters: dict[str, Any], memory: int | None
 ) -> None:
@@ -62,7 +66,8 @@ def run(
     with long_imports():
         from lineo.run import local_order
 
-    for output in run_here(local_order(process, data, out, parameters, memory)).outputs:
+    order = replace(local_order(process, data, out, parameters, memory), scheduler=scheduler_address())
+    for output in run_here(order).outputs:
         click.echo(output.file.path)
 
 

@@ -10,6 +10,7 @@ cube goes section by section: a section's chunks are decoded once and staged, an
 """
 
 import math
+import sys
 from collections.abc import Callable
 from functools import cache, partial
 from typing import NamedTuple
@@ -27,6 +28,7 @@ Planner = Callable[[Region], list[Step]]
 _REPEATS = 1.9  # decoding a chunk this often costs more than staging it
 _WORTH_THREADS = 40_000_000  # the work, in steps on one value, that is shared out even at a cost
 _SECTION_BLOCKS = 16  # a section reads as much as so many ideal blocks
+_PIECE_BLOCKS = 4  # and so does a piece for another machine
 
 
 class Cutting(NamedTuple):
@@ -55,6 +57,16 @@ def cutting(cube: Cube, planner: Planner, tuning: Tuning, disk: int | None) -> C
     return _Cutter(cube, planner, tuning).cutting(disk)
 
 
+def work(cube: Cube, planner: Planner, tuning: Tuning) -> float:
+    """Of the whole cube, in steps on one value."""
+    return _Cutter(cube, planner, tuning).work()
+
+
+def piece(cube: Cube, planner: Planner, tuning: Tuning, threads: int, largest: int) -> Shape:
+    """What one of so many threads on other machines gets at once, and cuts into blocks by itself."""
+    return _Cutter(cube, planner, tuning).piece(threads, largest)
+
+
 class _Cutter:
     def __init__(self, cube: Cube, planner: Planner, tuning: Tuning) -> None:
         self._cube, self._planner, self._tuning = cube, planner, tuning
@@ -77,6 +89,15 @@ class _Cutter:
         held = self._held(block, first) + self._strip_cost(strip).held
         threads = min(max(self._tuning.working_bytes // max(held, 1), 1), self._tuning.threads)
         return Cutting(section if staged else self._whole, staged, block, strip, held, threads)
+
+    def work(self) -> float:
+        return self._sampled(set(), self._whole).work * size(self._cube.whole)
+
+    def piece(self, threads: int, largest: int) -> Shape:
+        tuning, cost = self._tuning, partial(self._block_cost, set())
+        ideal = min(cost(self._whole).values // (4 * threads), _PIECE_BLOCKS * tuning.block_values)
+        most = min(size(self._cube.whole) / (0.7 * max(threads, 2)), largest)
+        return self._halve(self._whole, cost, ideal, sys.maxsize, tuning.most_values, most)
 
     def _block(self, staged: set[Cube], for_threads: bool = True) -> Shape:
         tuning, cost = self._tuning, partial(self._block_cost, staged)

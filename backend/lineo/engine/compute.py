@@ -7,8 +7,9 @@ would not fit otherwise; and what several results have in common.
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,16 +27,40 @@ from lineo_processes.cubes.region import Region, shape, size
 np.empty(31 * 2**20, np.uint8)
 
 
-def compute(cube: Cube, trace: Trace, monitor: Monitor, tuning: Tuning, scratch: Path) -> np.ndarray:
+class Due(NamedTuple):
+    """An array that is to be filled with a region of a cube."""
+
+    values: np.ndarray
+    cube: Cube
+    region: Region
+    staged: Held  # which is filled before it
+
+
+Elsewhere = Callable[[Due, Filler, Monitor], bool]  # has other machines fill it, or declines
+
+
+def compute(
+    cube: Cube,
+    trace: Trace,
+    monitor: Monitor,
+    tuning: Tuning,
+    scratch: Path,
+    elsewhere: Elsewhere | None = None,
+) -> np.ndarray:
     """All of a cube, in memory or, if it is large, in a file in `scratch` that is mapped to memory."""
-    return _Computation(trace, tuning, scratch).result(cube, monitor)
+    return _Computation(trace, tuning, scratch, elsewhere).result(cube, monitor)
 
 
 def compute_all(
-    cubes: Sequence[Cube], trace: Trace, monitor: Monitor, tuning: Tuning, scratch: Path
+    cubes: Sequence[Cube],
+    trace: Trace,
+    monitor: Monitor,
+    tuning: Tuning,
+    scratch: Path,
+    elsewhere: Elsewhere | None = None,
 ) -> Iterator[np.ndarray]:
     """One after the other, with what they share computed once."""
-    computation = _Computation(trace, tuning, scratch)
+    computation = _Computation(trace, tuning, scratch, elsewhere)
     shared = computation.shared(cubes) if tuning.merge_twins and len(cubes) > 1 else {}
     parts = (monitor.part(done, len(shared) + len(cubes)) for done in itertools.count())
     for cube, region in shared.items():
@@ -48,10 +73,11 @@ def compute_all(
 class _Computation:
     """All that a result needs is laid out before any of it is computed, so what cannot fit fails at once."""
 
-    def __init__(self, trace: Trace, tuning: Tuning, scratch: Path) -> None:
+    def __init__(self, trace: Trace, tuning: Tuning, scratch: Path, elsewhere: Elsewhere | None) -> None:
+        self._elsewhere = elsewhere
         self._tuning, self._filler = tuning, Filler(trace, tuning, scratch)
         self._staged: Held = {}
-        self._due: list[tuple[np.ndarray, Cube, Cutting, Held]] = []
+        self._due: list[tuple[Due, Cube, Cutting]] = []
 
     def _plan(self, cube: Cube, region: Region) -> list[Step]:
         return self._filler.plan(cube, self._staged, region)
@@ -87,10 +113,12 @@ class _Computation:
         self._staged[cube] = self._lay_out(cube, region), region
 
     def catch_up(self, monitor: Monitor) -> None:
-        due, self._due = self._due, []
-        for done, (values, cube, cutting, staged) in enumerate(due):
-            monitor.log("debug", f"{cube.names} in {cutting}.")
-            self._filler.fill(values, cube, cutting, staged, monitor.part(done, len(due)))
+        waiting, self._due = self._due, []
+        for done, (due, piece, cutting) in enumerate(waiting):
+            share = monitor.part(done, len(waiting))
+            if not (self._elsewhere and self._elsewhere(due, self._filler, share)):
+                monitor.log("debug", f"{piece.names} in {cutting}.")
+                self._filler.fill(due.values, piece, cutting, due.staged, share)
 
     def _lay_out(self, cube: Cube, region: Region, summarised: bool = False) -> np.ndarray:
         """An array for the region, which is due to be filled."""
@@ -104,7 +132,7 @@ class _Computation:
             self.stage(*reductions.popitem())
         self._filler.check_fits(piece, cutting, self._staged)
         values = self._filler.scratch.allocate(shape(region), cube.dtype)
-        self._due.append((values, piece, cutting, dict(self._staged)))
+        self._due.append((Due(values, cube, region, dict(self._staged)), piece, cutting))
         return values
 
     def _behind(self, cube: Cube, region: Region) -> list[Step]:

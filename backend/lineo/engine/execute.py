@@ -12,7 +12,7 @@ import numpy as np
 
 from lineo import formats, parallel
 from lineo.catalog.folders import Catalog
-from lineo.engine.compute import compute, compute_all
+from lineo.engine.compute import Elsewhere, compute, compute_all
 from lineo.engine.evaluate import Evaluator
 from lineo.engine.fingerprint import fingerprint
 from lineo.engine.inputs import inputs
@@ -28,7 +28,7 @@ from lineo.graph.check import faults
 from lineo.graph.model import Graph
 from lineo.graph.parse import own_signature, parse
 from lineo.graph.twins import twins
-from lineo.record import Input, Output, Run, Usage, Written
+from lineo.record import Input, Output, Run, Usage, Worker, Written
 from lineo.sources.access import Access
 from lineo.sources.files import sha256, unreadable
 from lineo.sources.reading import Reading
@@ -52,9 +52,11 @@ class Order:
     access: Access = field(default_factory=Access)  # besides the catalog's data folders
     tuning: Tuning = field(default_factory=Tuning)
     seed: str | None = None  # of an earlier run, to draw its random numbers again
+    scheduler: str | None = None  # the address of a dask cluster, for the blocks of a large run
+    worker: Worker | None = None  # the dask worker that this whole run is a task on
 
 
-def execute(order: Order, monitor: Monitor) -> Run:
+def execute(order: Order, monitor: Monitor, kind: "type[_Execution] | None" = None) -> Run:
     """A fault or a stop ends up in the record, and leaves no data file."""
     order.folder.mkdir(parents=True, exist_ok=True)
     with (
@@ -62,11 +64,12 @@ def execute(order: Order, monitor: Monitor) -> Run:
         Reading(order.tuning.direct_decoding, order.access.including(*order.catalog.data)) as reading,
     ):
         reading.tiles.limit = order.tuning.cache_bytes
-        return _Execution(order, monitor, reading, Path(scratch)).run()
+        return (kind or _Execution)(order, monitor, reading, Path(scratch)).run()
 
 
 class _Execution:
     evaluator: Callable[..., Evaluator] = Evaluator
+    elsewhere: Elsewhere | None = None
 
     def __init__(self, order: Order, monitor: Monitor, reading: Reading, scratch: Path) -> None:
         self.order, self.monitor, self.scratch = order, monitor, scratch
@@ -130,6 +133,7 @@ class _Execution:
             udfs=workspace.udfs.used(),
             usage=usage,
             seed=workspace.seed,
+            workers=[order.worker] if order.worker else [],
         )
 
     def _usage(self, outputs: list[Output]) -> Usage:
@@ -166,7 +170,7 @@ class _Execution:
         saves = self.workspace.saves
         cubes = [save.data for save in saves if isinstance(save.data, Cube)]
         monitor = self.monitor.part(0, 1, 0.9)  # the rest is for writing
-        results = compute_all(cubes, self.trace, monitor, self.order.tuning, self.scratch)
+        results = compute_all(cubes, self.trace, monitor, self.order.tuning, self.scratch, self.elsewhere)
         outputs = [output for save in saves for output in self._save(save, results)]
         for node, touched in self.workspace.touched.items():
             if touched.files:
@@ -194,7 +198,8 @@ class _Execution:
 
     def _compute_ahead(self, cube: Cube) -> np.ndarray:
         """What the node then does with the values is work on the data too."""
-        values = compute(cube, self.trace, Monitor(stop=self.monitor.stop), self.order.tuning, self.scratch)
+        monitor = Monitor(stop=self.monitor.stop)
+        values = compute(cube, self.trace, monitor, self.order.tuning, self.scratch, self.elsewhere)
         self.trace.resume(unless=self.workspace.udfs.nodes)  # a UDF is timed by its session
         return values
 

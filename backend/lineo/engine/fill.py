@@ -47,6 +47,10 @@ class Filler:
         )
         raise blame(OpenEOError("ProcessGraphComplexity", message), largest.cube.node)
 
+    def fill_whole(self, result: np.ndarray, cube: Cube, staged: Held, monitor: Monitor) -> None:
+        self.check_fits(cube, cutting := self.cutting(cube, staged), staged)
+        self.fill(result, cube, cutting, staged, monitor)
+
     def fill(
         self, result: np.ndarray, cube: Cube, cutting: chunks.Cutting, staged: Held, monitor: Monitor
     ) -> None:
@@ -87,10 +91,8 @@ class Filler:
         blocks = cuts.blocks(cube, cutting.block, section)
         ahead = Ahead(blocks, partial(self.plan, cube, staged), self._tuning.fetched_values)
         for block in filter(None, parallel.each(lambda _: task(ahead.next_block()), blocks, cutting.threads)):
-            piece = part(cube, block)
-            self.check_fits(piece, finer := self.cutting(piece, staged), staged)
             share = monitor.part(done, size(section), size(block))
-            self.fill(_view(result, cube.whole, block), piece, finer, staged, share)
+            self.fill_whole(view(result, cube.whole, block), part(cube, block), staged, share)
             done += size(block)
 
     def has_room(self, cubes: dict[Cube, Region]) -> bool:
@@ -116,13 +118,13 @@ class Filler:
             plans = {block: steps}
         else:
             plans = {strip: self.plan(cube, staged | loaded, strip) for strip in strips}
-        target = _view(result, cube.whole, block)
+        target = view(result, cube.whole, block)
         values = np.empty(target.shape, target.dtype) if pages.is_mapped(result) else target
         work: Work = defaultdict(lambda: [0.0, 0.0])
         try:
             with np.errstate(all="ignore"):
                 for strip, computed in compute_strips(plans, self._fusion, work, advance):
-                    _view(values, block, strip)[...] = computed
+                    view(values, block, strip)[...] = computed
         finally:
             self._trace.add_work(work)
         if values is not target:
@@ -137,10 +139,10 @@ def _loaded(steps: list[Step], staged: Held) -> Held:
     loaded: Held = {}
     for source, wanted in regions(steps).items():
         values, held = staged[source]
-        view = _view(values, held, wanted)
-        if view.size <= 2 * sum(size(step.region) for step in steps if step.cube is source):
+        window = view(values, held, wanted)
+        if window.size <= 2 * sum(size(step.region) for step in steps if step.cube is source):
             region = tuple(have[place] for have, place in zip(held, _places(held, wanted), strict=True))
-            loaded[source] = pages.resident(view), region
+            loaded[source] = pages.resident(window), region
     return loaded
 
 
@@ -169,5 +171,5 @@ def _places(held: Region, wanted: Region) -> list[slice]:
     return [slice(have.index(want[0]), have.index(want[-1]) + 1) for have, want in pairs]
 
 
-def _view(values: np.ndarray, held: Region, wanted: Region) -> np.ndarray:
+def view(values: np.ndarray, held: Region, wanted: Region) -> np.ndarray:
     return values[tuple(_places(held, wanted))] if held else values

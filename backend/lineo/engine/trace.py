@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 from lineo.graph.flow import inputs
 from lineo.graph.model import Graph, Node
@@ -21,6 +21,16 @@ logger = logging.getLogger(__name__)
 _TYPES = {bool: "boolean", int: "number", float: "number", str: "string", dict: "object"}
 
 Work = dict[str | None, list[float]]  # by node: the seconds spent, and the clock when they ended
+
+
+class Traced(NamedTuple):
+    """A part of a trace, on its way to that of another process."""
+
+    starts: dict[str, float]
+    work: Work
+    values: dict[str, Value]
+    lazy: set[str]
+    fused: dict[str | None, str | None]
 
 
 def blame(error: Exception, node: str | None) -> OpenEOError:
@@ -98,6 +108,23 @@ class Trace:
             for node, (seconds, end) in work.items():
                 self._seconds[node] += seconds
                 self._end[node] = max(self._end[node], end)
+
+    def take(self) -> Traced:
+        """What has been noted since this was last asked. Other threads may be adding to it."""
+        with self._lock:
+            work = {node: [self._seconds.pop(node), self._end.pop(node)] for node in list(self._seconds)}
+            starts = {node: self._start.pop(node) for node in list(self._start)}
+            values = {node: self._values.pop(node) for node in list(self._values)}
+            return Traced(starts, work, values, self._lazy.copy(), self._fused)
+
+    def add(self, traced: Traced, shift: float) -> None:
+        """`shift` takes the other's clock to this one."""
+        self.add_work({node: [seconds, end + shift] for node, (seconds, end) in traced.work.items()})
+        self._start = {node: start + shift for node, start in traced.starts.items()} | self._start
+        self._values = traced.values | self._values
+        self._lazy |= traced.lazy
+        for node, last in traced.fused.items():
+            self.fused({node}, last)
 
     def steps(
         self, graph: Graph, twins: dict[str, str], error: OpenEOError | None, complete: bool

@@ -18,6 +18,7 @@ class Tuning:
     most_values: int = sys.maxsize  # read for one block, whatever it costs
     staging_bytes: int = 64 * 2**20  # for the result and what is computed ahead; more waits on disk
     fused_values: int = 4_000_000  # in a per-pixel step, from which compiling it pays
+    spread_work: int = 100_000_000  # in steps on one value, from which a cluster is used, if there is one
     memory: int = field(default_factory=budget)  # in bytes, for all of the job's data
 
     @property
@@ -49,6 +50,11 @@ class Tuning:
     def shelf_bytes(self) -> int:
         """For the tiles that UDFs have made."""
         return min(64 * 2**20, self.memory // 8)
+
+    @property
+    def piece_bytes(self) -> int:
+        """Of a result that comes from another machine at once."""
+        return min(64 * 2**20, self.memory // 16)
 
     @property
     def writing_threads(self) -> int:

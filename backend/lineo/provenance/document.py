@@ -45,6 +45,7 @@ class _Builder:
     def build(self) -> Document:
         self._run()
         self._agents()
+        self._workers()
         produced = {
             step.id
             for step in self.run.steps
@@ -117,6 +118,15 @@ class _Builder:
             employer = self.id("org", name_of_organisation)
             self.doc.agent(employer, _attributes("prov:Organization", name_of_organisation))
             self.doc.relate("actedOnBehalfOf", self.user, employer, self.whole)
+
+    def _workers(self) -> None:
+        steps = {step.id for step in self.run.steps}
+        for worker in self.run.workers:
+            own = asdict(worker)
+            agent, nodes = self.id("worker", worker.address, worker.name), own.pop("nodes")
+            self.doc.agent(agent, _attributes("prov:SoftwareAgent", own.pop("name"), **own))
+            for activity in self.whole, *(self.id("node", node) for node in nodes if node in steps):
+                self.doc.relate("wasAssociatedWith", activity, agent)
 
     def _udfs(self) -> None:
         for code in self.run.udfs:

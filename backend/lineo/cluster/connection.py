@@ -1,0 +1,155 @@
+"""A connection to a dask scheduler, on which no wait is without end or deaf to a stop."""
+
+import itertools
+import queue
+import threading
+import time
+import uuid
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from concurrent import futures
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any, TypeVar
+
+import dask
+from dask.utils import parse_timedelta
+from distributed import Client, Future, KilledWorker
+
+from lineo.engine.monitor import Monitor
+from lineo_processes.errors import OpenEOError
+
+Result = TypeVar("Result")
+
+_GLANCE = 0.05  # seconds between looks at whether to go on waiting
+_CENSUS = 0.5  # and between questions for the workers
+_DEPTH = 2  # tasks for each thread, so that the next is at hand when one ends
+
+
+@contextmanager
+def connected(address: str, monitor: Monitor) -> Iterator["Cluster"]:
+    """Leaving it ends the tasks that are left, and frees what the cluster holds for them."""
+    # The scheduler is meant to hold a task's data, since what is scattered is lost with its worker.
+    warnings.filterwarnings("ignore", "Sending large graph")
+    try:
+        client = _patiently(partial(Client, address, set_as_default=False), monitor.check)
+    except (OSError, ValueError, RuntimeError, ImportError) as error:
+        raise _unavailable(address, f"cannot be reached ({str(error).rstrip('.')})") from None
+    try:
+        yield Cluster(client, address, monitor)
+    finally:
+        with suppress(OSError):  # of a scheduler that is silent
+            client.close(timeout=2)
+
+
+class Cluster:
+    def __init__(self, client: Client, address: str, monitor: Monitor) -> None:
+        self.client, self._address, self._monitor = client, address, monitor
+        self._patience = parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))
+        self._workers: dict[str, int] = {}  # their threads, by address
+        self._heard = self._staffed = time.monotonic()
+        threading.Thread(target=self._watch, name="lineo-cluster", daemon=True).start()
+
+    def threads(self) -> int:
+        """Of all workers, once there is one."""
+        while not (count := sum(self._workers.values())):
+            self._check()
+            time.sleep(_GLANCE / 10)
+        return count
+
+    def hold(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> Future:
+        """Its result stays on the cluster, and may be given to `each`."""
+        key = f"lineo_{function.__name__.lower()}-{uuid.uuid4().hex}"
+        try:
+            return self.client.submit(function, *arguments, key=key, **options)
+        except Exception:
+            if self.client.status == "running":
+                raise
+            raise _unavailable(self._address, "was lost") from None
+
+    def each(
+        self, function: Callable[..., Result], items: Iterable[Any], *shared: Any
+    ) -> Iterator[tuple[int, Result | OpenEOError]]:
+        """The number of each item with `function(item, *shared)`, as they end. Few are taken ahead.
+
+        A task whose worker is lost runs again. One that keeps losing its workers, or raises, gives an error.
+        """
+        waiting, ended = enumerate(items), queue.SimpleQueue[Future]()
+        running: dict[Future, tuple[int, str]] = {}
+        while True:
+            free = self._free(Counter(worker for _, worker in running.values()))
+            for worker, (number, item) in zip(free, waiting, strict=False):
+                # Left to itself, dask would queue them all where the shared arguments are.
+                future = self.hold(function, item, *shared, workers=[worker], allow_other_workers=True)
+                running[future] = number, worker
+                future.add_done_callback(ended.put)
+            if free and not running:
+                return
+            self._check()
+            with suppress(queue.Empty):
+                future = ended.get(timeout=_GLANCE)
+                yield running.pop(future)[0], self._outcome(future)
+
+    def _free(self, load: Counter[str]) -> list[str]:
+        """A worker for each task that there is room for, in turns."""
+        room = [[worker] * (_DEPTH * threads - load[worker]) for worker, threads in self._workers.items()]
+        return list(filter(None, itertools.chain(*itertools.zip_longest(*room))))
+
+    def _outcome(self, future: Future) -> Any:
+        try:
+            return _patiently(future.result, self._check)
+        except KilledWorker as error:
+            message = (
+                f"{error.allowed_failures + 1} dask workers died on the same task, the last being "
+                f"{error.last_worker.address}. They may have too little memory for each thread."
+            )
+            return OpenEOError("ClusterUnavailable", message)
+        except Exception as error:
+            self._check()
+            if future.cancelled() or self.client.status != "running":
+                raise _unavailable(self._address, "was lost") from None
+            if isinstance(error, OpenEOError):
+                return error
+            return OpenEOError("Internal", f"A task failed on the cluster. {type(error).__name__}: {error}")
+        finally:
+            future.release()
+
+    def _check(self) -> None:
+        self._monitor.check()
+        if self.client.status != "running":
+            raise _unavailable(self._address, "was lost")
+        if time.monotonic() - self._heard > self._patience:
+            raise _unavailable(self._address, f"has not answered for {self._patience:g} s")
+        if self._heard - self._staffed > self._patience:
+            raise _unavailable(self._address, f"has had no workers for {self._patience:g} s")
+
+    def _watch(self) -> None:
+        while self.client.status == "running":
+            with suppress(Exception, futures.CancelledError):  # `_check` notices the silence
+                workers = self.client.nthreads()
+                for lost in self._workers.keys() - workers.keys():
+                    self._monitor.log("warning", f"The dask worker {lost} has gone. Others take its work.")
+                self._workers, self._heard = workers, time.monotonic()
+                self._staffed = self._heard if workers else self._staffed
+            time.sleep(_CENSUS)
+
+
+def _unavailable(address: str, what: str) -> OpenEOError:
+    return OpenEOError("ClusterUnavailable", f"The dask scheduler at {address} {what}.")
+
+
+def _patiently(call: Callable[[], Result], check: Callable[[], None]) -> Result:
+    """If `check` raises, the call is left behind. A pool's thread would keep the process from ending."""
+    outcome = futures.Future[Result]()
+
+    def attempt() -> None:
+        try:
+            outcome.set_result(call())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=attempt, daemon=True).start()
+    while not futures.wait([outcome], _GLANCE).done:
+        check()
+    return outcome.result()

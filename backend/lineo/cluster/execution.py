@@ -1,0 +1,147 @@
+"""A run that has a cluster fill its large arrays, piece by piece."""
+
+import pickle
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lineo import pages
+from lineo.cluster import task
+from lineo.cluster.messages import Brief, Piece
+from lineo.cluster.roll import Roll
+from lineo.cluster.script import Remembering, Script
+from lineo.engine import chunks, cuts
+from lineo.engine.compute import Due
+from lineo.engine.execute import Order, _Execution
+from lineo.engine.fill import Filler, part, regions, view
+from lineo.engine.monitor import Monitor
+from lineo.engine.plan import Held, Step
+from lineo.provenance.environment import software
+from lineo.record import Run, without_secrets
+from lineo.sources.reading import Reading
+from lineo_processes.cubes.cube import Cube
+from lineo_processes.cubes.region import Region, crop, size
+from lineo_processes.errors import OpenEOError
+
+if TYPE_CHECKING:
+    from lineo.cluster.connection import Cluster
+
+_UDF_WORK = 100  # how much longer a graph is taken to run if it has a UDF
+_MOST_PIECES_SENT = 4  # what is sent at once is at most as large as so many pieces of a result
+
+
+class Spreading(_Execution):
+    def __init__(self, order: Order, monitor: Monitor, reading: Reading, scratch: Path) -> None:
+        reading.access = Remembering(**vars(reading.access))
+        super().__init__(order, monitor, reading, scratch)
+        self.elsewhere = self._spread
+        self._script = Script(self.workspace)
+        self._roll = Roll(self.workspace, self.trace, monitor)
+        self._parcels: dict[str, Any] = {}  # that of the present outline
+        self._most_bytes = _MOST_PIECES_SENT * order.tuning.piece_bytes
+
+    def run(self) -> Run:
+        record = super().run()
+        workers, usage = self._roll.workers(), record.usage
+        cpu = sum(worker.cpu_seconds or 0 for worker in workers)
+        usage = usage and replace(usage, cpu_seconds=round(usage.cpu_seconds + cpu, 6))
+        return replace(record, workers=workers, usage=usage)
+
+    def _evaluate(self) -> None:
+        with self._script.evaluating():
+            super()._evaluate()
+
+    @cached_property
+    def _cluster(self) -> "Cluster":
+        from lineo.cluster.connection import connected  # a small run does without dask.distributed
+
+        return self.workspace.reading.enter_context(connected(self.order.scheduler or "", self.monitor))
+
+    def _spread(self, due: Due, filler: Filler, monitor: Monitor) -> bool:
+        cube, tuning = part(due.cube, due.region), self.order.tuning
+        planner = partial(filler.plan, cube, due.staged)
+        if not self._is_worth_it(due, cube, planner):
+            return False
+        self._parcel()  # first, since an adaptive cluster starts no worker until it has a task
+        threads = self._cluster.threads()
+        shape = chunks.piece(cube, planner, tuning, threads, tuning.piece_bytes // cube.dtype.itemsize)
+        if len(blocks := cuts.blocks(cube, shape)) < 2:
+            return False
+        self.monitor.log(
+            "info", f"{len(blocks):,} pieces go to the dask cluster, which has {threads} threads."
+        )
+        left, done = dict(enumerate(blocks)), 0
+        for number, values in self._computed(due, blocks, planner):
+            pages.copy(view(due.values, cube.whole, left.pop(number)), values)
+            monitor.progress((done := done + values.size) / due.values.size)
+        if left:
+            message = f"{len(left):,} pieces are too large for the dask workers, and are computed here."
+            self.monitor.log("warning", message)
+        for block in left.values():
+            share = monitor.part(done, due.values.size, size(block))
+            filler.fill_whole(view(due.values, cube.whole, block), part(cube, block), due.staged, share)
+            done += size(block)
+        return True
+
+    def _is_worth_it(self, due: Due, cube: Cube, planner: chunks.Planner) -> bool:
+        ahead = sum(answer.nbytes for answer in self._script.answers if isinstance(answer, np.ndarray))
+        if ahead > self._most_bytes or not all(
+            each in self._script.numbers for each in (due.cube, *due.staged)
+        ):
+            return False
+        work = chunks.work(cube, planner, self.order.tuning) * (_UDF_WORK if self.workspace.udfs.nodes else 1)
+        return work >= self.order.tuning.spread_work
+
+    def _computed(
+        self, due: Due, blocks: list[Region], planner: chunks.Planner
+    ) -> Iterator[tuple[int, np.ndarray]]:
+        """The values of blocks, with their numbers. Those that are too large are left out."""
+        numbers, sent = self._script.numbers, list[int]()
+
+        def pieces() -> Iterator[bytes]:
+            for number, block in enumerate(blocks):
+                needs = _needs(planner(block), due.staged) if due.staged else {}
+                given = sum(size(region) * cube.dtype.itemsize for cube, region in needs.items())
+                if max(given, size(block) * due.values.itemsize) <= self._most_bytes:
+                    staged = {numbers[cube]: (crop(*due.staged[cube], at), at) for cube, at in needs.items()}
+                    sent.append(number)
+                    yield pickle.dumps(Piece(numbers[due.cube], due.region, block, staged, self._roll.heard))
+
+        for position, outcome in self._cluster.each(task.piece, pieces(), self._parcel()):
+            if isinstance(outcome, OpenEOError):
+                raise outcome
+            values, report = outcome
+            self._roll.enter(pickle.loads(report), time.perf_counter(), values is not None)
+            if values is not None:
+                yield sent[position], values
+
+    def _parcel(self) -> Any:
+        if (outline := f"{self._script.outline} {len(self._script.answers)}") not in self._parcels:
+            brief = Brief(self._order_for_workers(), self._script.answers, self._script.outline)
+            self._parcels = {outline: self._cluster.hold(task.Parcel, software(), pickle.dumps(brief))}
+        return self._parcels[outline]
+
+    def _order_for_workers(self) -> Order:
+        """With what this run has looked up, in place of the means to look it up."""
+        udfs = {
+            without_secrets(each.location): each.source
+            for each in self.workspace.udfs.used()
+            if each.location
+        }
+        access = replace(
+            self.workspace.reading.access,
+            result_file=None,
+            stored_process=None,
+            recorded_processes=self.library.found,
+            recorded_udfs=udfs,
+        )
+        return replace(self.order, catalog=None, access=access, seed=self.workspace.seed)  # type: ignore[arg-type]
+
+
+def _needs(steps: list[Step], staged: Held) -> dict[Cube, Region]:
+    return regions(step for step in steps if step.cube in staged and not (step.inputs or step.reads))
