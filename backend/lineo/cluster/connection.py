@@ -14,7 +14,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 import dask
-from dask.utils import parse_timedelta
+from dask.utils import funcname, parse_timedelta
 from distributed import Client, Future, KilledWorker
 
 from lineo.engine.monitor import Monitor
@@ -58,9 +58,8 @@ class Cluster:
             time.sleep(_GLANCE / 10)
         return count
 
-    def hold(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> Future:
+    def hold(self, key: str, function: Callable[..., Any], *arguments: Any, **options: Any) -> Future:
         """Its result stays on the cluster, and may be given to `each`."""
-        key = f"lineo_{function.__name__.lower()}-{uuid.uuid4().hex}"
         try:
             return self.client.submit(function, *arguments, key=key, **options)
         except Exception:
@@ -81,7 +80,10 @@ class Cluster:
             free = self._free(Counter(worker for _, worker in running.values()))
             for worker, (number, item) in zip(free, waiting, strict=False):
                 # Left to itself, dask would queue them all where the shared arguments are.
-                future = self.hold(function, item, *shared, workers=[worker], allow_other_workers=True)
+                place = {"workers": [worker], "allow_other_workers": True}
+                future = self.hold(
+                    f"{funcname(function)}-{uuid.uuid4().hex}", function, item, *shared, **place
+                )
                 running[future] = number, worker
                 future.add_done_callback(ended.put)
             if free and not running:

@@ -2,6 +2,7 @@
 
 import pickle
 import time
+import uuid
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property, partial
@@ -123,7 +124,9 @@ class Spreading(_Execution):
     def _parcel(self) -> Any:
         if (outline := f"{self._script.outline} {len(self._script.answers)}") not in self._parcels:
             brief = Brief(self._order_for_workers(), self._script.answers, self._script.outline)
-            self._parcels = {outline: self._cluster.hold(task.Parcel, software(), pickle.dumps(brief))}
+            key = f"brief-{uuid.uuid4().hex}"
+            parcel = self._cluster.hold(key, partial(task.Parcel, key), software(), pickle.dumps(brief))
+            self._parcels = {outline: parcel}
         return self._parcels[outline]
 
     def _order_for_workers(self) -> Order:

@@ -31,7 +31,9 @@ class Replica(_Execution):
         self._id, self._own = uuid.uuid4().hex, on_this_worker(order)
         self._reading = reading = Reading(order.tuning.direct_decoding, order.access)
         reading.tiles.limit = self._own.tuning.cache_bytes
-        scratch = reading.enter_context(tempfile.TemporaryDirectory(dir=get_worker().local_directory))
+        scratch = reading.enter_context(
+            tempfile.TemporaryDirectory("", "lineo-", get_worker().local_directory)
+        )
         logs: list[tuple[str, str]] = []
         monitor = Monitor(lambda *entry: logs.append(entry), stop=Unwanted())
         super().__init__(order, monitor, reading, Path(scratch))

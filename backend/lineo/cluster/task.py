@@ -4,33 +4,64 @@ The arguments are pickled, so that nothing looks into them before the versions h
 """
 
 import threading
-import weakref
-from dataclasses import dataclass
+import time
+from collections.abc import Container
+from dataclasses import dataclass, field
 from typing import Any
 
-_replicas: weakref.WeakKeyDictionary["Parcel", Any] = weakref.WeakKeyDictionary()
-_locks: weakref.WeakKeyDictionary["Parcel", threading.Lock] = weakref.WeakKeyDictionary()
-_importing = threading.Lock()  # two threads could see a package half made
+_SWEEP = 0.2  # seconds between looks at whether a replica is still wanted
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Parcel:
-    """dask gives each worker one, and drops it when the run ends or is killed. The replica goes with it."""
+    """dask gives each worker a copy, and drops that when the run ends or its process dies."""
 
+    key: str  # dask's for it
     software: dict[str, str]
     brief: bytes
 
 
+@dataclass
+class _Place:
+    replica: Any = None
+    users: int = 0
+    making: threading.Lock = field(default_factory=threading.Lock)
+
+
+_places: dict[str, _Place] = {}  # by the parcel's key
+_lock = threading.Lock()
+
+
 def piece(pickled: bytes, parcel: Parcel) -> tuple[Any, bytes]:
-    with _importing:
+    with _lock:  # also since two threads that import a package could see it half made
+        from distributed import get_worker
+
         from lineo.cluster.replica import Replica
         from lineo.cluster.worker import check_software
 
-        lock = _locks.setdefault(parcel, threading.Lock())
-    with lock:
-        if parcel not in _replicas:
-            check_software(parcel.software)
-            _replicas[parcel] = replica = Replica(parcel.brief)
-            # In a thread, since closing may wait for a download, and the worker's event loop must not.
-            weakref.finalize(parcel, threading.Thread(target=replica.close).start).atexit = False
-    return _replicas[parcel].compute(pickled)
+        if parcel.key not in _places:
+            _places[parcel.key] = _Place()
+            threading.Thread(target=_outlast, args=(parcel.key, get_worker().data), daemon=True).start()
+        place = _places[parcel.key]
+        place.users += 1
+    try:
+        with place.making:
+            if not place.replica:
+                check_software(parcel.software)
+                place.replica = Replica(parcel.brief)
+        return place.replica.compute(pickled)
+    finally:
+        with _lock:
+            place.users -= 1
+
+
+def _outlast(key: str, held: Container[str]) -> None:
+    """Closes a replica once its parcel has gone. A finalizer would not, if a traceback held the parcel."""
+    while True:
+        time.sleep(_SWEEP)
+        with _lock:
+            if key not in held and not _places[key].users:
+                replica = _places.pop(key).replica
+                break
+    if replica:
+        replica.close()
