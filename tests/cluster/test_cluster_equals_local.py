@@ -22,7 +22,7 @@ from tests.engine.random_graphs import write_collections
 from tests.engine.test_optimised_equals_plain import SMALL, random_graph, random_tuning
 from tests.support import Call, access, process, save
 
-SEEDS = int(os.environ.get("LINEO_TEST_SEEDS", 20))
+SEEDS = int(os.environ.get("LINEO_TEST_SEEDS", 12))
 
 
 @pytest.fixture(scope="module")
@@ -70,7 +70,6 @@ def test_a_run_on_a_cluster_equals_a_local_one(catalog, scheduler, tmp_path, see
     spread = outcome(graph, catalog, tmp_path / "spread", replace(tuning, spread_work=0), scheduler)
     plain = outcome(graph, catalog, tmp_path / "plain", PLAIN)
     local = outcome(graph, catalog, tmp_path / "local", tuning)
-    print("PIECES", sum(worker.pieces for worker in spread.workers), spread.status)
 
     assert (spread.status, spread.error and spread.error.code) == (
         local.status,

@@ -20,12 +20,13 @@ from lineo.server.local import local_server
 from tests.dask_cluster import cluster  # noqa: F401 - a fixture
 from tests.support import DAYS, wait_until, write_tif
 
-# The first tiles pass, and the others wait for the test. So it knows that a job is half way.
+# The northern tiles pass, and the others wait for the test. So it knows that a job is half way.
 GATE = """
-import os, pathlib, tempfile, time
+import pathlib, time
 def apply_datacube(cube, context):
-    tempfile.mkstemp(dir=context["gate"], prefix=f"{os.getpid()}-")
-    while len(names := os.listdir(context["gate"])) > 16 and "open" not in names:
+    gate = pathlib.Path(context["gate"])
+    while cube.y[0] < 5_592_400 and not (gate / "open").exists():
+        (gate / "reached").touch()
         time.sleep(0.05)
     return cube
 """
@@ -65,14 +66,14 @@ def expected():
 
 
 def half_way(cluster, gate):  # noqa: F811
-    """Until every thread of the cluster waits at the gate."""
+    """Until the gate is reached, and both workers are in the middle of a piece."""
 
-    def threads_waiting(dask_worker):
+    def busy(dask_worker):
         return dask_worker.state.executing_count
 
     with cluster.client() as client:
-        wait_until(lambda: len(list(gate.iterdir())) > 16, 120)
-        wait_until(lambda: all(client.run(threads_waiting).values()))
+        wait_until((gate / "reached").exists, 120)
+        wait_until(lambda: all(client.run(busy).values()))
 
 
 def provenance(job):

@@ -312,8 +312,14 @@ def test_a_stop_ends_the_wait_for_a_scheduler(nobody):
         pass
 
 
-def test_a_scheduler_that_has_no_workers_is_silent_or_dies_ends_the_wait(tmp_path):
+def test_no_failure_of_a_cluster_leaves_a_wait_without_end(tmp_path):
     with DaskCluster(tmp_path) as own:
+        with connected(own.staff(["only"]).address, Monitor()) as workers:
+            workers.client.run_on_scheduler(
+                lambda dask_scheduler: setattr(dask_scheduler, "allowed_failures", 0)
+            )
+            [(_, error)] = workers.each(os._exit, [1])
+        assert error.code == "ClusterUnavailable" and "died on the same task" in error.message
         for sent, told in (
             (0, "has had no workers"),
             (signal.SIGSTOP, "has not answered"),

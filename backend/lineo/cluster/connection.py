@@ -76,9 +76,12 @@ class Cluster:
         """
         waiting, ended = enumerate(items), queue.SimpleQueue[Future]()
         running: dict[Future, tuple[int, str]] = {}
-        while True:
-            free = self._free(Counter(worker for _, worker in running.values()))
-            for worker, (number, item) in zip(free, waiting, strict=False):
+        coming = next(waiting, None)
+        while coming or running:
+            for worker in self._free(Counter(worker for _, worker in running.values())):
+                if not coming:
+                    break
+                (number, item), coming = coming, next(waiting, None)
                 # Left to itself, dask would queue them all where the shared arguments are.
                 place = {"workers": [worker], "allow_other_workers": True}
                 future = self.hold(
@@ -86,8 +89,6 @@ class Cluster:
                 )
                 running[future] = number, worker
                 future.add_done_callback(ended.put)
-            if free and not running:
-                return
             self._check()
             with suppress(queue.Empty):
                 future = ended.get(timeout=_GLANCE)
