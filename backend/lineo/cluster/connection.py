@@ -1,6 +1,7 @@
 """A connection to a dask scheduler, on which no wait is without end or deaf to a stop."""
 
 import itertools
+import logging
 import queue
 import threading
 import time
@@ -32,6 +33,7 @@ def connected(address: str, monitor: Monitor) -> Iterator["Cluster"]:
     """Leaving it ends the tasks that are left, and frees what the cluster holds for them."""
     # The scheduler is meant to hold a task's data, since what is scattered is lost with its worker.
     warnings.filterwarnings("ignore", "Sending large graph")
+    logging.getLogger("distributed.client").addFilter(_is_news)
     try:
         client = _patiently(partial(Client, address, set_as_default=False), monitor.check)
     except (OSError, ValueError, RuntimeError, ImportError) as error:
@@ -136,6 +138,11 @@ class Cluster:
                 self._workers, self._heard = workers, time.monotonic()
                 self._staffed = self._heard if workers else self._staffed
             time.sleep(_CENSUS)
+
+
+def _is_news(entry: logging.LogRecord) -> bool:
+    """A lost scheduler is raised at once, and dask would then claim to have waited for it."""
+    return not str(entry.msg).startswith("Failed to reconnect")
 
 
 def _unavailable(address: str, what: str) -> OpenEOError:
