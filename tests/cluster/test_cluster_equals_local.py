@@ -75,6 +75,7 @@ def test_a_run_on_a_cluster_equals_a_local_one(catalog, scheduler, tmp_path, see
         local.status,
         local.error and local.error.code,
     )
+    assert not plain.error or plain.error.code != "Internal"
     if plain.status == "finished":
         assert [each.sha256 for each in spread.outputs] == [each.sha256 for each in plain.outputs]
         assert (spread.inputs, spread.period, spread.sources) == (local.inputs, local.period, local.sources)

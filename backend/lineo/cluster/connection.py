@@ -1,5 +1,6 @@
 """A connection to a dask scheduler, on which no wait is without end or deaf to a stop."""
 
+import asyncio
 import itertools
 import logging
 import queue
@@ -141,8 +142,9 @@ class Cluster:
 
 
 def _is_news(entry: logging.LogRecord) -> bool:
-    """A lost scheduler is raised at once, and dask would then claim to have waited for it."""
-    return not str(entry.msg).startswith("Failed to reconnect")
+    """A lost scheduler is raised at once. dask would then log that its wait to reconnect was cut short."""
+    cut_short = entry.exc_info and entry.exc_info[0] is asyncio.CancelledError
+    return not (cut_short or str(entry.msg).startswith("Failed to reconnect"))
 
 
 def _unavailable(address: str, what: str) -> OpenEOError:
