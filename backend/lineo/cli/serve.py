@@ -13,6 +13,7 @@ from lineo.auth.settings import Login
 from lineo.cli.folders import DATA, FOLDER, check_apart
 from lineo.cli.importing import long_imports
 from lineo.cli.login import login_options
+from lineo.cli.scheduler import scheduler_option
 from lineo.memory import budget
 
 home_option = click.option(
@@ -108,6 +109,7 @@ def _setting(name: str, kind: click.ParamType, default: object, help: str) -> Ca
 @login_options
 @memory_option
 @organisation_option
+@scheduler_option
 def serve(
     data: tuple[Path, ...],
     home: Path,

@@ -10,6 +10,7 @@ from functools import partial
 from typing import NoReturn
 
 from lineo.catalog.folders import Catalog
+from lineo.cluster import scheduler_address
 from lineo.engine.execute import Order
 from lineo.engine.monitor import Monitor
 from lineo.engine.trace import blame
@@ -50,6 +51,7 @@ def attempt(job: Job, home: Home, catalog: Catalog, access: Access, queue: Queue
         job.id, job.owner, job.process, catalog, folder, home.checksum_cache, {}, default_format, access
     )
     order = replace(order, tuning=Tuning(memory=memory))
+    order = replace(order, scheduler=scheduler_address() if job.lane == BATCH else None)
     with _monitored(job, queue) as monitor:
         if job.lane == TILES:
             return draw(job, order, home, monitor, queue)

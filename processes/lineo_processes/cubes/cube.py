@@ -25,6 +25,8 @@ from lineo_processes.errors import OpenEOError, listing
 # The graph node being evaluated. Cubes remember it, so that their time and errors go to that node.
 current_node: ContextVar[str | None] = ContextVar("current_node", default=None)
 _serials = itertools.count()
+# Hears of each new cube, so that two evaluations of one graph can name their cubes alike.
+on_made: ContextVar[Callable[["Cube"], None] | None] = ContextVar("on_made", default=None)
 
 
 class Encoding(NamedTuple):
@@ -52,6 +54,10 @@ class Cube:
     encodings: tuple[Encoding, ...] = ()  # one for each band or one for all; none for computed numbers
     node: str | None = field(default_factory=current_node.get, init=False)
     serial: int = field(default_factory=_serials.__next__, init=False)  # higher than that of its needs
+
+    def __post_init__(self) -> None:
+        if hear := on_made.get():
+            hear(self)
 
     @cached_property
     def whole(self) -> Region:
