@@ -13,6 +13,7 @@ from lineo.auth.settings import Login
 from lineo.cli.folders import DATA, FOLDER, check_apart
 from lineo.cli.importing import long_imports
 from lineo.cli.login import login_options
+from lineo.cli.scheduler import scheduler_option
 from lineo.memory import budget
 
 home_option = click.option(
@@ -140,6 +141,7 @@ drain_option = setting("drain", click.IntRange(0, 10**9), 25, "Seconds that runn
 @login_options
 @memory_option
 @organisation_option
+@scheduler_option
 def serve(
     data: tuple[Path, ...],
     home: Path,
