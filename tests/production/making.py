@@ -3,7 +3,6 @@
 import json
 import subprocess
 import sys
-from dataclasses import replace
 
 import numpy as np
 import rasterio
@@ -15,7 +14,6 @@ from lineo.production.grids import parse_grid
 from lineo.production.ledger import Ledger
 from lineo.production.periods import Periods
 from lineo.production.plan import make_plan
-from lineo.production.pools import Here
 from lineo.production.product import Product
 from lineo.run import local_order
 from tests.support import Call, process, reducer
@@ -41,8 +39,7 @@ def produced(call, data, out, retries=0, **options):
     """In this process."""
     plan = planned(call, data, **options)
     ledger = Ledger(plan, Folder(out / "p" / "1-0-0", plan.product))
-    order = replace(plan.order, folder=out)
-    return runner.produce(ledger, plan.tasks, lambda _: Here(order, Monitor()), Monitor(), retries)
+    return runner.produce(ledger, plan.tasks, Monitor(), retries)
 
 
 def command(call, data, out, *more, grid="EPSG:32631;10;16", period="P1Y"):

@@ -9,6 +9,7 @@ from openeo.rest import JobFailedException, OpenEoApiError
 from rasterio.transform import from_origin
 
 from lineo.server.local import local_server
+from tests.dask_cluster import cluster  # noqa: F401 - a fixture
 from tests.production.making import mosaic
 from tests.server.test_lifecycle import signal_worker
 from tests.support import NORTH, WEST, wait_until
@@ -47,6 +48,16 @@ def test_its_results_are_the_tiles_and_can_be_loaded(server, connection, data, s
     loaded = connection.load_stac_from_job(job).filter_temporal("2024-03-01", "2024-04-01")
     loaded.download(tmp_path / "loaded.tif")
     assert np.array_equal(mosaic([tmp_path / "loaded.tif"], HOME, (40, 50)), march)
+
+
+def test_its_tasks_go_to_the_servers_cluster(cluster, data, scenes, tmp_path):  # noqa: F811
+    with local_server([data], tmp_path / "home", "--workers", "1", "--scheduler", cluster.address) as server:
+        first = composite(server.connect()).execute_batch(out_format="GTiff", print=id)
+        cube = first.connection.load_stac_from_job(first)
+        options = OPTIONS | {"period": "P1Y"}
+        cube.execute_batch(job_options=options, print=id).get_results().download_files(tmp_path)
+    assert np.array_equal(mosaic(tmp_path.glob("*.tif"), HOME, (40, 50)), np.median(scenes["B08"], axis=0))
+    assert all('"worker:' in path.read_text() for path in tmp_path.rglob("*.prov.json"))
 
 
 def test_a_wrong_option_is_refused_at_once(connection):

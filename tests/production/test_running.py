@@ -14,6 +14,7 @@ from rasterio.transform import from_origin
 
 from lineo.cli import main
 from lineo.production import task
+from tests.dask_cluster import cluster  # noqa: F401 - a fixture
 from tests.production.making import command, lineo, median, mosaic, produced, smoothed
 from tests.stac_schemas import assert_valid
 from tests.support import NORTH, WEST, evaluate, floats, load, save, wait_until, write_tif
@@ -221,6 +222,21 @@ def test_a_killed_run_goes_on_where_it_was(data, scenes, tmp_path):
     assert before.items() <= written(out).items() and not list(out.rglob(".*"))
     found = mosaic(out.glob("**/*.tif"), from_origin(WEST, NORTH, 10, 10), (40, 50))
     assert np.array_equal(found, np.median(scenes["B08"], axis=0))
+
+
+def test_tasks_run_on_a_cluster_that_loses_a_worker(cluster, data, scenes, tmp_path):  # noqa: F811
+    out = tmp_path / "out"
+    call = median(load("scenes", bands=["B08"]))
+    with subprocess.Popen(
+        command(call, data, out, "--scheduler", cluster.address, grid="EPSG:32631;10;5")
+    ) as run:
+        wait_until(lambda: len(written(out)) > 10)
+        cluster.kill("two")
+    assert run.returncode == 0
+    found = mosaic(out.glob("p/1-0-0/x*/**/*.tif"), from_origin(WEST, NORTH, 10, 10), (40, 50))
+    assert np.array_equal(found, np.median(scenes["B08"], axis=0))
+    agents = [set(json.loads(path.read_text())["agent"]) for path in out.glob("p/1-0-0/x*/**/*.prov.json")]
+    assert all(each & {"worker:one", "worker:two"} for each in agents)
 
 
 def test_trial_tiles_have_each_class_and_each_mix(own, tmp_path):

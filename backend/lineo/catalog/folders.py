@@ -7,7 +7,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 from lineo.catalog.collection import Collection
@@ -27,7 +27,11 @@ class Catalog:
     def __init__(self, data: Sequence[Path], index: Path | None = None) -> None:
         """`data` are the absolute paths of folders or single files."""
         self.data = tuple(dict.fromkeys(data))
-        self._index = Index(index)
+        self._place, self._index = index, Index(index)
+
+    def __reduce__(self) -> tuple[Callable[..., "Catalog"], tuple]:
+        """Sent to another process, it arrives as the one that that process keeps for these folders."""
+        return _kept, (self.data, self._place)
 
     def collection(self, collection_id: str, selection: Selection | None = None) -> Collection:
         return self.located(collection_id, selection)[0]
@@ -93,6 +97,11 @@ class Catalog:
             name = stem if uses[stem] == 1 else _safe(entry.path.name)
             named[next(each for each in _variants(name) if each not in named)] = entry
         return dict(sorted(named.items())), strays
+
+
+@lru_cache(maxsize=4)
+def _kept(data: tuple[Path, ...], index: Path | None) -> Catalog:
+    return Catalog(data, index)
 
 
 def _guarded(collection_id: str, entry: Entry, access: Access, survey: Survey) -> Collection:

@@ -6,7 +6,6 @@ import signal
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, TextIO
 
@@ -15,7 +14,9 @@ import click
 from lineo.cli.folders import FOLDER, check_apart
 from lineo.cli.importing import long_imports
 from lineo.cli.run import data_option, parameters_option, read_process
+from lineo.cli.scheduler import scheduler_option
 from lineo.cli.serve import memory_option, organisation_option
+from lineo.cluster import scheduler_address
 from lineo.memory import budget
 
 if TYPE_CHECKING:
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
 
     from lineo.engine.monitor import Monitor
     from lineo.production.plan import Plan, Task
-    from lineo.production.pools import Pool
     from lineo.production.product import Product
 
 
@@ -58,6 +58,7 @@ if TYPE_CHECKING:
 @parameters_option
 @memory_option
 @organisation_option
+@scheduler_option
 def produce(
     graph: BinaryIO,
     data: tuple[Path, ...],
@@ -78,12 +79,12 @@ def produce(
     """
     check_apart("--out", out, data)
     process = read_process(graph)
-    if (
-        not plan_only and workers != 1 and len(ids) != 1
-    ):  # the workers' imports take place during the planning
+    if not (plan_only or scheduler_address() or 1 in (workers, len(ids))):
+        # The workers' imports then take place during the planning.
         multiprocessing.set_forkserver_preload(["lineo.production.pools"])
         multiprocessing.forkserver.ensure_running()
     with long_imports():
+        from lineo.parallel import THREADS
         from lineo.production import FAILED, documents, runner
         from lineo.production.folder import Folder
         from lineo.production.ledger import Ledger
@@ -93,10 +94,12 @@ def produce(
     product = _product(**wanted)
     folder = Folder(out / product.place, product)
     check_apart("--out", folder.root, data)
+    workers = workers or THREADS
     bar, monitor = _display()
     with bar:
         phase = bar.add_task("Planning", total=None)
-        plan = make_plan(product, local_order(process, data, folder.root, parameters, memory), monitor)
+        order = local_order(process, data, folder.root, parameters, budget(memory, jobs=workers))
+        plan = make_plan(product, replace(order, scheduler=scheduler_address()), monitor)
         tasks = _chosen(plan, [*ids, *_lines(tasks_from)]) if ids or tasks_from else plan.tasks
         if test_tiles:
             tasks = _for_a_trial(plan, tasks, test_tiles, bar)
@@ -108,8 +111,7 @@ def produce(
         else:
             for number in signal.SIGINT, signal.SIGTERM:
                 signal.signal(number, lambda *_: monitor.stop.set())
-            pool = partial(_pool, plan, workers, memory, monitor)
-            outcome = runner.produce(ledger, tasks, pool, monitor, retries, _Counter(bar, phase))
+            outcome = runner.produce(ledger, tasks, monitor, retries, workers, _Counter(bar, phase))
     if plan_only:
         click.echo("".join(f"{task.id}\n" for task in tasks), nl=False)
         return
@@ -172,17 +174,6 @@ def _for_a_trial(plan: "Plan", tasks: Sequence["Task"], mask: str, bar: "Progres
     for tile, classes in sorted(tiles.items()):
         bar.console.print(f"{plan.product.grid.name(plan.area.tiles[tile])} has the classes {classes}.")
     return [task for task in tasks if task.tile in tiles]
-
-
-def _pool(plan: "Plan", workers: int | None, memory: int | None, monitor: "Monitor", due: int) -> "Pool":
-    from lineo.production.pools import Here, Processes, own_order
-
-    order = plan.order
-    if (count := min(workers or order.tuning.threads, due)) == 1:
-        return Here(order, monitor)
-    tuning = replace(order.tuning, threads=max(order.tuning.threads // count, 1))
-    tuning = replace(tuning, memory=budget(memory, jobs=count))
-    return Processes(partial(own_order, order.process, order.catalog.data, tuning), count)
 
 
 def _display() -> tuple["Progress", "Monitor"]:

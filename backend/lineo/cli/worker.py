@@ -7,6 +7,7 @@ import click
 
 from lineo.cli.folders import DATA, check_apart
 from lineo.cli.importing import long_imports
+from lineo.cli.scheduler import scheduler_option
 from lineo.cli.serve import (
     allow_option,
     database_option,
@@ -28,6 +29,7 @@ from lineo.memory import budget
 @allow_option
 @memory_option
 @organisation_option
+@scheduler_option
 def worker(
     data: tuple[Path, ...],
     home: Path,

@@ -15,7 +15,7 @@ from lineo import pages
 from lineo.cluster import task
 from lineo.cluster.messages import Brief, Piece
 from lineo.cluster.roll import Roll
-from lineo.cluster.script import Remembering, Script
+from lineo.cluster.script import Remembering, Script, detached, settled
 from lineo.engine import chunks, cuts
 from lineo.engine.compute import Due
 from lineo.engine.execute import Order, _Execution
@@ -23,7 +23,7 @@ from lineo.engine.fill import Filler, part, regions, view
 from lineo.engine.monitor import Monitor
 from lineo.engine.plan import Held, Step
 from lineo.provenance.environment import software
-from lineo.record import Run, without_secrets
+from lineo.record import Run
 from lineo.sources.reading import Reading
 from lineo_processes.cubes.cube import Cube
 from lineo_processes.cubes.region import Region, crop, size
@@ -131,17 +131,8 @@ class Spreading(_Execution):
 
     def _order_for_workers(self) -> Order:
         """With what this run has looked up, in place of the means to look it up."""
-        udfs = {
-            without_secrets(each.location): each.source
-            for each in self.workspace.udfs.used()
-            if each.location
-        }
-        access = replace(
-            self.workspace.reading.access,
-            result_file=None,
-            stored_process=None,
-            recorded_processes=self.library.found,
-            recorded_udfs=udfs,
+        access = detached(
+            settled(self.workspace.reading.access, self.library.found, self.workspace.udfs.used())
         )
         return replace(self.order, catalog=None, access=access, seed=self.workspace.seed)  # type: ignore[arg-type]
 

@@ -9,13 +9,14 @@ import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from lineo.engine.workspace import Workspace
+from lineo.record import Code, without_secrets
 from lineo.sources.access import Access
 from lineo_processes.cubes.cube import Cube, on_made
 from lineo_processes.cubes.dimension import Dimension
@@ -89,3 +90,14 @@ class Remembering(Access):
         if isinstance(place := self.found.get(href) or super().locate(href), Path):
             self.found[href] = place
         return place
+
+
+def settled(access: Access, stored_processes: dict[str, dict[str, Any]], udfs: list[Code]) -> Access:
+    """With the stored processes and UDFs that a run has looked up, which then cannot change under it."""
+    sources = {without_secrets(each.location): each.source for each in udfs if each.location}
+    return replace(access, recorded_processes=stored_processes, recorded_udfs=sources)
+
+
+def detached(access: Access) -> Access:
+    """Less what needs the database, so that it can be sent to another process."""
+    return replace(access, result_file=None, stored_process=None)

@@ -3,6 +3,7 @@
 The arguments are pickled, so that nothing looks into them before the versions have been compared.
 """
 
+import pickle
 import threading
 import time
 from collections.abc import Container
@@ -53,6 +54,22 @@ def piece(pickled: bytes, parcel: Parcel) -> tuple[Any, bytes]:
     finally:
         with _lock:
             place.users -= 1
+
+
+def whole(pickled: bytes, shared: bytes, software: dict[str, str]) -> Any:
+    """A run on one worker. `shared` is a function and an order, and `pickled` the first argument."""
+    with _lock:
+        from distributed import Reschedule
+
+        from lineo.cluster.worker import Unwanted, check_software, on_this_worker
+        from lineo.engine.monitor import Canceled, Monitor
+
+        check_software(software)
+        (function, order), argument = pickle.loads(shared), pickle.loads(pickled)
+    try:
+        return function(argument, on_this_worker(order), Monitor(stop=Unwanted()))
+    except Canceled:  # dask drops the task, unless it is wanted again by now
+        raise Reschedule from None
 
 
 def _outlast(key: str, held: Container[str]) -> None:

@@ -12,7 +12,6 @@ from lineo.production import TILES
 from lineo.production.folder import Folder
 from lineo.production.ledger import Ledger
 from lineo.production.plan import make_plan
-from lineo.production.pools import Here
 from lineo.production.product import from_options
 from lineo.production.runner import produce
 from lineo.provenance.files import write_document
@@ -41,7 +40,7 @@ def run_product(job: Job, order: Order, monitor: Monitor) -> Run:
     def settled(done: int, due: int) -> None:
         monitor.progress((total - due + done) / total)
 
-    record = produce(ledger, plan.tasks, lambda _: Here(plan.order, monitor), monitor, settled=settled).record
+    record = produce(ledger, plan.tasks, monitor, settled=settled).record
     _remove_outdated(ledger)
     return _with_files(record, ledger) if record.status == "finished" else record
 

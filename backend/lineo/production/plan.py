@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from lineo.cluster.script import Remembering, settled
 from lineo.engine.confinement import Confinement, Frame, Raster
 from lineo.engine.execute import Order
 from lineo.engine.library import Library
@@ -95,6 +96,7 @@ class Plan:
 
 
 def make_plan(product: Product, order: Order, monitor: Monitor) -> Plan:
+    order = replace(order, access=Remembering(**vars(order.access)))
     with Reading(access=order.access.including(*order.catalog.data)) as reading:
         library = Library(reading, monitor)
         submitted = _checked(parse(order.process, library.find))
@@ -102,6 +104,7 @@ def make_plan(product: Product, order: Order, monitor: Monitor) -> Plan:
         order = extents.with_extents(order, submitted, product)
         graph = parse(order.process, library.find)
         found = survey(order, graph, product.grid, reading, monitor)
+    order = replace(order, access=settled(order.access, library.found, found.workspace.udfs.used()))
     loads = found.loads
     bound = order.parameters[extents.DATES] if has_parameter else None
     when = schedule(product, graph, found, bound, lambda text: monitor.log("warning", text))

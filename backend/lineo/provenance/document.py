@@ -124,7 +124,7 @@ class Builder:
         for worker in self.run.workers:
             own = asdict(worker)
             agent, nodes = self.id("worker", worker.address, worker.name), own.pop("nodes")
-            self.doc.agent(agent, _attributes("prov:SoftwareAgent", own.pop("name"), **own))
+            self.doc.agent(agent, attributes("prov:SoftwareAgent", own.pop("name"), **own))
             for activity in self.whole, *(self.id("node", node) for node in nodes if node in steps):
                 self.doc.relate("wasAssociatedWith", activity, agent)
 
