@@ -1,4 +1,5 @@
 """Checks users' Python code, and runs it in processes of its own.
 
-`session` is one run's side of it. `nursery` forks the processes, and `inside` is what runs in them.
+`session` is one run's side of it. `nursery` forks the processes, `keeper` holds each to its `bounds`, and
+`inside` is what runs in them.
 """

@@ -1,6 +1,6 @@
 """A process that runs UDFs, as the job sees it."""
 
-import os
+import math
 import pickle
 import re
 import selectors
@@ -9,17 +9,19 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 from lineo.udf import preloading
+from lineo.udf.bounds import bounds, environment
 from lineo.udf.checks import at_line
+from lineo.udf.keeper import OUT_OF_MEMORY
 from lineo.udf.log import MOST_CHARACTERS
 from lineo_processes.errors import OpenEOError
 
-_SECRETS = ("LINEO_", "AWS_")
 # The nursery must have no threads, and the job's processes already fill the cores.
 _SETTINGS = {"OPENBLAS_NUM_THREADS": "1", "JE_ARROW_MALLOC_CONF": "background_thread:false"}
 _LONGEST_LINE = 16 * MOST_CHARACTERS  # in bytes, with room for escapes
@@ -31,20 +33,26 @@ class _Nursery:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._process: subprocess.Popen | None = None
+        self._requests: socket.socket
+        self._settings: object = None
 
-    def fork(self, ends: list[int], code: str) -> None:
+    def fork(self, ends: list[int], code: str, memory: int) -> None:
         with self._lock:
-            if self._process is None or self._process.poll() is not None:
-                self._start()
+            settings = environment() | _SETTINGS, memory
+            if self._process is None or self._process.poll() is not None or settings != self._settings:
+                self._start(*settings)
             socket.send_fds(self._requests, [preloading.request(code)], ends)
 
-    def _start(self) -> None:
-        environment = {name: value for name, value in os.environ.items() if not name.startswith(_SECRETS)}
+    def _start(self, variables: dict[str, str], memory: int) -> None:
+        if self._process:
+            self._requests.close()
+            self._process.wait()
+        self._settings = variables, memory
         self._requests, theirs = socket.socketpair()
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "lineo.udf.nursery", str(theirs.fileno())],
-                env=environment | _SETTINGS,
+                [sys.executable, "-P", "-m", "lineo.udf.nursery", str(theirs.fileno()), str(memory)],
+                env=variables,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
@@ -55,15 +63,25 @@ class _Nursery:
 _nursery = _Nursery()
 
 
+def _past(what: str, limit: str) -> OpenEOError:
+    return OpenEOError("UdfLimitExceeded", f"{what}, the limit. The operator sets it with LINEO_UDF_{limit}.")
+
+
 class Child:
     def __init__(self, code: str) -> None:
         """`code` is the first that it will run."""
+        try:
+            self._bounds = bounds()
+        except ValueError as error:
+            raise OpenEOError("Internal", str(error)) from None
         ours, theirs = zip(*(socket.socketpair() for _ in range(3)), strict=True)
         self._channel, self._output, self._lifeline = ours
-        _nursery.fork([end.fileno() for end in theirs], code)
+        _nursery.fork([end.fileno() for end in theirs], code, self._bounds.memory)
         for end in theirs:
             end.close()
         self._output.setblocking(False)
+        self._channel.settimeout(self._bounds.seconds)
+        self._is_up = False
         self._selector = selectors.PollSelector()
         for end in self._channel, self._output:
             self._selector.register(end, selectors.EVENT_READ)
@@ -79,13 +97,14 @@ class Child:
         """`hear` gets each line that it prints, and `check` may raise to stop waiting."""
         self._last_lines.clear()
         try:
+            if not self._is_up:  # its start does not count as the UDF's time
+                self._wait(math.inf, hear, check)
+                self._is_up = bool(self._channel.recv(1))
             with self._channel.makefile("wb") as stream:
                 pickle.dump((code, *request), stream, pickle.HIGHEST_PROTOCOL)
         except OSError:
             raise self._death(code) from None
-        while not any(key.fileobj is self._channel for key, _ in self._selector.select(0.05)):
-            self._listen(hear)
-            check()
+        self._wait(self._bounds.seconds, hear, check)
         self._listen(hear, to_the_end=True)
         try:
             with self._channel.makefile("rb") as stream:
@@ -95,6 +114,15 @@ class Child:
         if isinstance(reply, OpenEOError):
             raise reply
         return reply
+
+    def _wait(self, seconds: float, hear: Callable[[str], None], check: Callable[[], None]) -> None:
+        deadline = time.monotonic() + seconds
+        while not any(key.fileobj is self._channel for key, _ in self._selector.select(0.05)):
+            self._listen(hear)
+            check()
+            if time.monotonic() > deadline:
+                self.close()
+                raise _past(f"One call of the UDF took more than {seconds:g} s", "SECONDS")
 
     def _listen(self, hear: Callable[[str], None], to_the_end: bool = False) -> None:
         heard = b""
@@ -114,6 +142,8 @@ class Child:
             status = int(self._lifeline.recv(16))
         if status is None:
             return OpenEOError("Internal", "The UDF's process was lost. The server's log may tell why.")
+        if status == OUT_OF_MEMORY:
+            return _past(f"The UDF took more than {self._bounds.memory / 1e6:,.0f} MB of memory", "MEMORY")
         cause = f"signal {-status}, {signal.strsignal(-status)}" if status < 0 else f"exit code {status}"
         # faulthandler prints the stack of a crash, innermost call first.
         frame = re.search(r'File "<udf \d+>", line (\d+) in', "\n".join(self._last_lines))

@@ -38,6 +38,7 @@ def serve(channel: int, output: int) -> None:
     _send_output_to(output)
     np.random.seed()  # or every process would draw the nursery's numbers
     connection = socket.socket(fileno=channel)
+    connection.sendall(b"!")  # it is up
     with connection.makefile("rb") as requests, connection.makefile("wb") as replies, suppress(EOFError):
         while True:
             reply = _answer(*pickle.load(requests))
