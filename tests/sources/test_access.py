@@ -1,20 +1,25 @@
 """Which paths and addresses may be read. Only the tests' own server is ever contacted."""
 
+import socket
+import sys
+from contextlib import suppress
 from urllib.parse import urlsplit
 
 import pytest
 
 from lineo.record import without_secrets
 from lineo.sources.access import Access
+from lineo.sources.reading import Reading
 from lineo.sources.web import Web
 from lineo_processes.errors import OpenEOError
 from tests import loopback
 from tests.loopback import Reply, Server
-from tests.stac_documents import asset, failure, image, item, stac, write
+from tests.stac_documents import asset, collection, failure, image, item, link, page, read, stac, write
+from tests.support import Call, lazy, load, values
 
 web = pytest.fixture(loopback.web)
 
-PUBLIC = ["8.8.8.8", "2606:4700::1", "::ffff:8.8.8.8", "64:ff9b::808:808"]
+PUBLIC = ["8.8.8.8", "2606:4700::1", "::ffff:8.8.8.8", "64:ff9b::808:808", "2002:808:808::1"]
 PRIVATE = [
     "127.0.0.1",
     "::1",
@@ -24,8 +29,16 @@ PRIVATE = [
     "fd00::1",
     "::ffff:10.0.0.1",
     "64:ff9b::a00:1",
+    "64:ff9b:1::a00:1",
+    "2002:a00:1::1",
+    "::10.0.0.1",
+    "::ffff:0:a00:1",
+    "fec0::1",
+    "::",
+    "192.0.0.192",
+    "224.0.0.1",
 ]
-LINK_LOCAL = ["169.254.1.1", "fe80::1", "::ffff:169.254.1.1"]
+LINK_LOCAL = ["169.254.1.1", "fe80::1", "::ffff:169.254.1.1", "fe80::1%1", "2002:a9fe:101::"]
 
 
 def permits(access, address, url="http://host/"):
@@ -83,10 +96,87 @@ def test_paths_outside_the_data_folders_are_refused(tmp_path, href):
         assert failure(call, data).code == "PermissionsInsufficient"
 
 
-def test_a_link_in_a_data_folder_is_followed(tmp_path):
-    (tmp_path / "data").mkdir()
-    (tmp_path / "data/link").symlink_to(tmp_path)
-    assert Access((tmp_path / "data",)).locate("link/a.json") == tmp_path / "data/link/a.json"
+def test_only_the_operator_follows_a_link_out_of_the_data_folders(tmp_path):
+    data, other = tmp_path / "data", tmp_path / "other"
+    write(other / "catalog.json", item({"a": image(other, "a.tif", [7])}))
+    write(data / "inner/item.json", item({"a": asset("../link/a.tif")}))
+    (data / "link").symlink_to(other)
+    (data / "inner/catalog.json").symlink_to(other / "catalog.json")
+
+    def through_a_server(call, *folders):
+        with Reading(access=Access((data, *folders))) as reading:
+            return values(lazy(call, data, reading=reading)).item()
+
+    for href in "link/catalog.json", "link", "inner", "inner/item.json":
+        with pytest.raises(OpenEOError, match="through a link"):
+            through_a_server(stac(href))
+    assert through_a_server(stac("link"), other) == through_a_server(load("link")) == 7
+    assert read(stac("inner/item.json"), data).item() == 7
+
+
+def test_a_link_among_a_users_files_leads_nowhere(tmp_path):
+    write(tmp_path / "ann/a.json", {})
+    (tmp_path / "bob").mkdir()
+    (tmp_path / "bob/ann").symlink_to(tmp_path / "ann")
+    for name in "ann/a.json", "../ann/a.json":
+        with pytest.raises(OpenEOError, match="uploaded no file"):
+            Access(uploads=tmp_path / "bob").uploaded(name)
+
+
+@pytest.mark.parametrize("prefix", ["/vsicurl/", "/vsizip//vsicurl/", "zip+", "GTIFF_DIR:1:", "vrt://"])
+def test_gdals_own_names_are_no_paths(web, prefix):
+    image(web.folder, "inner/a.tif", [1])
+    href = f"{prefix}{web.url}/inner/a.tif"
+    for call in (
+        Call("load_url", url=href, format="GTiff"),
+        stac(write(web.folder / "i.json", item({"a": asset(href)}))),
+    ):
+        assert failure(call, web.folder).code == "PermissionsInsufficient"
+    assert not web.requests
+
+
+@pytest.mark.parametrize("place", ["child", "item", "items", "next", "asset"])
+def test_each_href_of_a_stac_passes_the_gate(web, tmp_path, place):
+    with Server(tmp_path / "other") as other:
+        href, first = f"{other.url}/a.tif", item({"a": image(web.folder, "a.tif", [1])})
+        special = {"asset": item({"a": asset(href)}), "next": page(first, links=[link("next", href)])}
+        write(web.folder / "root.json", special.get(place) or collection(link(place, href)))
+        with (
+            Reading(access=Access(allowed=(urlsplit(web.url).netloc,))) as reading,
+            pytest.raises(OpenEOError, match="not a public address"),
+        ):
+            values(lazy(stac(f"{web.url}/root.json"), reading=reading))
+        assert not other.requests
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a second loopback address")
+@pytest.mark.parametrize("honest", range(4))
+def test_the_address_that_was_checked_is_the_one_connected_to(web, monkeypatch, honest):
+    """The name leads to 127.0.0.1, which counts as public here, and after some look-ups to 127.0.0.2."""
+    answers, look_up = iter(["127.0.0.1"] * honest), socket.getaddrinfo
+    monkeypatch.setattr("lineo.sources.access.is_public", "127.0.0.1".__eq__)
+    monkeypatch.setattr(
+        socket,
+        "getaddrinfo",
+        lambda host, *rest, **more: look_up(
+            next(answers, "127.0.0.2") if host == "name.invalid" else host, *rest, **more
+        ),
+    )
+    monkeypatch.setattr("lineo.sources.web._TIMEOUTS", (1, 1))
+    write(web.folder / "a", 1)
+    with socket.create_server(("127.0.0.2", web.server_port)) as private, suppress(OpenEOError):
+        private.setblocking(False)
+        try:
+            assert (
+                Web(Access()).fetch(f"http://name.invalid:{web.server_port}/a", lambda reply: reply.json())
+                == 1
+            )
+        finally:
+            with pytest.raises(BlockingIOError):
+                private.accept()
+    assert [each.headers["Host"] for each in web.requests] == [f"name.invalid:{web.server_port}"] * (
+        honest > 1
+    )
 
 
 @pytest.mark.parametrize(

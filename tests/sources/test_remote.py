@@ -6,17 +6,13 @@ import shutil
 import ssl
 import subprocess
 
-import h5py
 import numpy as np
 import pytest
 import rasterio.shutil
 from numpy.testing import assert_array_equal
 
 from lineo.engine.tuning import Tuning
-from lineo.sources import images
 from lineo.sources.access import Access
-from lineo.sources.files import File
-from lineo.sources.reading import Reading
 from lineo.sources.web import Web
 from tests import loopback
 from tests.loopback import Reply, Server
@@ -265,19 +261,3 @@ def test_a_small_file_takes_one_request(web):
     write(web.folder / "item.json", item({"a": asset(f"{web.url}/small.tif")}))
     assert_array_equal(read(stac(f"{web.url}/item.json")).squeeze(), VALUES[:64, :64])
     assert web.paths().count("/small.tif") == 1
-
-
-def test_a_netcdf_file_may_not_keep_its_values_on_this_machine(web, tmp_path):
-    (tmp_path / "other").write_bytes(bytes(16))
-    with h5py.File(web.folder / "a.nc", "w") as file:
-        file.create_dataset("a", (4, 4), "u1", external=[(tmp_path / "other", 0, 16)])
-    write(web.folder / "item.json", item({"a": asset(f"{web.url}/a.nc")}))
-    assert "refers to other files" in failure(stac(f"{web.url}/item.json")).message
-
-
-def test_overviews_that_an_image_names_elsewhere_are_not_read(tmp_path):
-    other = write_tif(tmp_path / "other.tif", VALUES[:320, :320])
-    with rasterio.open(path := write_tif(tmp_path / "a.tif", VALUES), "r+") as image:
-        image.update_tags(ns="OVERVIEWS", OVERVIEW_FILE=str(other))
-    [layer] = images.layers("GTiff", File.at(path), (), Reading())
-    assert images.overview_factors(layer.read) == []

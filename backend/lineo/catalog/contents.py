@@ -88,11 +88,11 @@ def _vectors(collection_id: str, paths: Sequence[Path], survey: Survey) -> Colle
     files: list[File] = []
     layers: dict[str, Dimension] = {}
     for path in paths:
-        files += [file := survey.file(path)]
-        format = tables.FORMATS[path.suffix.lower()]
-        files += survey.beside(path, tables.COMPANIONS) if format == "Shapefile" else ()
+        file, format = survey.file(path), tables.FORMATS[path.suffix.lower()]
+        companions = survey.beside(path, tables.COMPANIONS) if format == "Shapefile" else ()
+        files += [file, *companions]
         with blaming(file):
-            found = vector_layers(file, format)
+            found = vector_layers(file, format, companions)
         layers |= {f"{path}: {name}" if name in layers else name: each for name, each in found.items()}
     with blaming(files[0]):
         return of_table(collection_id, tables.joined(files, layers), "the features' numeric properties")

@@ -72,7 +72,7 @@ class Catalog:
 
     def _recipe(self, collection_id: str, entry: Entry) -> tuple[str, Callable[[Survey], Collection]]:
         key = repr((collection_id, entry.path, sorted(entry.without), self.data))
-        return key, partial(_guarded, collection_id, entry, Access(self.data))
+        return key, partial(_guarded, collection_id, entry, Access(self.data, follows_links=True))
 
     def _contents(self) -> tuple[dict[str, Entry], list[Path]]:
         return self._index.get(repr(self.data), self._find)

@@ -11,7 +11,6 @@ from lineo.catalog.selection import Warn
 from lineo.catalog.settings import Settings
 from lineo.catalog.survey import Survey
 from lineo.catalog.urls import features, is_raster, one_raster, reading_as
-from lineo.sources.contained import check_contained
 from lineo.sources.describe import format_of
 from lineo.sources.files import File, unreadable
 
@@ -19,13 +18,11 @@ from lineo.sources.files import File, unreadable
 def collection_of(paths: Sequence[Path], format: str, options: dict[str, Any], warn: Warn) -> Collection:
     with reading_as(format, options, warn) as name:
         files = list(map(File.at, paths))
-        for file in files:
-            check_contained(file, name)
         return _rasters(paths, name) if is_raster(name) else features(files, name, options)
 
 
 class _Alone(Survey):
-    """Takes no side files, such as masks: GDAL would follow those to any other file."""
+    """Takes no side files, such as masks: the user has named the files to load."""
 
     def beside(self, *_: Any) -> tuple[File, ...]:
         return ()

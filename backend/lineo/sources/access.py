@@ -1,8 +1,7 @@
 """The one gate for every path and URL that a graph or a STAC document names."""
 
-import ipaddress
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -10,10 +9,10 @@ from typing import Any
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from lineo.record import without_secrets
+from lineo.sources.addresses import has_credentials, is_public
 from lineo_processes.errors import OpenEOError
 
 _REMOTE = ("http://", "https://", "s3://")
-_CARRY_IPV4 = (ipaddress.ip_network("::ffff:0:0/96"), ipaddress.ip_network("64:ff9b::/96"))
 
 
 def is_url(href: str) -> bool:
@@ -24,11 +23,17 @@ def refused(href: object, reason: str) -> OpenEOError:
     return OpenEOError("PermissionsInsufficient", f"'{without_secrets(str(href))}' {reason}.")
 
 
+def _really_lies_in(path: Path, folders: Iterable[Path]) -> bool:
+    real = Path(os.path.realpath(path))
+    return any(real.is_relative_to(os.path.realpath(folder)) for folder in folders)
+
+
 @dataclass(frozen=True)
 class Access:
     folders: tuple[Path, ...] = ()  # whose files may be read
     allowed: tuple[str, ...] = ()  # by the operator: HOST, HOST:PORT and s3://BUCKET
     own_machine: bool = False  # the graph is from the person who started Lineo
+    follows_links: bool = False  # out of the folders, as the operator's own collections may
     # The file behind a link to one of this server's results, or None for any other URL.
     result_file: Callable[[str], Path | None] | None = None
     stored_process: Callable[[str], dict | None] | None = None  # the user's own, by id
@@ -55,20 +60,24 @@ class Access:
             raise ValueError(href)
         if self.moved and not self._holds(Path(href)):
             href = str(self.moved(Path(href)))
-        # Links inside a data folder are the operator's, and are followed. A `..` after one is not.
+        # A `..` is taken out first, so that it does not climb from where a link leads.
         paths = [Path(os.path.normpath(base / href)) for base in (*self.folders, Path.cwd())]
         if not self._holds(paths[-1]):  # the data folder may itself be spelled through a link
             paths[-1] = Path(os.path.realpath(paths[-1]))
         if not (inside := [path for path in paths if self._holds(path)]):
             raise refused(href, "lies outside the data folders")
-        return next((path for path in inside if os.path.lexists(path)), inside[0])
+        path = next((path for path in inside if os.path.lexists(path)), inside[0])
+        if not (self.own_machine or self.follows_links or _really_lies_in(path, self.folders)):
+            raise refused(href, "leads out of the data folders, through a link")
+        return path
 
     def uploaded(self, name: str) -> Path:
         """One of the user's files. `/a`, `./a` and `a` are the same."""
         inside = Path(os.path.normpath(name.lstrip("/")))
-        with suppress(OSError):  # a name that is too long
-            if self.uploads and ".." not in inside.parts and (self.uploads / inside).is_file():
-                return self.uploads / inside
+        if self.uploads and ".." not in inside.parts:
+            with suppress(OSError):  # a name that is too long
+                if (path := self.uploads / inside).is_file() and _really_lies_in(path, [self.uploads]):
+                    return path
         raise OpenEOError("FileNotFound", f"You have uploaded no file {name!r:.200}.")
 
     def _holds(self, path: Path) -> bool:
@@ -79,15 +88,9 @@ class Access:
 
     def check_address(self, url: SplitResult, address: str) -> None:
         """Users of a server must not reach, through it, what only its machine or network can."""
-        ip = ipaddress.ip_address(address)
-        if any(ip in network for network in _CARRY_IPV4):
-            ip = ipaddress.IPv4Address(ip.packed[-4:])
         port = url.port or (443 if url.scheme == "https" else 80)
         named = {url.hostname, f"{url.hostname}:{port}", url.netloc.lower()} & {*map(str.lower, self.allowed)}
-        # Link-local addresses are where clouds hand out a machine's credentials.
-        if not (
-            named or (ip.is_global and not ip.is_multicast) or (self.own_machine and not ip.is_link_local)
-        ):
+        if not (named or is_public(address) or (self.own_machine and not has_credentials(address))):
             hint = (
                 "" if self.own_machine else f". The operator can allow it with --allow {url.hostname}:{port}"
             )

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from lineo.sources import datasets, images, netcdf, zarr
+from lineo.sources import datasets, gdal, images, netcdf, zarr
 from lineo.sources.files import File, Unsuitable, unreadable
 from lineo.sources.layer import Layer
 from lineo.sources.reading import Reading
@@ -43,6 +43,9 @@ def format_of(name: str) -> str | None:
 def layers(
     file: File | Remote, format: str, reading: Reading, companions: tuple[File, ...] = ()
 ) -> list[Layer]:
+    for companion in companions:
+        with blaming(companion):
+            gdal.check_companion(companion)
     with blaming(file):
         return FORMATS[format](file, companions, reading)
 

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import sqlite3
+import stat
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -33,9 +34,12 @@ class File(NamedTuple):
     @classmethod
     def at(cls, path: Path) -> "File":
         try:
-            return cls.of(path, path.stat())
+            status = path.stat()
         except OSError as error:
             raise unreadable(path, error.strerror) from None
+        if not (stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)):  # opening a pipe would hang
+            raise unreadable(path, "it is neither a file nor a folder")
+        return cls.of(path, status)
 
     @classmethod
     def of(cls, path: Path, status: os.stat_result) -> "File":
@@ -62,16 +66,18 @@ class File(NamedTuple):
         """Gives a function that reads any of the spans."""
         descriptor = os.open(self.path, os.O_RDONLY)
         try:
-            yield partial(_fetch, descriptor)
+            yield partial(_fetch, descriptor, self.size)
         finally:
             os.close(descriptor)
 
 
-def _fetch(descriptor: int, spans: Sequence[Span]) -> list[Bytes]:
+def _fetch(descriptor: int, size: int, spans: Sequence[Span]) -> list[Bytes]:
     """Spans that lie close together take one call."""
     if not spans:
         return []
     start, stop = min(spans)[0], sum(max(spans))
+    if max(map(sum, spans)) > size:  # before any room is made for it
+        raise ValueError("it is cut short")
     if stop - start > sum(length for _, length in spans) + GAP * len(spans):
         return [os.pread(descriptor, length, offset) for offset, length in spans]
     data = memoryview(os.pread(descriptor, stop - start, start))

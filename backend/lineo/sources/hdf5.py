@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from lineo.sources.codecs import Codec
-from lineo.sources.files import File
+from lineo.sources.files import File, Unsuitable
 from lineo.sources.flat import Flat, strides_of
 from lineo.sources.indexed import Indexed
 from lineo.sources.remote import Remote
@@ -17,8 +17,8 @@ _COMPRESSIONS: dict[tuple[int, ...], str] = {(): "none", (1,): "deflate", (32015
 _MOST_CHUNKS = {File: 2**20, Remote: 2**11}
 
 
-def refers_elsewhere(root: Any) -> bool:
-    """Whether an open file would have the library read others, by a link or as its storage."""
+def check_contained(root: Any) -> None:
+    """An open file must not have the library read others, by a link or as its storage."""
     import h5py
 
     def refers(name: str, link: Any) -> bool | None:
@@ -27,7 +27,8 @@ def refers_elsewhere(root: Any) -> bool:
         member = root[name]
         return (isinstance(member, h5py.Dataset) and bool(member.external or member.is_virtual)) or None
 
-    return bool(root.visititems_links(refers))
+    if root.visititems_links(refers):
+        raise Unsuitable("it refers to other files")
 
 
 def layout(file: File | Remote, name: str) -> Flat | Indexed | None:

@@ -1,22 +1,21 @@
 """GeoTIFF and JPEG 2000 files."""
 
-import logging
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache, partial
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-import rasterio
 from pyproj import CRS
 from rasterio.enums import MaskFlags
 from rasterio.errors import NotGeoreferencedWarning
 from rasterio.windows import Window
 
+from lineo.sources import gdal
 from lineo.sources.files import File, Span, Unsuitable
 from lineo.sources.indexed import Indexed
+from lineo.sources.integrity import check_blocks, check_whole
 from lineo.sources.layer import Layer, Packing
 from lineo.sources.reading import Reading
 from lineo.sources.recent import LAYOUTS
@@ -26,7 +25,6 @@ from lineo_processes.cubes.dimension import Dimension, regular_axis
 
 # Pixels are read without the georeference, which takes longer to parse than they do.
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning, module="rasterio")
-logging.getLogger("rasterio").setLevel(logging.ERROR)  # GDAL remarks on tags that make no difference
 
 # The endings of the files beside an image that GDAL takes its georeference, no-data or mask from.
 COMPANIONS = (".aux.xml", ".msk", ".tfw", ".tifw", ".j2w", ".wld")
@@ -34,9 +32,11 @@ _TAGS = {"BOA_ADD_OFFSET", "RADIO_ADD_OFFSET", "PROCESSING_BASELINE"}
 
 
 def layers(driver: str, file: File | Remote, companions: tuple[File, ...], reading: Reading) -> list[Layer]:
-    with _open(file, driver, beside=bool(companions)) as dataset:
+    with gdal.image(file, driver, companions) as dataset:
         transform = dataset.transform
         if transform.is_identity:
+            if driver == "GTiff":
+                check_whole(file)  # it may have had one
             lack = "only ground control points" if dataset.gcps[0] else "no georeference"
             raise Unsuitable(f"it has {lack}. Put it on a map grid first")
         if max(abs(transform.b) * dataset.height, abs(transform.d) * dataset.width) > abs(transform.a) / 1000:
@@ -57,7 +57,7 @@ def layers(driver: str, file: File | Remote, companions: tuple[File, ...], readi
             own = dataset.tags(band + 1)
             name = dataset.descriptions[band] or own.get("DESCRIPTION")
             tags = tuple((key, text) for key, text in (shared | own).items() if key in _TAGS)
-            read = Image(file, driver, band, masked)
+            read = Image(file, driver, band, masked, companions if masked else ())
             found.append(Layer(file, name, None, y, x, packing, read, companions, tags))
     if isinstance(file, Remote):  # headers are fetched many at a time, and this may take more of one
         read.tiles(reading)
@@ -87,22 +87,6 @@ def axis(name: str, edge: float, step: float, count: int, chunk: int, crs: str |
 _crs = cache(CRS.from_user_input)
 
 
-@contextmanager
-def _open(file: File | Remote, driver: str, beside: bool, **options: Any) -> Iterator[rasterio.DatasetReader]:
-    """The driver is named, since a file in another of GDAL's formats could point to any file or URL."""
-
-    def opener(path: str, mode: str = "rb") -> BinaryIO:
-        if path != "image":
-            raise FileNotFoundError(path)
-        return file.stream()
-
-    # Listing a folder of thousands for each of its files is slow. JPEG 2000's own threads lose errors.
-    with rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="TRUE" if beside else "EMPTY_DIR", GDAL_NUM_THREADS=1):
-        place = {"fp": file.path} if isinstance(file, File) else {"fp": "image", "opener": opener}
-        with rasterio.open(**place, driver=driver, **options) as dataset:
-            yield dataset
-
-
 class Overview(NamedTuple):
     level: int
     shape: tuple[int, int]
@@ -117,6 +101,7 @@ class Image:
     driver: str
     band: int
     masked: bool
+    companions: tuple[File, ...] = ()  # that its mask may come from
     overview: Overview | None = None  # which is read in place of the image
 
     def __call__(
@@ -125,16 +110,24 @@ class Image:
         if tiles := self.tiles(reading):
             read_band(tiles, self.band, rows, columns, out[0], reading)
             return
+        self._check(rows, columns, reading)
         place = Window(columns.start, rows.start, len(columns), len(rows))
         options: dict[str, Any] = {} if self.masked else {"GEOREF_SOURCES": "NONE"}
         options |= {"overview_level": self.overview.level} if self.overview else {}
-        with _open(self.file, self.driver, self.masked and isinstance(self.file, File), **options) as dataset:
+        with gdal.image(self.file, self.driver, self.companions, **options) as dataset:
             if self.masked or not out.flags.c_contiguous:
                 out[0] = dataset.read(self.band + 1, window=place)
             else:
                 dataset.read(self.band + 1, window=place, out=out[0])
             if self.masked:
                 out[0][dataset.read_masks(self.band + 1, window=place) == 0] = np.nan
+
+    def _check(self, rows: range, columns: range, reading: Reading) -> None:
+        masks = [each for each in self.companions if each.path.suffix.lower() == ".msk"]
+        for tiff in [self.file] * (self.driver == "GTiff") + masks:
+            check_blocks(
+                tiff, self.overview.shape if self.overview else None, self.band, rows, columns, reading
+            )
 
     def spans(self, rows: range, columns: range, reading: Reading) -> list[Span]:
         """The bytes that reading a window takes, if that is known."""
@@ -151,10 +144,10 @@ class Image:
 
 def overview_factors(image: Image) -> list[int]:
     """By level. Only those inside the file count."""
-    with _open(image.file, image.driver, False, GEOREF_SOURCES="NONE") as dataset:
-        return [] if dataset.tags(ns="OVERVIEWS") else dataset.overviews(1)  # that tag may name any file
+    with gdal.image(image.file, image.driver, GEOREF_SOURCES="NONE") as dataset:
+        return dataset.overviews(1)
 
 
 def overview(image: Image, level: int) -> Overview:
-    with _open(image.file, image.driver, False, GEOREF_SOURCES="NONE", overview_level=level) as dataset:
+    with gdal.image(image.file, image.driver, GEOREF_SOURCES="NONE", overview_level=level) as dataset:
         return Overview(level, dataset.shape, dataset.block_shapes[0])

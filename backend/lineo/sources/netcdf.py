@@ -10,7 +10,7 @@ from functools import partial
 from lineo.lazy import xr
 from lineo.sources import classic, hdf5
 from lineo.sources.datasets import UNDECODED, Stored
-from lineo.sources.files import File, Unsuitable
+from lineo.sources.files import File
 from lineo.sources.reading import Reading
 from lineo.sources.recent import LAYOUTS
 from lineo.sources.remote import Remote
@@ -35,9 +35,18 @@ def _open(file: File | Remote, reading: Reading) -> xr.Dataset:
     if _is_classic(file):
         file = _local(file)
         classic.variables(file)  # which checks its length
-    if isinstance(file, Remote):
+    elif isinstance(file, Remote):
         return _open_in_parts(file, reading)
+    else:
+        LAYOUTS.get((file, "contained", None), partial(_check_contained, file))
     return xr.open_dataset(file.path, engine="netcdf4", **UNDECODED)
+
+
+def _check_contained(file: File) -> None:
+    import h5py
+
+    with file.stream() as stream, h5py.File(stream) as root:
+        hdf5.check_contained(root)
 
 
 def _is_classic(file: File | Remote) -> bool:
@@ -69,8 +78,7 @@ def _open_in_parts(file: Remote, reading: Reading) -> xr.Dataset:
 
     # h5netcdf leaves a file open if it fails, and HDF5 then crashes as Python ends.
     root = reading.enter_context(h5py.File(file.stream()))
-    if hdf5.refers_elsewhere(root):  # those would be files of this machine
-        raise Unsuitable("it refers to other files")
+    hdf5.check_contained(root)
     group = h5netcdf.File(root, phony_dims="sort", decode_vlen_strings=True)
     return xr.open_dataset(xr.backends.H5NetCDFStore(group, mode="r"), **UNDECODED)
 

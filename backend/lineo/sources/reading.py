@@ -1,6 +1,7 @@
 """What the readers of one run share. Nothing here outlives that run."""
 
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Callable, Hashable
 from contextlib import ExitStack
@@ -22,6 +23,7 @@ class Reading(ExitStack):
 
     def __init__(self, direct: bool = True, access: Access | None = None) -> None:
         super().__init__()
+        self.started_ns = time.time_ns()
         self.direct = direct  # decode plain tiles without GDAL
         self.coarsest = 0.0  # in metres: images give overviews with pixels up to this size
         self.access = access or Access()

@@ -1,7 +1,6 @@
 """Finds the tiles of a plain TIFF, so that they can be decoded without GDAL.
 
-That takes half of GDAL's time, and it is stricter: GDAL lets some damaged DEFLATE data pass as pixels.
-A strip counts as a tile as wide as the image.
+That takes half of GDAL's time. A strip counts as a tile as wide as the image.
 """
 
 import itertools
@@ -20,11 +19,12 @@ from lineo.sources import chunked
 from lineo.sources.codecs import Codec
 from lineo.sources.files import File
 from lineo.sources.indexed import Indexed
+from lineo.sources.integrity import block_shape, whole_pages
 from lineo.sources.reading import Reading
 from lineo.sources.remote import Remote
 from lineo_processes.cubes.region import Region
 
-logging.getLogger("tifffile").setLevel(logging.ERROR)  # it remarks on tags that are left to GDAL
+logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # it remarks on what GDAL reads or `integrity` finds
 
 _PREDICTING: dict[int, str] = {
     COMPRESSION.ADOBE_DEFLATE: "deflate",
@@ -42,12 +42,10 @@ def plain_tiles(file: File | Remote, overview: tuple[int, int] | None = None) ->
     `overview` is the shape of the one to read.
     """
     with file.stream() as stream, tifffile.TiffFile(stream) as tiff:
-        if (page := _overview(tiff, overview) if overview else tiff.pages.first) is None:
+        pages = whole_pages(tiff)
+        if (page := _overview(pages, overview) if overview else pages[0]) is None:
             return None
-        dtype = page.dtype
-        height, width = (
-            (page.tilelength, page.tilewidth) if page.is_tiled else (page.rowsperstrip, page.imagewidth)
-        )
+        dtype, (height, width) = page.dtype, block_shape(page)
         interleaved = page.samplesperpixel if page.planarconfig == PLANARCONFIG.CONTIG else 1
         index = np.array([page.dataoffsets, page.databytecounts], np.int64).T
         if dtype is None or page.compression not in _CODECS:
@@ -79,8 +77,8 @@ def plain_tiles(file: File | Remote, overview: tuple[int, int] | None = None) ->
         )
 
 
-def _overview(tiff: tifffile.TiffFile, shape: tuple[int, int]) -> tifffile.TiffPage | None:
-    reduced = (page for page in tiff.pages if isinstance(page, tifffile.TiffPage) and page.is_reduced)
+def _overview(pages: list[tifffile.TiffPage], shape: tuple[int, int]) -> tifffile.TiffPage | None:
+    reduced = (page for page in pages if page.is_reduced)
     return next(
         (page for page in reduced if not page.is_mask and (page.imagelength, page.imagewidth) == shape), None
     )

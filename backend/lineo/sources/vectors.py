@@ -3,10 +3,12 @@
 import json
 import math
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from lineo.sources import gdal
 from lineo.sources.files import File, Unsuitable
 from lineo_processes.cubes.dimension import Dimension, same_crs
 from lineo_processes.cubes.features import geometry_dimension
@@ -14,11 +16,8 @@ from lineo_processes.errors import OpenEOError
 from lineo_processes.extents import LON_LAT
 from lineo_processes.geojson import features
 
-# GDAL would take a file for whatever it looks like, and some of its formats point to other files.
-_SIGNATURES = {"GPKG": b"SQLite format 3", "Shapefile": b"\0\0\x27\x0a"}
 
-
-def vector_layers(file: File, format: str) -> dict[str, Dimension]:
+def vector_layers(file: File, format: str, companions: tuple[File, ...] = ()) -> dict[str, Dimension]:
     """The features of each layer of a file, by name."""
     if format == "GeoJSON":
         try:
@@ -26,25 +25,26 @@ def vector_layers(file: File, format: str) -> dict[str, Dimension]:
         except OpenEOError as error:
             raise Unsuitable(error.message.partition("invalid: ")[2]) from None
     import geopandas
+    import pyogrio
 
     if format == "Parquet":
         try:
-            return {file.path.stem: _features(geopandas.read_parquet(file.path))}
+            with file.stream() as stream:  # a path could be a folder of others
+                frame = geopandas.read_parquet(stream, page_checksum_verification=True)
+            return {file.path.stem: _features(frame)}
         except ValueError as error:
             raise (
                 Unsuitable("it is Parquet, but has no geometry") if "geo metadata" in str(error) else error
             ) from None
-    with file.stream() as stream:
-        if not stream.read(16).startswith(_SIGNATURES[format]):
-            raise ValueError(f"it is no {format}")
-    names = geopandas.list_layers(file.path).dropna(subset="geometry_type").name
-    if names.empty:
+    with gdal.vector(file, format, companions) as path:
+        if format == "Shapefile":
+            return {file.path.stem: _features(pyogrio.read_dataframe(path))}
+        # A GeoPackage has an id for each feature. A shapefile's are only their positions.
+        read = partial(pyogrio.read_dataframe, path, fid_as_index=True)
+        layers = {name: _features(read(layer=name)) for name, kind in pyogrio.list_layers(path) if kind}
+    if not layers:
         raise Unsuitable("it has no vector layer")
-    # A GeoPackage has an id for each feature. A shapefile's are only their positions.
-    frames = {
-        name: geopandas.read_file(file.path, layer=name, fid_as_index=format == "GPKG") for name in names
-    }
-    return {name: _features(frame) for name, frame in frames.items()}
+    return layers
 
 
 def _features(frame: Any) -> Dimension:

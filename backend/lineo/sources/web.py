@@ -11,7 +11,7 @@ from urllib.parse import SplitResult, urljoin, urlsplit
 
 import requests
 from requests.adapters import HTTPAdapter
-from urllib3.exceptions import LocationValueError
+from urllib3.exceptions import ConnectTimeoutError, LocationValueError
 
 from lineo import __version__
 from lineo.record import without_secrets
@@ -109,7 +109,7 @@ class Web:
         proxied = bool(requests.utils.select_proxy(str(prepared.url), settings["proxies"]))
         if not is_endpoint:  # which the operator chose
             with suppress(*[socket.gaierror] * proxied):  # a proxy knows hosts that this machine does not
-                _check_host(self._access, parts)
+                _addresses(self._access, parts)
         adapter = self._open if is_endpoint or proxied else self._gated
         return adapter.send(prepared, timeout=_TIMEOUTS, **settings)
 
@@ -119,13 +119,16 @@ def _environment(site: str) -> Mapping[str, Any]:
     return requests.Session().merge_environment_settings(site, {}, True, None, None)
 
 
-def _check_host(access: Access, url: SplitResult) -> None:
-    for *_, address in socket.getaddrinfo(url.hostname, None, type=socket.SOCK_STREAM):
-        access.check_address(url, str(address[0]))
+def _addresses(access: Access, url: SplitResult) -> list[str]:
+    """Those of its host. Each must be permitted."""
+    found = [str(each[-1][0]) for each in socket.getaddrinfo(url.hostname, None, type=socket.SOCK_STREAM)]
+    for address in found:
+        access.check_address(url, address)
+    return found
 
 
 class _Gated(HTTPAdapter):
-    """Checks the address that was really connected to, since a name may resolve differently a second time."""
+    """Connects to the very addresses that it has checked, since a name may resolve differently each time."""
 
     def __init__(self, access: Access) -> None:
         super().__init__(**_POOL)
@@ -137,10 +140,18 @@ class _Gated(HTTPAdapter):
         if "ConnectionCls" not in vars(pool):
 
             class Checked(pool.ConnectionCls):
+                _dns_host: str
+
                 def _new_conn(self) -> socket.socket:
-                    connection = super()._new_conn()
-                    access.check_address(url, connection.getpeername()[0])
-                    return connection
+                    name, (*others, last) = self._dns_host, _addresses(access, url)
+                    try:
+                        for self._dns_host in others:
+                            with suppress(ConnectTimeoutError):  # of which a refusal is a kind
+                                return super()._new_conn()
+                        self._dns_host = last
+                        return super()._new_conn()
+                    finally:
+                        self._dns_host = name  # for the Host header and the certificate
 
             pool.ConnectionCls = Checked
         return pool

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,11 +11,21 @@ from typing import Any
 from lineo.lazy import xr
 from lineo.sources import cf
 from lineo.sources.datasets import UNDECODED, Stored
-from lineo.sources.files import File
+from lineo.sources.files import File, Unsuitable
 from lineo.sources.reading import Reading
 from lineo.sources.remote import Remote
+from lineo_processes.errors import listing
 
 METADATA = ("zarr.json", ".zgroup", ".zmetadata", ".zarray", ".zattrs")
+LARGEST_CHUNK = 2**31  # bytes
+
+# A store may name any codec that is installed, and `pickle` runs whatever a chunk says.
+_CODECS = {
+    *("blosc", "bz2", "gzip", "lz4", "lzma", "pcodec", "zfpy", "zlib", "zstd"),
+    *("adler32", "crc32", "crc32c", "fletcher32", "jenkins_lookup3"),
+    *("astype", "bitround", "delta", "fixedscaleoffset", "packbits", "quantize", "shuffle", "transpose"),
+    *("bytes", "categorize", "json2", "sharding_indexed", "vlen-bytes", "vlen-utf8"),
+}
 
 warnings.filterwarnings("ignore", "Object at .* is not recognized as a component of a Zarr hierarchy")
 
@@ -32,10 +43,35 @@ def _group(file: File | Remote, reading: Reading) -> Any:
     return reading.kept((file, "group", None), open_group)
 
 
+def _check(name: str, array: Any) -> None:
+    stated = array.metadata.to_dict()
+    if unknown := set(_codecs([stated.get(key) for key in ("codecs", "filters", "compressor")])) - _CODECS:
+        raise Unsuitable(f"'{name}' needs the codec {listing(sorted(unknown))}, which Lineo does not run")
+    if math.prod(array.chunks) * array.dtype.itemsize > LARGEST_CHUNK:
+        raise Unsuitable(f"a chunk of '{name}' is larger than the limit of {LARGEST_CHUNK:,} bytes")
+
+
+def _codecs(stated: Any) -> Iterator[str]:
+    """Their names, at any depth, since shards have codecs of their own."""
+    if isinstance(stated, dict):
+        names = (stated[key] for key in ("id", "name") if isinstance(stated.get(key), str))
+        yield from (name.removeprefix("numcodecs.") for name in names)
+        stated = list(stated.values())
+    for each in stated if isinstance(stated, list | tuple) else ():
+        yield from _codecs(each)
+
+
 @contextmanager
 def opened(file: File | Remote, reading: Reading) -> Iterator[xr.Dataset]:
     def open_dataset() -> xr.Dataset:
-        dataset = xr.open_dataset(xr.backends.ZarrStore(_group(file, reading), mode="r"), **UNDECODED)
+        group = _group(file, reading)
+        # Version 2 has its no-data value as the fill value, and version 3 as an attribute.
+        store = xr.backends.ZarrStore(
+            group, mode="r", use_zarr_fill_value_as_mask=group.metadata.zarr_format == 2
+        )
+        for name, array in store.arrays():
+            _check(name, array)
+        dataset = xr.open_dataset(store, **UNDECODED)
         if isinstance(file, File):  # the catalog remembers its labels, but their chunks are inputs too
             for name, each in cf.variables(dataset).items():
                 if each.ndim == 1 and (name in each.dims or cf.role(name, each)):

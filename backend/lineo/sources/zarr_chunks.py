@@ -63,6 +63,7 @@ class _Folder(_Array):
     path: Path
     shard: tuple[int, ...] | None  # in chunks
     seen: set  # the files that were read
+    missing: Callable[[str], None]  # may raise
     _indexes: dict[Place, tuple[File, np.ndarray] | None] = field(default_factory=dict)
 
     def _fetcher(self, places: Region) -> Callable[[list[Place]], list[Bytes | None]]:
@@ -72,6 +73,7 @@ class _Folder(_Array):
         try:
             file = File.of(path := self.path / self.key(place), path.stat())
         except FileNotFoundError:
+            self.missing(self.key(place))
             return None
         self.seen.add(file)
         return file
@@ -133,4 +135,4 @@ def plain_chunks(array: Any, store: File | Remote, reading: Reading) -> _Array |
         return None
     if isinstance(store, Remote):
         return _Served(key, *layout, partial(reading.web.downloads.pool.submit, array.store.fetch))
-    return _Folder(key, *layout, store.path, shard, reading.members[store])
+    return _Folder(key, *layout, store.path, shard, reading.members[store], array.store.check_never_written)

@@ -1,8 +1,11 @@
 """Zarr's view of a folder, a zip or a URL. It only reads, and tells what it has read."""
 
 import asyncio
+import threading
+import time
 import zipfile
 from collections.abc import AsyncIterator, Iterable
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, NoReturn
 from urllib.parse import quote, urlsplit
@@ -10,13 +13,11 @@ from urllib.parse import quote, urlsplit
 from zarr.abc.store import ByteRequest, OffsetByteRequest, RangeByteRequest, Store
 from zarr.core.buffer import Buffer, BufferPrototype
 
-from lineo.sources.files import File
+from lineo.sources.files import File, unreadable
 from lineo.sources.reading import Reading
 from lineo.sources.remote import Remote
-from lineo.sources.zarr import METADATA
+from lineo.sources.zarr import LARGEST_CHUNK, METADATA
 from lineo_processes.errors import OpenEOError
-
-_LARGEST_CHUNK = 2**31
 
 
 class Files(Store):
@@ -26,6 +27,8 @@ class Files(Store):
         super().__init__(read_only=True)
         self._reading, self._read = reading, reading.members[source]
         self._root: Path | zipfile.Path | str = source.url if isinstance(source, Remote) else source.path
+        self._witness: str | None = None  # the URL of a file of its metadata
+        self._witnessed, self._lock = 0.0, threading.Lock()
         if is_zip(source):
             self._read.add(source)
             archive = zipfile.ZipFile(source.download() if isinstance(source, Remote) else source.path)
@@ -54,9 +57,12 @@ class Files(Store):
         if isinstance(self._root, str):
             return self._download(self._root, key, part)
         if not (path := self._root / key).is_file():
+            self.check_never_written(key)
             return None
         if isinstance(path, Path):
             self._read.add(File.at(path))
+        elif path.root.getinfo(path.at).file_size > LARGEST_CHUNK:  # type: ignore[attr-defined]
+            raise ValueError(f"'{key}' is larger than the limit of {LARGEST_CHUNK:,} bytes")
         with path.open("rb") as stream:
             offset, length = _span(part, stream.seek(0, 2)) if part else (0, -1)
             stream.seek(offset)
@@ -68,19 +74,37 @@ class Files(Store):
         remote = self._reading.remote(url._replace(path=f"{url.path.rstrip('/')}/{key_in_url}").geturl())
         try:
             data = (
-                remote.read(*_span(part, remote.stream().seek(0, 2)))
-                if part
-                else remote.whole(_LARGEST_CHUNK)
+                remote.read(*_span(part, remote.stream().seek(0, 2))) if part else remote.whole(LARGEST_CHUNK)
             )
         except OpenEOError as error:
             # A missing chunk stands for the fill value, but one that is refused must not.
             if error.code == "FileNotFound" or (
                 error.code == "PermissionsInsufficient" and self._read and key.rpartition("/")[2] in METADATA
             ):
+                self.check_never_written(key)
                 return None
             raise
         self._read.add(remote)
+        self._witness = self._witness or remote.url
         return data
+
+    def check_never_written(self, key: str) -> None:
+        """A chunk that is missing stands for the fill value, unless it has gone during the run."""
+        if key.rpartition("/")[2] in METADATA:
+            return
+        if isinstance(self._root, Path):
+            folder = next(each for each in (self._root / key).parents if each.exists())
+            if self._reading.started_ns < folder.stat().st_ctime_ns <= time.time_ns():
+                raise unreadable(self._root, "it changed while the job ran")
+        elif self._witness:
+            missed = time.monotonic()
+            with self._lock:  # one request answers for all that were missed before it
+                if self._witnessed < missed:
+                    asked = time.monotonic()
+                    self._reading.web.fetch(
+                        self._witness, attrgetter("content"), headers={"Range": "bytes=0-0"}
+                    )
+                    self._witnessed = asked
 
     async def get_partial_values(self, prototype: BufferPrototype, key_ranges: Iterable[Any]) -> list[Any]:
         return [await self.get(key, prototype, part) for key, part in key_ranges]

@@ -54,7 +54,10 @@ class Crawler:
             if is_url(href):  # one of this server's results
                 self.access = self.access.including(location.parent)
             inside = (location / name for name in ("collection.json", "catalog.json"))
-            content = read_json(source := self._file_at(next(filter(os.path.exists, inside), location)))
+            found = next(filter(os.path.exists, inside), None)
+            content = read_json(
+                source := self._file_at(Path(self.access.locate(str(found))) if found else location)
+            )
         elif self._reading:
             source = Remote(location, self._reading.web)
             content = parse_json(source.whole(LARGEST, **request), source.path)
