@@ -2,7 +2,9 @@
 
 import json
 import pickle
+import select
 import shutil
+import socket
 
 import geopandas
 import h5py
@@ -24,12 +26,13 @@ VALUES = np.arange(1, 17, dtype="uint8").reshape(4, 4)
 
 
 @pytest.fixture
-def bait(web):
-    """GDAL's name for an image that nothing may ask for."""
-    write_tif(web.folder / "bait.tif", VALUES)
-    with rasterio.Env(GDAL_HTTP_TIMEOUT=2):  # it may hold the GIL while it waits for this process's server
-        yield f"/vsicurl/{web.url}/bait.tif"
-    assert "/bait.tif" not in web.paths()
+def bait(monkeypatch):
+    """GDAL's name for an image on a port that nothing may connect to."""
+    monkeypatch.setenv("GDAL_HTTP_TIMEOUT", "1")
+    monkeypatch.setenv("no_proxy", "*")
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        yield f"/vsicurl/http://127.0.0.1:{listener.getsockname()[1]}/bait.tif"
+        assert not select.select([listener], [], [], 0)[0], "it was asked for"
 
 
 def vrt(source):

@@ -5,11 +5,28 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NoReturn
 
+from pyproj import CRS
+from pyproj.exceptions import ProjError
+
 from lineo.catalog import settings
 from lineo.catalog.part import Note, Part
 from lineo.sources.describe import IMAGES, format_of
+from lineo.sources.files import unreadable
 from lineo_processes.cubes.dimension import crs_name
 from lineo_processes.errors import OpenEOError, listing
+from lineo_processes.extents import LON_LAT, transformer
+
+
+def check_on_earth(crs: CRS | None, path: Path | str) -> None:
+    """STAC needs a longitude and a latitude, which a local or another planet's system does not give."""
+    if crs is None:
+        return
+    try:
+        transformer(crs, LON_LAT)
+    except ProjError:
+        raise unreadable(
+            path, f"its coordinate reference system, '{crs.name:.80}', is no map of the Earth"
+        ) from None
 
 
 def check(collection_id: str, parts: Sequence[Part], root: Path | None) -> None:
@@ -24,6 +41,8 @@ def check(collection_id: str, parts: Sequence[Part], root: Path | None) -> None:
     if len(placed) > 1:
         remedy = settings.line(f"crs = {settings.quoted(crs_name(placed[True].layer.x.crs))}")
         refuse(placed[True], placed[False], "are on the map and off it: one has no CRS", remedy)
+    for part in {id(part.layer.x.crs): part for part in parts}.values():
+        check_on_earth(part.layer.x.crs, part.layer.file.path)
     calendars = list({part.t.calendar: part for part in parts if part.t}.values())
     if len(calendars) > 1:
         refuse(calendars[0], calendars[1], "differ in their calendar")

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from lineo.catalog.checks import check, doubts
+from lineo.catalog.checks import check, check_on_earth, doubts
 from lineo.catalog.grid import Zone, across_antimeridian, joint_bounds, zones
 from lineo.catalog.naming import sentinel2
 from lineo.catalog.naming.aliases import with_aliases
@@ -142,5 +142,6 @@ def _by_common_name(parts: list[Part]) -> list[Part]:
 
 
 def of_table(collection_id: str, table: Table, how: str) -> Collection:
+    check_on_earth(table.geometries.crs, table.files[0].path)
     bands = Dimension("bands", "bands", tuple(map(Band, table.columns)))
     return Collection(collection_id, how, bands, joint_times([table.t]), table=table)

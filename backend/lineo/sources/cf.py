@@ -16,6 +16,7 @@ from pyproj.exceptions import CRSError
 from lineo.lazy import netCDF4, xr
 from lineo.sources.files import Unsuitable
 from lineo.sources.layer import Packing
+from lineo.sources.sizes import FARTHEST
 from lineo.sources.times import is_temporal, temporal
 from lineo_processes.cubes.dimension import Dimension, regular_axis
 from lineo_processes.extents import LON_LAT
@@ -169,7 +170,7 @@ def _spatial(
         centres = np.unwrap(centres, period=360)  # as in 170, 180, -170
         centres -= 360 * (centres.max() >= 360)
     steps = np.diff(centres)
-    if not (np.isfinite(centres).all() and ((steps > 0).all() or (steps < 0).all())):
+    if not ((np.abs(centres) < FARTHEST).all() and ((steps > 0).all() or (steps < 0).all())):
         raise Unsuitable(f"the coordinates of '{name}' neither rise nor fall throughout")
     rounding = 2 * unit * float(np.spacing(np.abs(stored).max())) if stored.dtype.kind == "f" else 0
     # A `GeoTransform` goes stale when a file is cropped or thinned, so it counts only for a single pixel.

@@ -12,15 +12,17 @@ _TYPES = dict(enumerate(["i1", "S1", ">i2", ">i4", ">f4", ">f8", "u1", ">u2", ">
 
 
 class _Header:
-    def __init__(self, stream: BinaryIO) -> None:
-        self._stream, version = stream, stream.read(4)[3]
+    def __init__(self, stream: BinaryIO, size: int) -> None:
+        self._stream, self._size, version = stream, size, stream.read(4)[3]
         self._count_bytes, self.offset_bytes = 8 if version == 5 else 4, 4 if version == 1 else 8
 
     def number(self, size: int = 0) -> int:
-        size = size or self._count_bytes
-        if len(data := self._stream.read(size)) < size:
+        return int.from_bytes(self._bytes(size or self._count_bytes), "big")
+
+    def _bytes(self, count: int) -> bytes:
+        if count > self._size - self._stream.tell() or len(data := self._stream.read(count)) < count:
             raise ValueError("it is cut short")
-        return int.from_bytes(data, "big")
+        return data
 
     def entries(self) -> range:
         self.number(4)  # what they are
@@ -28,7 +30,7 @@ class _Header:
 
     def name(self) -> str:
         size = self.number()
-        return self._stream.read(size + -size % 4)[:size].decode(errors="replace")
+        return self._bytes(size + -size % 4)[:size].decode(errors="replace")
 
     def type(self) -> np.dtype:
         return np.dtype(_TYPES[self.number(4)])
@@ -43,7 +45,7 @@ class _Header:
 def variables(file: File) -> dict[str, Flat]:
     """Raises if the file ends before its values do, where the library would make up zeros."""
     with file.stream() as stream:
-        header = _Header(stream)
+        header = _Header(stream, file.size)
         records = header.number()
         lengths = [(header.name(), header.number())[1] for _ in header.entries()]
         header.skip_attributes()

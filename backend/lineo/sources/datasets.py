@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
@@ -17,6 +18,7 @@ from lineo.sources.files import File, Unsuitable
 from lineo.sources.layer import Layer
 from lineo.sources.reading import Reading
 from lineo.sources.remote import Remote
+from lineo.sources.sizes import MOST_BANDS, check_chunk, check_length
 from lineo_processes.cubes.region import Positions, Region, hull, shape
 
 
@@ -34,7 +36,14 @@ Locator = Callable[[File | Remote, str, Reading], Stored | None]
 
 # xarray only gives access to the arrays here. What their attributes mean is in `cf`.
 UNDECODED: dict[str, Any] = {"decode_cf": False, "cache": False, "create_default_indexes": False}
-_MOST_BANDS = 10_000  # from one variable
+
+
+def checked(dataset: xr.Dataset) -> xr.Dataset:
+    """Before any of its values is read."""
+    check_length(max(dataset.sizes.values(), default=0))
+    for variable in dataset.variables.values():
+        check_chunk(tuple(variable.encoding.get("preferred_chunks", {}).values()), variable.dtype.itemsize)
+    return dataset
 
 
 def layers(
@@ -105,8 +114,8 @@ def _bands(
 ) -> Iterator[tuple[str, tuple[str | int, ...]]]:
     """A band for each pressure level, member or the like, with its index: an axis's role or a position."""
     further = [str(dimension) for dimension, role in zip(variable.dims, order, strict=True) if not role]
-    if np.prod([variable.sizes[dimension] for dimension in further]) > _MOST_BANDS:
-        raise Unsuitable(f"'{name}' would be more than {_MOST_BANDS:,} bands")
+    if math.prod(variable.sizes[dimension] for dimension in further) > MOST_BANDS:
+        raise Unsuitable(f"'{name}' would be more than {MOST_BANDS:,} bands")
     sizes = {dimension: variable.sizes[dimension] for dimension in further}
     labels = [
         cf.labels(variables.get(each), size) or list(map(str, range(1, size + 1)))

@@ -59,7 +59,7 @@ def image(
         is_alone = isinstance(file, File) and not companions
         place = {"fp": file.path} if is_alone else {"fp": name, "opener": opener}
         with rasterio.open(**place, driver=driver, **options) as dataset:
-            if dataset.tags(ns="OVERVIEWS"):  # asking for its mask is enough to have that file opened
+            if dataset.tags(ns="OVERVIEWS"):  # it may name any file or URL
                 raise Unsuitable("it refers to other files")
             yield dataset
     if _heard.damage:

@@ -17,18 +17,25 @@ _COMPRESSIONS: dict[tuple[int, ...], str] = {(): "none", (1,): "deflate", (32015
 _MOST_CHUNKS = {File: 2**20, Remote: 2**11}
 
 
-def check_contained(root: Any) -> None:
-    """An open file must not have the library read others, by a link or as its storage."""
+def check(root: Any) -> None:
+    """An open file must not have the library read others, by a link or as its storage, or crash it."""
     import h5py
+
+    sizes: list[int] = []  # of the chunks that end in a checksum. HDF5 takes its four bytes off unasked
 
     def refers(name: str, link: Any) -> bool | None:
         if not isinstance(link, h5py.HardLink):
             return not isinstance(link, h5py.SoftLink) or None
-        member = root[name]
-        return (isinstance(member, h5py.Dataset) and bool(member.external or member.is_virtual)) or None
+        if not isinstance(member := root[name], h5py.Dataset):
+            return None
+        if member.fletcher32 and member.size <= _MOST_CHUNKS[Remote] * math.prod(member.chunks):
+            member.id.chunk_iter(lambda chunk: sizes.append(chunk.size))
+        return bool(member.external or member.is_virtual) or None
 
     if root.visititems_links(refers):
         raise Unsuitable("it refers to other files")
+    if min(sizes, default=4) < 4:
+        raise ValueError("a chunk is shorter than its checksum")
 
 
 def layout(file: File | Remote, name: str) -> Flat | Indexed | None:

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache, partial
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ from lineo.sources.layer import Layer, Packing
 from lineo.sources.reading import Reading
 from lineo.sources.recent import LAYOUTS
 from lineo.sources.remote import Remote
+from lineo.sources.sizes import MOST_BANDS, check_axis
 from lineo.sources.tiles import plain_tiles, read_band, window
 from lineo_processes.cubes.dimension import Dimension, regular_axis
 
@@ -34,34 +36,41 @@ _TAGS = {"BOA_ADD_OFFSET", "RADIO_ADD_OFFSET", "PROCESSING_BASELINE"}
 def layers(driver: str, file: File | Remote, companions: tuple[File, ...], reading: Reading) -> list[Layer]:
     with gdal.image(file, driver, companions) as dataset:
         transform = dataset.transform
-        if transform.is_identity:
-            if driver == "GTiff":
-                check_whole(file)  # it may have had one
-            lack = "only ground control points" if dataset.gcps[0] else "no georeference"
-            raise Unsuitable(f"it has {lack}. Put it on a map grid first")
-        if max(abs(transform.b) * dataset.height, abs(transform.d) * dataset.width) > abs(transform.a) / 1000:
-            raise Unsuitable("its grid is rotated. Turn it north up first, as gdalwarp does")
-        if any(name.startswith("complex") for name in dataset.dtypes):
-            raise Unsuitable("it holds complex numbers")
+        if transform.is_identity and driver == "GTiff":
+            check_whole(file)  # it may have had a georeference
+        _check_suitable(dataset)
         wkt = dataset.crs.to_wkt(version="WKT2_2019") if dataset.crs else None
         rows, columns = dataset.block_shapes[0]
         y = axis("y", transform.f, transform.e, dataset.height, rows, wkt)
         x = axis("x", transform.c, transform.a, dataset.width, columns, wkt)
         found, shared = [], dataset.tags()
-        for band, flags in enumerate(dataset.mask_flag_enums):
-            masked, nodata = MaskFlags.per_dataset in flags, dataset.nodatavals[band]
-            known = _nodata(nodata, dataset.dtypes[band])
-            packing = _packing(
-                dataset.dtypes[band], known, dataset.scales[band], dataset.offsets[band], masked
-            )
-            own = dataset.tags(band + 1)
-            name = dataset.descriptions[band] or own.get("DESCRIPTION")
+        fields = ("mask_flag_enums", "dtypes", "nodatavals", "scales", "offsets", "descriptions")
+        by_band = zip(*attrgetter(*fields)(dataset), strict=True)  # once, as each is made anew when asked for
+        for band, (flags, dtype, nodata, scale, offset, description) in enumerate(by_band):
+            masked, own = MaskFlags.per_dataset in flags, dataset.tags(band + 1)
+            packing = _packing(dtype, _nodata(nodata, dtype), scale, offset, masked)
+            name = description or own.get("DESCRIPTION")
             tags = tuple((key, text) for key, text in (shared | own).items() if key in _TAGS)
             read = Image(file, driver, band, masked, companions if masked else ())
             found.append(Layer(file, name, None, y, x, packing, read, companions, tags))
     if isinstance(file, Remote):  # headers are fetched many at a time, and this may take more of one
         read.tiles(reading)
     return found
+
+
+def _check_suitable(dataset: Any) -> None:
+    transform = dataset.transform
+    if transform.is_identity:
+        lack = "only ground control points" if dataset.gcps[0] else "no georeference"
+        raise Unsuitable(f"it has {lack}. Put it on a map grid first")
+    if max(abs(transform.b) * dataset.height, abs(transform.d) * dataset.width) > abs(transform.a) / 1000:
+        raise Unsuitable("its grid is rotated. Turn it north up first, as gdalwarp does")
+    check_axis(transform.c, transform.a, dataset.width)
+    check_axis(transform.f, transform.e, dataset.height)
+    if dataset.count > MOST_BANDS:
+        raise Unsuitable(f"it has more than {MOST_BANDS:,} bands")
+    if any(name.startswith("complex") for name in dataset.dtypes):
+        raise Unsuitable("it holds complex numbers")
 
 
 def _nodata(value: float | None, dtype: str) -> tuple[float, ...]:

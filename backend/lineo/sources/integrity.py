@@ -6,7 +6,7 @@ the pixels, which is before the checksum.
 
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -21,7 +21,10 @@ from lineo.sources.recent import LAYOUTS
 from lineo.sources.remote import Remote
 
 _DEFLATE = (COMPRESSION.ADOBE_DEFLATE, COMPRESSION.DEFLATE)
-_OTHERS = {COMPRESSION.ZSTD: imagecodecs.zstd_decode, COMPRESSION.LZMA: imagecodecs.lzma_decode}
+_OTHERS: dict[int, Callable] = {
+    COMPRESSION.ZSTD: imagecodecs.zstd_decode,
+    COMPRESSION.LZMA: imagecodecs.lzma_decode,
+}
 _PIECE = 2**22  # bytes. A strip may be a whole image
 _MOST_PAGES = 64  # that are looked at: an image, its overviews and their masks
 

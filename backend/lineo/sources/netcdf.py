@@ -9,7 +9,7 @@ from functools import partial
 
 from lineo.lazy import xr
 from lineo.sources import classic, hdf5
-from lineo.sources.datasets import UNDECODED, Stored
+from lineo.sources.datasets import UNDECODED, Stored, checked
 from lineo.sources.files import File
 from lineo.sources.reading import Reading
 from lineo.sources.recent import LAYOUTS
@@ -27,7 +27,7 @@ def opened(file: File | Remote, reading: Reading) -> Iterator[xr.Dataset]:
             if not reading.handles:
                 reading.callback(_close, reading, 0)
             _close(reading, _MOST_OPEN - 1)
-            reading.handles[file] = _open(file, reading)
+            reading.handles[file] = checked(_open(file, reading))
         yield reading.handles[file]
 
 
@@ -38,15 +38,15 @@ def _open(file: File | Remote, reading: Reading) -> xr.Dataset:
     elif isinstance(file, Remote):
         return _open_in_parts(file, reading)
     else:
-        LAYOUTS.get((file, "contained", None), partial(_check_contained, file))
+        LAYOUTS.get((file, "checked", None), partial(_check, file))
     return xr.open_dataset(file.path, engine="netcdf4", **UNDECODED)
 
 
-def _check_contained(file: File) -> None:
+def _check(file: File) -> None:
     import h5py
 
     with file.stream() as stream, h5py.File(stream) as root:
-        hdf5.check_contained(root)
+        hdf5.check(root)
 
 
 def _is_classic(file: File | Remote) -> bool:
@@ -78,7 +78,7 @@ def _open_in_parts(file: Remote, reading: Reading) -> xr.Dataset:
 
     # h5netcdf leaves a file open if it fails, and HDF5 then crashes as Python ends.
     root = reading.enter_context(h5py.File(file.stream()))
-    hdf5.check_contained(root)
+    hdf5.check(root)
     group = h5netcdf.File(root, phony_dims="sort", decode_vlen_strings=True)
     return xr.open_dataset(xr.backends.H5NetCDFStore(group, mode="r"), **UNDECODED)
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from datetime import timedelta
+from datetime import MAXYEAR, timedelta
 
 import cftime
 import numpy as np
 
 from lineo.lazy import xr
+from lineo.sources.files import Unsuitable
 from lineo_processes.cubes.dimension import Dimension
 from lineo_processes.cubes.instant import STANDARD_CALENDAR, Instant
 
@@ -39,6 +40,8 @@ def temporal(variable: xr.Variable) -> Dimension:
         moments = _in_months(numbers * months, cftime.num2date(0, f"days since {origin}", calendar))
     else:
         moments = _counted(numbers, units, calendar)
+    if (last := max(moment.year for moment in moments)) > MAXYEAR:
+        raise Unsuitable(f"it has a date in the year {last}, and openEO's dates end with {MAXYEAR}")
     calendar = STANDARD_CALENDAR if moments[0].calendar == "standard" else moments[0].calendar
     return Dimension("t", "temporal", tuple(map(Instant.of, moments)), calendar=calendar)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,14 +9,13 @@ from typing import Any
 
 from lineo.lazy import xr
 from lineo.sources import cf
-from lineo.sources.datasets import UNDECODED, Stored
+from lineo.sources.datasets import UNDECODED, Stored, checked
 from lineo.sources.files import File, Unsuitable
 from lineo.sources.reading import Reading
 from lineo.sources.remote import Remote
 from lineo_processes.errors import listing
 
 METADATA = ("zarr.json", ".zgroup", ".zmetadata", ".zarray", ".zattrs")
-LARGEST_CHUNK = 2**31  # bytes
 
 # A store may name any codec that is installed, and `pickle` runs whatever a chunk says.
 _CODECS = {
@@ -43,12 +41,10 @@ def _group(file: File | Remote, reading: Reading) -> Any:
     return reading.kept((file, "group", None), open_group)
 
 
-def _check(name: str, array: Any) -> None:
+def _check_codecs(name: str, array: Any) -> None:
     stated = array.metadata.to_dict()
     if unknown := set(_codecs([stated.get(key) for key in ("codecs", "filters", "compressor")])) - _CODECS:
         raise Unsuitable(f"'{name}' needs the codec {listing(sorted(unknown))}, which Lineo does not run")
-    if math.prod(array.chunks) * array.dtype.itemsize > LARGEST_CHUNK:
-        raise Unsuitable(f"a chunk of '{name}' is larger than the limit of {LARGEST_CHUNK:,} bytes")
 
 
 def _codecs(stated: Any) -> Iterator[str]:
@@ -70,8 +66,8 @@ def opened(file: File | Remote, reading: Reading) -> Iterator[xr.Dataset]:
             group, mode="r", use_zarr_fill_value_as_mask=group.metadata.zarr_format == 2
         )
         for name, array in store.arrays():
-            _check(name, array)
-        dataset = xr.open_dataset(store, **UNDECODED)
+            _check_codecs(name, array)
+        dataset = checked(xr.open_dataset(store, **UNDECODED))
         if isinstance(file, File):  # the catalog remembers its labels, but their chunks are inputs too
             for name, each in cf.variables(dataset).items():
                 if each.ndim == 1 and (name in each.dims or cf.role(name, each)):

@@ -16,7 +16,8 @@ from zarr.core.buffer import Buffer, BufferPrototype
 from lineo.sources.files import File, unreadable
 from lineo.sources.reading import Reading
 from lineo.sources.remote import Remote
-from lineo.sources.zarr import LARGEST_CHUNK, METADATA
+from lineo.sources.sizes import LARGEST_CHUNK
+from lineo.sources.zarr import METADATA
 from lineo_processes.errors import OpenEOError
 
 
@@ -61,7 +62,7 @@ class Files(Store):
             return None
         if isinstance(path, Path):
             self._read.add(File.at(path))
-        elif path.root.getinfo(path.at).file_size > LARGEST_CHUNK:  # type: ignore[attr-defined]
+        elif path.root.getinfo(path.at).file_size > LARGEST_CHUNK:
             raise ValueError(f"'{key}' is larger than the limit of {LARGEST_CHUNK:,} bytes")
         with path.open("rb") as stream:
             offset, length = _span(part, stream.seek(0, 2)) if part else (0, -1)

@@ -25,11 +25,18 @@ class Pattern:
     def __init__(self, text: str) -> None:
         self._spelling = ""
         try:
-            self._form = re.compile(
-                f"(?:^|/){''.join(map(self._piece, _PIECES.split(text)))}$", re.IGNORECASE
-            )
+            self._form = re.compile(f"(?:^|/){self._expression(_PIECES.split(text))}$", re.IGNORECASE)
         except re.error:
             raise _invalid("may have {band} and {date} once each") from None
+
+    def _expression(self, pieces: list[str]) -> str:
+        """Text between two stars is taken where it first fits. Trying each place again is exponential."""
+        forms = list(map(self._piece, pieces))
+        for at in range(1, len(pieces) - 2, 2):
+            star, following = pieces[at], pieces[at + 2]
+            if star[0] == following[0] == "*" and (star == "*" or following != "*"):
+                forms[at : at + 2] = f"(?>{forms[at]}", f"{forms[at + 1]})"
+        return "".join(forms)
 
     def _piece(self, piece: str) -> str:
         if piece.startswith("*"):

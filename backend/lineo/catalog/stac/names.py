@@ -1,5 +1,6 @@
 """The names of an asset's bands."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -70,5 +71,10 @@ def band(name: str, fields: dict[str, Any], asset: Asset, alone: bool) -> Band:
     if alone and (stem := split_ending(asset.href.rpartition("/")[2])[0]) in sentinel2.REFLECTANCES:
         aliases.append(stem)
     unique = tuple(dict.fromkeys(str(alias) for alias in aliases if alias != name))
-    common_name, wavelength = fields.get("common_name"), fields.get("center_wavelength")
-    return Band(name, str(common_name) if common_name else None, unique, float(wavelength or 0) or None)
+    common_name, wavelength = fields.get("common_name"), float(fields.get("center_wavelength") or 0)
+    return Band(
+        name,
+        str(common_name) if common_name else None,
+        unique,
+        wavelength if 0 < wavelength < math.inf else None,
+    )

@@ -17,6 +17,7 @@ from lineo.record import without_secrets
 from lineo.sources.files import File, unreadable
 from lineo.sources.images import axis
 from lineo.sources.layer import Layer, Packing
+from lineo.sources.sizes import FARTHEST, LONGEST_AXIS
 from lineo_processes.errors import OpenEOError
 from lineo_processes.extents import Bounds, named_crs
 
@@ -42,7 +43,7 @@ def _grid(fields: dict[str, Any]) -> Grid | None:
     if not (crs and fields.get("proj:shape") and _is_on_the_map(str(crs))):
         return None
     rows, columns = map(int, fields["proj:shape"])
-    if not (0 < rows < 2**31 and 0 < columns < 2**31):
+    if not (0 < rows <= LONGEST_AXIS and 0 < columns <= LONGEST_AXIS):
         return None
     if fields.get("proj:transform"):
         width, shear, west, tilt, height, north = _finite(fields["proj:transform"][:6])
@@ -85,6 +86,7 @@ def flat(box: Any) -> Bounds:
 
 
 def _finite(numbers: Any) -> list[float]:
-    if not all(map(math.isfinite, found := list(map(float, numbers)))):
+    found = list(map(float, numbers))
+    if not all(abs(number) < FARTHEST for number in found):
         raise ValueError(f"{numbers} are not coordinates")
     return found
