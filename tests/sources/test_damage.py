@@ -125,9 +125,12 @@ def test_a_block_that_fails_its_checksum_is_an_error(path, web):
     assert failed
 
 
+@pytest.mark.parametrize("piece", [50, 2**22])
 @pytest.mark.parametrize("name", ["deflate.tif", "masked.tif", "beside.tif"])
-def test_a_block_that_gives_its_pixels_and_goes_on_is_an_error(path, web):
+def test_a_block_that_gives_its_pixels_and_goes_on_is_an_error(path, web, monkeypatch, piece):
     """GDAL stops there, and never comes to the checksum."""
+    monkeypatch.setattr("lineo.sources.integrity._PIECE", piece)
+    assert errors(path, web) == 0
     file, offset, length = max(blocks(path)[:9], key=lambda span: span[2])
     wrong = zlib.compress(bytes(10_000))[:-4].ljust(length, b"\0")
     with changed(file, lambda data: data[:offset] + wrong + data[offset + length :]):
@@ -179,6 +182,12 @@ def test_a_remote_store_that_vanishes_is_not_read_as_its_fill_value(path, web, d
     web.routes |= {f"/{each.relative_to(web.folder)}": vanish for each in files_with_values(path)}
     with pytest.raises(OpenEOError, match="404"):
         values_of(f"{web.url}/c/{path.name}", direct)
+
+
+@pytest.mark.parametrize("name", ["blosc.zarr"])
+def test_blosc_does_not_read_past_the_end_of_a_chunk(path, web):
+    with changed(files_with_values(path)[0], lambda data: data[:-1]):
+        assert errors(path, web) == 4
 
 
 def test_a_pipe_is_not_waited_for(tmp_path):

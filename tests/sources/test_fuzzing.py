@@ -15,7 +15,7 @@ from tests.sources.mutations import KINDS
 SEEDS = os.environ.get("LINEO_TEST_SEEDS", "12")
 # Each of these once had a finding.
 FOUND = """tiff:39 tiff-tags:15 jpeg2000:78 classic:7 classic:56 stac:38 hdf5-index:304
-jpeg2000:200"""
+jpeg2000:200 tiff-tags:820 geojson:405"""
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="limits its address space")

@@ -22,10 +22,14 @@ def _padded(data: Bytes, out: np.ndarray) -> np.ndarray:
     return _copy(data[: len(out)], out)
 
 
-def _blosc(data: Any, out: Any) -> Any:
-    # The library takes the header's word for the length, and would read past the end.
+def check_blosc(data: Bytes) -> None:
+    """The library takes the header's word for the length, and would read past the end."""
     if len(data) < 16 or int.from_bytes(data[12:16], "little") > len(data):
         raise ValueError("a chunk is cut short")
+
+
+def _blosc(data: Any, out: Any) -> Any:
+    check_blosc(data)
     return imagecodecs.blosc_decode(data, numthreads=1, out=out)
 
 

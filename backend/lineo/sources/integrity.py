@@ -19,9 +19,11 @@ from lineo.sources.files import File
 from lineo.sources.reading import Reading
 from lineo.sources.recent import LAYOUTS
 from lineo.sources.remote import Remote
+from lineo.sources.sizes import check_chunk
 
 _DEFLATE = (COMPRESSION.ADOBE_DEFLATE, COMPRESSION.DEFLATE)
-_OTHERS: dict[int, Callable] = {
+_DECODERS: dict[int, Callable] = {
+    **dict.fromkeys(_DEFLATE, imagecodecs.deflate_decode),
     COMPRESSION.ZSTD: imagecodecs.zstd_decode,
     COMPRESSION.LZMA: imagecodecs.lzma_decode,
 }
@@ -112,18 +114,19 @@ def block_shape(page: tifffile.TiffPage) -> tuple[int, int]:
 def _check(file: File | Remote, page: _Page, offset: int, length: int) -> None:
     if offset + length > file.size:
         raise ValueError("it is cut short")
-    if page.compression in _DEFLATE:
+    if page.compression in _DEFLATE and page.block_bytes > _PIECE:
         starts = range(offset, offset + length, _PIECE)
         _inflate((file.read(at, min(_PIECE, offset + length - at)) for at in starts), page.block_bytes)
-    elif page.compression in _OTHERS:
-        _OTHERS[page.compression](file.read(offset, length), out=page.block_bytes + 1)
+    elif page.compression in _DECODERS:
+        check_chunk((page.block_bytes,), 1)
+        _DECODERS[page.compression](file.read(offset, length), out=page.block_bytes + 1)
 
 
 def _inflate(pieces: Iterator[bytes], most: int) -> None:
     stream = zlib.decompressobj()
     for data in pieces:
         while not stream.eof and (count := len(stream.decompress(data, _PIECE))):
-            if (most := most - count) < -_PIECE:  # a last strip may be as long as the others would be
+            if (most := most - count) < 0:
                 raise ValueError("a block is too long")
             data = stream.unconsumed_tail
     if not stream.eof:

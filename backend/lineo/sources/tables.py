@@ -11,6 +11,7 @@ import shapely
 from lineo.sources.files import File, Unsuitable
 from lineo.sources.layer import Packing, Reader
 from lineo.sources.reading import Reading
+from lineo.sources.sizes import FARTHEST
 from lineo_processes.cubes.dimension import Dimension, same_crs
 from lineo_processes.cubes.features import geometry_dimension, shapes_of
 from lineo_processes.extents import LON_LAT, Bounds, transformer
@@ -49,13 +50,17 @@ class Table:
             if self.geometries.crs and self.geometries
             else [np.nan]
         )
-        return (
-            None if np.isnan(box).any() else transformer(self.geometries.crs, LON_LAT).transform_bounds(*box)
-        )
+        if np.isnan(box).any():
+            return None
+        bounds = transformer(self.geometries.crs, LON_LAT).transform_bounds(*box)
+        return bounds if np.isfinite(bounds).all() else None
 
 
 def joined(files: Sequence[File], layers: Mapping[str, Dimension]) -> Table:
     """Several layers are one table, in the CRS of the first, with the property `layer` to tell them apart."""
+    for layer in filter(None, layers.values()):
+        if (np.abs(shapely.total_bounds(shapes_of(layer))) > FARTHEST).any():
+            raise ValueError("its coordinates lie beyond any map")
     geometries, *others = layers.values()
     if others:
         shapes, ids, properties = [], [], []

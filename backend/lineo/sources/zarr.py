@@ -45,6 +45,9 @@ def _check_codecs(name: str, array: Any) -> None:
     stated = array.metadata.to_dict()
     if unknown := set(_codecs([stated.get(key) for key in ("codecs", "filters", "compressor")])) - _CODECS:
         raise Unsuitable(f"'{name}' needs the codec {listing(sorted(unknown))}, which Lineo does not run")
+    outermost = stated["codecs"][-1] if "codecs" in stated else stated["compressor"]
+    if next(_codecs(outermost), None) == "blosc":
+        array.store.in_blosc.add(name)
 
 
 def _codecs(stated: Any) -> Iterator[str]:

@@ -13,6 +13,7 @@ from urllib.parse import quote, urlsplit
 from zarr.abc.store import ByteRequest, OffsetByteRequest, RangeByteRequest, Store
 from zarr.core.buffer import Buffer, BufferPrototype
 
+from lineo.sources.codecs import check_blosc
 from lineo.sources.files import File, unreadable
 from lineo.sources.reading import Reading
 from lineo.sources.remote import Remote
@@ -28,6 +29,7 @@ class Files(Store):
         super().__init__(read_only=True)
         self._reading, self._read = reading, reading.members[source]
         self._root: Path | zipfile.Path | str = source.url if isinstance(source, Remote) else source.path
+        self.in_blosc: set[str] = set()  # the arrays whose chunks are stored so
         self._witness: str | None = None  # the URL of a file of its metadata
         self._witnessed, self._lock = 0.0, threading.Lock()
         if is_zip(source):
@@ -50,6 +52,12 @@ class Files(Store):
 
     async def get(self, key: str, prototype: BufferPrototype, byte_range: Any = None) -> Buffer | None:
         data = await asyncio.to_thread(self.fetch, key, byte_range)
+        if (
+            data is not None
+            and key.partition("/")[0] in self.in_blosc
+            and key.rpartition("/")[2] not in METADATA
+        ):
+            check_blosc(data)
         return None if data is None else prototype.buffer.from_bytes(data)
 
     def fetch(self, key: str, part: ByteRequest | None = None) -> bytes | None:
