@@ -1,6 +1,7 @@
 """A product as a batch job."""
 
 import shutil
+import subprocess
 
 import numpy as np
 import pytest
@@ -11,7 +12,6 @@ from rasterio.transform import from_origin
 from lineo.server.local import local_server
 from tests.dask_cluster import cluster  # noqa: F401 - a fixture
 from tests.production.making import mosaic
-from tests.server.test_lifecycle import signal_worker
 from tests.support import NORTH, WEST, wait_until
 
 OPTIONS = {"grid": "EPSG:32631;10;32", "period": "P1M"}
@@ -53,7 +53,7 @@ def test_its_results_are_the_tiles_and_can_be_loaded(server, connection, data, s
 def test_its_tasks_go_to_the_servers_cluster(cluster, data, scenes, tmp_path):  # noqa: F811
     with local_server([data], tmp_path / "home", "--workers", "1", "--scheduler", cluster.address) as server:
         first = composite(server.connect()).execute_batch(out_format="GTiff", print=id)
-        cube = first.connection.load_stac_from_job(first)
+        cube = first.connection.load_stac_from_job(first, temporal_extent=["2024-01-01", "2025-01-01"])
         options = OPTIONS | {"period": "P1Y"}
         cube.execute_batch(job_options=options, print=id).get_results().download_files(tmp_path)
     assert np.array_equal(mosaic(tmp_path.glob("*.tif"), HOME, (40, 50)), np.median(scenes["B08"], axis=0))
@@ -83,7 +83,7 @@ def test_results_grow_and_outlast_a_crash_and_a_failed_task(data, tmp_path):
         name, asset = next(iter(early.items()))
         assert len(early) < 70 and requests.get(asset["href"]).status_code == 200
         [made] = [path.stat().st_ino for path in (tmp_path / "home").rglob(name)]
-        signal_worker(server, job, "KILL")
+        subprocess.run(["pkill", "-KILL", "-n", "-P", str(server.process.pid)], check=True)  # the worker
         wait_until(lambda: job.status() == "error")
         assert [path.stat().st_ino for path in (tmp_path / "home").rglob(name)] == [made]
         assert len(so_far(job)["assets"]) == 70

@@ -43,7 +43,7 @@ def schedule(
         following = [load for load in dated if load.selection.interval == bound]
     else:  # one date beside a series is a map, such as of land cover, for all periods
         following = [load for load in dated if len(load.dates) > 1] or dated
-    stated = [_read(bound)] if bound else [_read(load.selection.interval) for load in following]
+    stated = [_read(bound)] if bound else [_read(load.selection.interval) for load in following or found.loads]
     limits = product.dates or next(filter(any, stated), (None, None))
     known = [load.dates[0] for load in following]
     if not (known or all(limits)):
