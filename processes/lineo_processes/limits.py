@@ -1,41 +1,96 @@
-"""Limits on what a few characters of a graph can ask for."""
+"""Every limit that can be set, those of the back-end included. docs/limits.md lists them.
 
-from typing import Any
+A setting is a variable of the environment, so that workers inherit it, and `lineo.connect` has it too.
+"""
 
-from lineo_processes.errors import OpenEOError, invalid
-from lineo_processes.loops import check_looped
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache, cached_property
 
-MAX_ARRAY_LENGTH = 1_000_000
-MAX_TEXT_LENGTH = 10_000_000
-MAX_NESTING = 64
-MAX_GRID_SIDE = 5_000_000  # pixels: the equator at 10 m
-MAX_WINDOW_VALUES = 1_000_000_000
-MAX_OVERLAP_FACTOR = 100_000
-MAX_SMALL_WINDOWS = 100_000
-MAX_GEOMETRIES = 1_000_000  # that one process makes
+from lineo_processes.errors import OpenEOError
+
+PREFIX = "LINEO_LIMIT_"
+LIMITS: dict[str, "Limit"] = {}
+
+
+@dataclass(frozen=True)
+class Limit:
+    name: str
+    default: int
+    unit: str = ""
+    highest: int = 10**18
+
+    def __post_init__(self) -> None:
+        LIMITS[self.name] = self
+
+    @cached_property
+    def variable(self) -> str:
+        return PREFIX + self.name.upper().replace("-", "_")
+
+    @property
+    def value(self) -> int:
+        return _parsed(self, text) if (text := os.environ.get(self.variable)) else self.default
+
+    def __str__(self) -> str:
+        """The last sentence of each refusal."""
+        amount = f"{self.value:,} {self.unit}".strip()
+        return f"The limit '{self.name}' is {amount}, and --limit or {self.variable} changes it."
+
+    def exceeded(self, what: str, code: str = "ProcessGraphComplexity") -> OpenEOError:
+        return OpenEOError(code, f"{what} {self}")
+
+    def check(self, count: float, parameter: str, reason: str) -> None:
+        """Where one argument is to blame. NaN is too much."""
+        if not count <= self.value:
+            raise self.exceeded(
+                f"The value for '{parameter}' is invalid: {reason}.", "ProcessParameterInvalid"
+            )
+
+
+@cache
+def _parsed(limit: Limit, text: str) -> int:
+    from dask.utils import parse_bytes, parse_timedelta
+
+    timed = limit.unit == "s"
+    with suppress(ValueError, LookupError, OverflowError):
+        if 1 <= (value := int(parse_timedelta(text) if timed else parse_bytes(text))) <= limit.highest:
+            return value
+    example = "90s, 30m or 12h" if timed else "64MB" if limit.unit else "80, 20k or 1e9"
+    bounds = f"from 1 to {limit.highest:,} {limit.unit}".strip()
+    raise ValueError(f"The limit '{limit.name}' must be {bounds}, written as {example}, not '{text}'.")
+
+
+_LONGEST_WAIT = 10**9  # a thread can wait little longer
+
+BODY = Limit("body", 32 * 2**20, "bytes")
+QUEUED_JOBS = Limit("queued-jobs", 1000)
+JOB_TIME = Limit("job-time", 7 * 86400, "s", _LONGEST_WAIT)
+SYNC_TIME = Limit("sync-time", 1800, "s", _LONGEST_WAIT)  # as long as the Python client waits
+VALIDATION_TIME = Limit("validation-time", 300, "s", _LONGEST_WAIT)
+PIXELS = Limit("pixels", 10**12)
+SYNC_PIXELS = Limit("sync-pixels", 2 * 10**9)
+TILE_VALUES = Limit("tile-values", 250_000_000)  # which is some seconds' work
+
+NODES = Limit("nodes", 10_000)
+NESTING = Limit("nesting", 64, highest=80)  # each level takes several of Python's 1,000 frames
+REPEATED_JSON = Limit("repeated-json", 4_000_000, "bytes")
+NAMESPACES = Limit("namespaces", 32)
+
+ARRAY_LENGTH = Limit("array-length", 1_000_000)
+TEXT_LENGTH = Limit("text-length", 10_000_000)
+GEOMETRIES = Limit("geometries", 1_000_000)
+GRID_SIDE = Limit("grid-side", 5_000_000)  # the equator at 10 m
+WINDOW_VALUES = Limit("window-values", 10**9)
+WINDOW_OVERLAP = Limit("window-overlap", 100_000)
+SMALL_WINDOWS = Limit("small-windows", 100_000)
+LOOP_NODES = Limit("loop-nodes", 500_000)
+LOOP_ELEMENTS = Limit("loop-elements", 50_000_000)
+LOOP_VALUES = Limit("loop-values", 10_000_000)
 
 
 def check_array_length(length: float, parameter: str) -> None:
-    if length > MAX_ARRAY_LENGTH:
-        raise invalid(parameter, f"the array would have more than {MAX_ARRAY_LENGTH:,} elements, the limit.")
-
-
-def check_size(value: Any) -> None:
-    """Each node can put the last one's array twice into a new one, doubling it at no cost."""
-    level, elements = [value], 0
-    for _ in range(MAX_NESTING):
-        containers = [
-            each.values() if isinstance(each, dict) else each
-            for each in level
-            if isinstance(each, list | dict)
-        ]
-        elements += sum(map(len, containers))
-        if elements > MAX_ARRAY_LENGTH:
-            break
-        if not (level := [item for container in containers for item in container]):
-            return check_looped(elements)
-    message = f"Its result has more than {MAX_ARRAY_LENGTH:,} elements or {MAX_NESTING} levels, the limits."
-    raise OpenEOError("ProcessGraphComplexity", message)
+    ARRAY_LENGTH.check(length, parameter, "the array would have too many elements")
 
 
 def check_memory(needed: int, memory: int, what: str, advice: str) -> None:
@@ -49,7 +104,5 @@ def check_memory(needed: int, memory: int, what: str, advice: str) -> None:
 
 def check_window(values: int, core: int) -> None:
     """A window with its overlap, and the part of it that is kept."""
-    if values > MAX_WINDOW_VALUES:
-        raise invalid("size", f"a window would have {values:,} values. The limit is {MAX_WINDOW_VALUES:,}.")
-    if values > MAX_OVERLAP_FACTOR * core:
-        raise invalid("overlap", f"it makes a window over {MAX_OVERLAP_FACTOR:,} times as large, the limit.")
+    WINDOW_VALUES.check(values, "size", f"a window would have {values:,} values")
+    WINDOW_OVERLAP.check(values / max(core, 1), "overlap", "it makes a window too many times as large")

@@ -5,11 +5,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import NamedTuple
 
-from lineo_processes.errors import OpenEOError
-
-MAX_NESTED_STEPS = 500_000
-MAX_LOOPED_ELEMENTS = 50_000_000
-MAX_PAIRINGS = 10_000_000
+from lineo_processes.limits import LOOP_ELEMENTS, LOOP_NODES, LOOP_VALUES, Limit
 
 
 class _Rounds(NamedTuple):
@@ -29,11 +25,11 @@ def loop(length: int, nodes: int, at_once: bool = False) -> Iterator[None]:
     if at_once:
         inner = outer._replace(at_once=outer.at_once * length)
         if outer.at_once > 1:
-            _check(inner.at_once, MAX_PAIRINGS, "Loops inside loops would make {} values for each pixel")
+            _check(inner.at_once, LOOP_VALUES, "Loops inside loops would make {} values for each pixel")
     else:
         inner = outer._replace(in_turn=outer.in_turn * length)
         if outer.in_turn > 1:
-            _check(inner.in_turn * nodes, MAX_NESTED_STEPS, "Loops inside loops would run {} nodes")
+            _check(inner.in_turn * nodes, LOOP_NODES, "Loops inside loops would run {} nodes")
         check_looped(length * nodes)
     token = _rounds.set(inner)
     try:
@@ -44,9 +40,9 @@ def loop(length: int, nodes: int, at_once: bool = False) -> Iterator[None]:
 
 def check_looped(elements: int) -> None:
     """A node handles so many elements, in each round of the loops around it."""
-    _check(_rounds.get().in_turn * elements, MAX_LOOPED_ELEMENTS, "A loop would handle {} elements")
+    _check(_rounds.get().in_turn * elements, LOOP_ELEMENTS, "A loop would handle {} elements")
 
 
-def _check(count: int, limit: int, what: str) -> None:
-    if count > limit:
-        raise OpenEOError("ProcessGraphComplexity", f"{what.format(f'{count:,}')}. The limit is {limit:,}.")
+def _check(count: int, limit: Limit, what: str) -> None:
+    if count and count > limit.value:
+        raise limit.exceeded(what.format(f"{count:,}") + ".")

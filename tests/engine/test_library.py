@@ -5,8 +5,9 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from lineo.engine.library import MAX_DOCUMENT_BYTES, MAX_DOCUMENTS
+from lineo.engine.library import MAX_DOCUMENT_BYTES
 from lineo.sources.access import Access
+from lineo_processes.limits import NAMESPACES
 from tests.graph.stored import PLUS_ONE, in_namespace, stored
 from tests.support import Call, process, run_into
 
@@ -87,7 +88,7 @@ def test_a_document_is_fetched_once_and_recorded_without_its_token(site, tmp_pat
 
 
 def test_the_number_of_documents_is_limited(site, tmp_path):
-    graph = calls([f"http://{site.host}/one.json?{index}" for index in range(MAX_DOCUMENTS + 1)])
+    graph = calls([f"http://{site.host}/one.json?{index}" for index in range(NAMESPACES.value + 1)])
     record = run_into(tmp_path / "out", graph, access=Access(allowed=(site.host,)))
     assert record.error.code == "ProcessGraphComplexity"
 

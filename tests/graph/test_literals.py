@@ -2,7 +2,7 @@ import pytest
 
 from lineo.graph.parse import parse
 from lineo_processes.errors import OpenEOError
-from lineo_processes.limits import MAX_NESTING
+from lineo_processes.limits import NESTING
 from tests.support import Call, evaluate, process
 
 
@@ -14,7 +14,7 @@ def test_a_reference_deep_among_plain_values_is_followed():
 
 def test_limits_hold_for_an_array_inside_an_object():
     deep = [1]
-    for _ in range(MAX_NESTING - 3):
+    for _ in range(NESTING.value - 3):
         deep = [deep]
     parse(process(Call("constant", x={"a": deep})))
     for array, fault in ([deep], "nested"), ([[0.5, 10**400]], "too large"):

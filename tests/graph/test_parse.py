@@ -3,9 +3,10 @@ import json
 import pytest
 
 from lineo.engine.tuning import PLAIN
-from lineo.graph.parse import MAX_NODES, parse
+from lineo.graph.parse import parse
 from lineo.graph.twins import twins
 from lineo_processes.errors import OpenEOError
+from lineo_processes.limits import NODES
 from tests.support import Call, cube, evaluate, load, parameter, process, reducer, run_into, save, write_tif
 
 
@@ -21,7 +22,7 @@ def chain(length, link):
 
 
 def test_the_longest_chain_runs_whole():
-    assert evaluate(chain(MAX_NODES, lambda last: node("add", x=last, y=1))) == MAX_NODES
+    assert evaluate(chain(NODES.value, lambda last: node("add", x=last, y=1))) == NODES.value
 
 
 def test_a_long_chain_on_pixels_runs_whole():
@@ -69,7 +70,7 @@ def deep(levels):
             "ProcessUnsupported",
             "a/condition/b",
         ),
-        (chain(MAX_NODES + 1, lambda last: node(x=last))["process_graph"], "ProcessGraphComplexity", None),
+        (chain(NODES.value + 1, lambda last: node(x=last))["process_graph"], "ProcessGraphComplexity", None),
     ],
 )
 def test_a_faulty_graph_gets_a_code_and_names_the_node(nodes, code, at):
@@ -94,7 +95,7 @@ def test_nodes_that_only_look_equal_are_not_twins(pair):
 
 @pytest.mark.parametrize("copies", [1, 2])
 def test_an_array_may_not_grow_without_limit(copies):
-    with pytest.raises(OpenEOError, match="the limits"):
+    with pytest.raises(OpenEOError, match=r"The limit '(array-length|nesting)'"):
         evaluate(chain(100, lambda last: node("constant", x=[last] * copies)))
 
 

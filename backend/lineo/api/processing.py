@@ -4,37 +4,58 @@ import os
 import tempfile
 import time
 import zipfile
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import IO, Any
 
-from flask import Blueprint, Response, g, jsonify, send_file
+from flask import Blueprint, Response, current_app, g, jsonify, send_file
+from flask.blueprints import BlueprintSetupState
 
 from lineo import provenance
 from lineo.api.context import body, caller_has_left, services, submit
 from lineo.api.errors import STATUS, described
 from lineo.api.results import provenance_links, stored_document
+from lineo.engine.deadline import too_late
+from lineo.engine.monitor import Monitor
 from lineo.engine.validate import validate
 from lineo.jobs.job import ACTIVE, SYNC, Job
 from lineo.jobs.questions import ANSWER
 from lineo.stac.results import COLLECTION
 from lineo_processes.errors import OpenEOError
+from lineo_processes.limits import SYNC_TIME, VALIDATION_TIME, Limit
 
 blueprint = Blueprint("processing", __name__)
 
-_PATIENCE_SECONDS = 30 * 60  # as long as the Python client waits
+_MOST_VALIDATIONS = 64  # at once
+
+
+@blueprint.record_once
+def _add_threads(state: BlueprintSetupState) -> None:
+    """Not the workers: a validation would wait for long requests, and clients ask before each job."""
+    state.app.extensions["lineo.validations"] = ThreadPoolExecutor(_MOST_VALIDATIONS, "lineo-validation")
 
 
 @blueprint.post("/validation")
 def validation() -> dict[str, Any]:
-    access = services().access(g.user)
-    return {"errors": [described(error) for error in validate(body(), services().catalog, access)]}
+    """On another thread, so that the refusal is in time even while one node takes long."""
+    threads, monitor = current_app.extensions["lineo.validations"], Monitor()
+    work = threads.submit(validate, body(), services().catalog, services().access(g.user), monitor)
+    deadline = time.monotonic() + VALIDATION_TIME.value
+    try:
+        while not wait([work], 0.25).done:
+            if caller_has_left() or time.monotonic() > deadline:
+                raise too_late(VALIDATION_TIME, "The validation")
+    finally:
+        monitor.stop.set()
+        work.cancel()
+    return {"errors": [described(error) for error in work.result()]}
 
 
 @blueprint.post("/result")
 def result() -> Response:
     desk = services().desk
     desk.forget_requests(before=time.time() - services().links.lifetime)
-    job = awaited(submit(SYNC))
+    job = awaited(submit(SYNC), SYNC_TIME)
     if job.error:
         response = jsonify(code=job.error["code"], message=job.error["message"])
         response.status_code = STATUS.get(job.error["code"], 400)
@@ -45,20 +66,20 @@ def result() -> Response:
     return response
 
 
-def awaited(job: Job) -> Job:
+def awaited(job: Job, limit: Limit) -> Job:
     """Starts it, and gives it back once it has ended."""
     desk = services().desk
     desk.start(job)
-    deadline = time.monotonic() + _PATIENCE_SECONDS
-    while (job := desk.wait(job, 0.5)).status in ACTIVE:
+    deadline = time.monotonic() + limit.value
+    while (job := desk.wait(job, 0.25)).status in ACTIVE:
         if caller_has_left() or time.monotonic() > deadline:
             desk.delete(job)
-            raise OpenEOError("RequestTimeout", "The request took more than 30 minutes. Use a batch job.")
+            raise too_late(limit, "The request")
     return job
 
 
 def answered(question: Job) -> Response:
-    asked = awaited(question)
+    asked = awaited(question, SYNC_TIME if question.options["question"] else VALIDATION_TIME)
     try:
         if asked.status != "finished":
             error = asked.error or {"code": "Internal", "message": "The server was stopped. Ask again."}

@@ -9,16 +9,16 @@ from typing import Any
 
 from lineo.engine.branches import live_arguments, needed
 from lineo.engine.monitor import Monitor
+from lineo.engine.sizes import check_size
 from lineo.engine.trace import Trace
 from lineo.graph.literals import Literal
 from lineo.graph.model import Call, Graph, Node, Parameter, Reference, leaves
-from lineo.graph.parse import MAX_NODES
 from lineo_processes.backend import Backend, Unknown
 from lineo_processes.cubes.cube import Cube
 from lineo_processes.cubes.series import Series
 from lineo_processes.errors import OpenEOError
 from lineo_processes.families import PROCESSES
-from lineo_processes.limits import MAX_NESTING, check_size
+from lineo_processes.limits import NESTING, NODES
 from lineo_processes.loops import check_looped
 
 UNKNOWN = object()  # in a validation, a value that is not to be had
@@ -37,9 +37,8 @@ class Evaluator:
     _lent: int = 0  # nodes of callbacks that ran elsewhere than where they were written
 
     def graph(self, graph: Graph, parameters: Scope) -> Any:
-        if _depth.get() > MAX_NESTING:  # a callback can be handed to itself
-            message = f"Callbacks run inside each other more than {MAX_NESTING} deep, the limit."
-            raise OpenEOError("ProcessGraphComplexity", message)
+        if _depth.get() > NESTING.value:  # a callback can be handed to itself
+            raise NESTING.exceeded("Callbacks run inside each other too deep.")
         values: dict[str, Any] = {}
         token = _depth.set(_depth.get() + 1)
         try:
@@ -87,11 +86,8 @@ class Evaluator:
             for each in value.values() if isinstance(value, dict) else [value]:
                 if isinstance(each, _Callback) and each.graph.nodes[0].parent != node.id:
                     self._lent += sum(1 for _ in each.graph.walk())
-        if self._lent > MAX_NODES:
-            message = (
-                f"The uses of callbacks given as parameters come to over {MAX_NODES:,} nodes, the limit."
-            )
-            raise OpenEOError("ProcessGraphComplexity", message)
+        if self._lent and self._lent > NODES.value:
+            raise NODES.exceeded("The uses of callbacks given as parameters come to too many nodes.")
 
     def _resolve(self, value: Any, values: Scope, parameters: Scope) -> Any:
         match value:

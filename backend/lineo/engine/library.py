@@ -12,8 +12,8 @@ from lineo.sources.access import is_url
 from lineo.sources.files import File, unreadable
 from lineo.sources.reading import Reading
 from lineo_processes.errors import OpenEOError, listing
+from lineo_processes.limits import NAMESPACES
 
-MAX_DOCUMENTS = 32
 MAX_DOCUMENT_BYTES = 8 * 2**20
 
 
@@ -40,9 +40,8 @@ class Library:
         is_path = self._access.own_machine and ("/" in namespace or namespace.lower().endswith(".json"))
         if not is_url(namespace) and not is_path:
             return None
-        if namespace not in self._documents and len(self._documents) == MAX_DOCUMENTS:
-            message = f"The graph takes processes from more than {MAX_DOCUMENTS} documents, the limit."
-            raise OpenEOError("ProcessGraphComplexity", message)
+        if namespace not in self._documents and len(self._documents) >= NAMESPACES.value:
+            raise NAMESPACES.exceeded("The graph takes processes from too many documents.")
         try:
             if namespace not in self._documents:
                 self._documents[namespace] = self._read(namespace)

@@ -17,22 +17,29 @@ from lineo.sources.reading import Reading
 from lineo_processes.errors import OpenEOError
 
 
-def validate(process: Any, catalog: Catalog, access: Access) -> list[OpenEOError]:
+def validate(
+    process: Any, catalog: Catalog, access: Access, monitor: Monitor | None = None
+) -> list[OpenEOError]:
     """A parameter without a value is no fault. What depends on one, or on a faulty node, is passed over."""
+    monitor = monitor or Monitor()
     with Reading(access=access.including(*catalog.data)) as reading:
         try:
-            graph = parse(process, Library(reading, Monitor()).find)
+            graph = parse(process, Library(reading, monitor).find)
             signature = own_signature(process, graph)
         except OpenEOError as error:
             return [error]
         parameters = dict.fromkeys(signature.undeclared, UNKNOWN) | signature.defaults
-        return list(faults(graph)) or _evaluate(graph, parameters, Workspace(catalog, reading, Monitor()))
+        return list(faults(graph)) or _evaluate(
+            graph, parameters, Workspace(catalog, reading, monitor), monitor
+        )
 
 
-def _evaluate(graph: Graph, parameters: dict[str, Any], workspace: Workspace) -> list[OpenEOError]:
+def _evaluate(
+    graph: Graph, parameters: dict[str, Any], workspace: Workspace, monitor: Monitor
+) -> list[OpenEOError]:
     if errors := list(workspace.udfs.faults(graph, parameters)):
         return errors
-    evaluator = Evaluator(workspace, Trace(), Monitor(), twins={})
+    evaluator = Evaluator(workspace, Trace(), monitor, twins={})
     values: dict[str, Any] = {}
     for node in needed(graph, {}, values, parameters):
         values[node.id] = UNKNOWN

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 from lineo.graph.model import Node, Reference
 from lineo_processes.errors import OpenEOError
 from lineo_processes.families import PROCESSES
+from lineo_processes.limits import REPEATED_JSON
 
 USER = "user"
-MAX_REPEATED_CHARACTERS = 4_000_000
 
 # From a namespace and an id to a process, or None if there is none.
 Lookup = Callable[[str, str], dict[str, Any] | None]
@@ -52,9 +52,8 @@ class Calls:
             self._sizes[name] = len(json.dumps([process.get("process_graph"), process.get("parameters")]))
             return
         self._repeated += self._sizes[name]
-        if self._repeated > MAX_REPEATED_CHARACTERS:
-            message = f"The calls repeat more than {MAX_REPEATED_CHARACTERS:,} characters of JSON, the limit."
-            raise OpenEOError("ProcessGraphComplexity", message)
+        if self._repeated > REPEATED_JSON.value:
+            raise REPEATED_JSON.exceeded("The calls of stored processes repeat too much JSON.")
 
 
 def saved_once(nodes: tuple[Node, ...]) -> tuple[Node, ...]:

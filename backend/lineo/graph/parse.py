@@ -15,7 +15,7 @@ from lineo.graph.literals import Literal, is_literal
 from lineo.graph.model import Call, Graph, Node, Parameter, Reference
 from lineo.graph.signature import Signature, declared_parameters
 from lineo_processes.errors import OpenEOError, listing
-from lineo_processes.limits import MAX_NESTING
+from lineo_processes.limits import ARRAY_LENGTH, NESTING, NODES
 from lineo_processes.upstream import without_imports
 
 if TYPE_CHECKING:
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 else:
     utils = without_imports("openeo_pg_parser_networkx.utils", Any=Any)
 
-MAX_NODES = 10_000
 _LONGEST_ID = 4000  # with those of the nodes that it is in, each of which would repeat a long one
 
 
@@ -56,6 +55,8 @@ class _Scope:
     depth: int = 0
     callers: tuple[Name, ...] = ()  # the stored processes that this is in
     in_callback: bool = False
+    nodes_left: list[int] = field(default_factory=lambda: [NODES.value])  # for all scopes
+    deepest: int = field(default_factory=lambda: NESTING.value)
 
 
 class _Parser(utils.ProcessGraphUnflattener):
@@ -69,13 +70,14 @@ class _Parser(utils.ProcessGraphUnflattener):
         self._path: list[str] = []  # to the value in hand, from that node's arguments
 
     def process(self) -> Graph:
+        self._count_nodes()
         for key in self._flat_graph:
             self._key = key
             self._needs.add_node(key)
             try:
                 self.get_node(key)
             except OpenEOError as error:
-                if error.node is None and len(self._scope.ids) <= MAX_NODES:  # too many is no one's fault
+                if error.node is None and self._scope.nodes_left[0] >= 0:  # too many is no one's fault
                     error.node = self._scope.prefix + key
                 raise
         results = [key for key, node in self._flat_graph.items() if node.get("result") is True]
@@ -88,6 +90,13 @@ class _Parser(utils.ProcessGraphUnflattener):
             raise self._invalid(f"It depends on itself, through {listing(cycle)}.")
         nodes = tuple(self.get_node(key) for key in nx.dfs_postorder_nodes(self._needs))
         return Graph(saved_once(nodes), self._scope.prefix + results[0])
+
+    def _count_nodes(self) -> None:
+        """Before any of them is looked at, so that the refusal costs nothing."""
+        self._scope.nodes_left[0] -= len(self._flat_graph)
+        if self._scope.nodes_left[0] < 0:
+            counted = ", counting those of a stored process for each call" if self._scope.callers else ""
+            raise NODES.exceeded(f"The graph has too many nodes{counted}.")
 
     def _process_node(self, node: Any) -> Node:
         scope, node_id = self._scope, self._scope.prefix + self._key
@@ -104,10 +113,6 @@ class _Parser(utils.ProcessGraphUnflattener):
         if node_id in scope.ids:
             raise self._invalid("A node inside a callback or a stored process has the same id.")
         scope.ids.add(node_id)
-        if len(scope.ids) > MAX_NODES:
-            counted = ", counting those of a stored process for each call" if scope.callers else ""
-            message = f"The graph has more than {MAX_NODES:,} nodes, the limit{counted}."
-            raise OpenEOError("ProcessGraphComplexity", message)
         call = self._call(node.get("namespace"), node["process_id"])
         defaults = call.signature.defaults if call else {}
         callbacks = {name: each for name, each in defaults.items() if _is_callback(each)}
@@ -116,22 +121,22 @@ class _Parser(utils.ProcessGraphUnflattener):
 
     def _descend(self, step: object, value: Any) -> Any:
         self._path.append(str(step))
-        if self._scope.depth + len(self._path) > MAX_NESTING:
-            raise self._invalid(
-                f"Its arguments and callbacks are nested more than {MAX_NESTING} deep, the limit."
-            )
+        if self._scope.depth + len(self._path) > self._scope.deepest:
+            raise self._invalid(f"Its arguments and callbacks are nested too deep. {NESTING}")
         parsed = self._process_value(value)
         self._path.pop()
         return parsed
 
     def _member(self, key: str, value: Any) -> Any:
-        levels = MAX_NESTING - self._scope.depth - len(self._path) - 1
+        levels = self._scope.deepest - self._scope.depth - len(self._path) - 1
         if isinstance(value, list) and levels > 0 and is_literal(value, levels):
             return Literal(value)
         return self._descend(key, value)
 
     def _process_value(self, value: Any) -> Any:
         if isinstance(value, list):
+            if len(value) > ARRAY_LENGTH.value:
+                raise ARRAY_LENGTH.exceeded(f"It has an array of {len(value):,} elements.")
             return [self._descend(index, item) for index, item in enumerate(value)]
         if isinstance(value, int) and abs(value) > sys.float_info.max:
             raise self._invalid("It has a number that is too large to calculate with.")
@@ -171,9 +176,8 @@ class _Parser(utils.ProcessGraphUnflattener):
         if not (found := scope.calls.find(namespace, process_id, scope.callers)):
             return None
         name, process = found
-        if scope.depth >= MAX_NESTING:
-            message = f"Stored processes and callbacks are nested more than {MAX_NESTING} deep, the limit."
-            raise OpenEOError("ProcessGraphComplexity", message)
+        if scope.depth >= scope.deepest:
+            raise NESTING.exceeded("Stored processes and callbacks are nested too deep.")
         body = _Parser(_flat_graph(process), self._inner(callers=(*scope.callers, name))).process()
         # By the API, no list of parameters means that they are not known, and not that there are none.
         undeclared = body.parameter_names() if process.get("parameters") is None else frozenset()

@@ -15,9 +15,7 @@ from lineo.sources.files import File
 from lineo.sources.reading import Reading
 from lineo_processes.cubes.cube import Cube
 from lineo_processes.cubes.region import size
-from lineo_processes.errors import OpenEOError
-
-MOST_VALUES = 250_000_000  # for one tile, which is some seconds' work
+from lineo_processes.limits import TILE_VALUES
 
 # These look at neighbours or whole areas, count in pixels, or may do either.
 _SPATIAL = {
@@ -61,12 +59,11 @@ class Evaluation(_Execution):
         return [node.id for node in self.graph.walk() if _is_spatial(node)]
 
     def values(self, cube: Cube) -> np.ndarray:
-        if (count := cost(cube)) > MOST_VALUES:
-            message = (
-                f"The map would need {count:,} values at once, and the limit is {MOST_VALUES:,}. Zoom in, "
+        if (count := cost(cube)) > TILE_VALUES.value:
+            raise TILE_VALUES.exceeded(
+                f"The map would need {count:,} values at once. Zoom in, "
                 "give the files overviews, use fewer dates, or run a batch job and show its result."
             )
-            raise OpenEOError("ProcessGraphComplexity", message)
         try:
             return compute(cube, Trace(), Monitor(stop=self.monitor.stop), self.order.tuning, self.scratch)
         finally:

@@ -6,7 +6,7 @@ from itertools import product
 
 import numpy as np
 
-from lineo.services.evaluation import MOST_VALUES, Evaluation, cost
+from lineo.services.evaluation import Evaluation, cost
 from lineo.services.tile import Tile
 from lineo.sources.overviews import metres
 from lineo_processes.cubes.cube import Cube
@@ -14,6 +14,7 @@ from lineo_processes.cubes.dimension import Dimension
 from lineo_processes.cubes.layout import take
 from lineo_processes.cubes.windows import planar
 from lineo_processes.extents import footprint
+from lineo_processes.limits import TILE_VALUES
 from lineo_processes.warping.warp import warp
 
 _SAMPLE_SIDE = 512  # pixels, where overviews allow it
@@ -32,7 +33,7 @@ class Raster:
     def sample(self) -> np.ndarray:
         evaluation, cube = self._coarser(max(map(len, self._grid)) / _SAMPLE_SIDE)
         y, x = cube.grid
-        if len(y) * len(x) <= 16 * _SAMPLE_SIDE**2 and cost(cube) <= MOST_VALUES:
+        if len(y) * len(x) <= 16 * _SAMPLE_SIDE**2 and cost(cube) <= TILE_VALUES.value:
             return evaluation.values(cube)
         windows = (
             take(take(cube, y.name, rows), x.name, columns) for rows, columns in product(*map(_runs, (y, x)))

@@ -17,7 +17,7 @@ from lineo_processes.cubes.region import Region, hull, shape
 from lineo_processes.errors import invalid
 from lineo_processes.families.vectors import from_properties, vector_cube
 from lineo_processes.geojson import Geometries
-from lineo_processes.limits import MAX_GEOMETRIES, check_memory
+from lineo_processes.limits import GEOMETRIES, check_memory
 from lineo_processes.placing import parts_on_grid
 from lineo_processes.registry import process
 
@@ -79,7 +79,7 @@ def raster_to_vector(data: Cube, backend: Backend) -> Cube:
     properties: list[dict[str, Any]] = []
     for index in np.ndindex(planes.shape[:-2]) if planes.size else ():
         where = {name: labels[name][position] for name, position in zip(labels, index, strict=True)}
-        polygons, values = _patches(planes[index], y, x, MAX_GEOMETRIES - len(shapes))
+        polygons, values = _patches(planes[index], y, x, GEOMETRIES.value - len(shapes))
         shapes.extend(polygons)
         properties += [where | {"value": value} for value in values.astype(encoding.dtype).tolist()]
     values = np.array([each["value"] for each in properties], data.dtype).reshape(-1, 1)
@@ -118,5 +118,4 @@ def _patches(plane: np.ndarray, y: Dimension, x: Dimension, most: int) -> tuple[
 
 def _check(count: int, most: int) -> None:
     if count > most:
-        reason = f"it has too many patches: the limit is {MAX_GEOMETRIES:,}. Classify or mask it first."
-        raise invalid("data", reason)
+        raise invalid("data", f"it has too many patches. Classify or mask it first. {GEOMETRIES}")

@@ -14,7 +14,7 @@ from lineo_processes.cubes.layout import gather, with_dimension
 from lineo_processes.errors import OpenEOError, invalid
 from lineo_processes.families.vectors import require_metres, vector_cube
 from lineo_processes.geojson import Geometries
-from lineo_processes.limits import MAX_GEOMETRIES
+from lineo_processes.limits import GEOMETRIES
 from lineo_processes.placing import single_parts
 from lineo_processes.registry import Process, process, register
 
@@ -33,7 +33,7 @@ def vector_to_random_points(
     if total_count is not None and total_count < len(own):
         raise OpenEOError("CountMismatch", f"{total_count} points are too few for {len(own)} geometries.")
     pools = list(map(_pool, _parts_by_feature(own)))
-    each = min(geometry_count or total_count or 1, MAX_GEOMETRIES + 1)
+    each = min(geometry_count or total_count or 1, GEOMETRIES.value + 1)
     most = [min(len(pool), each) if not shapely.length(pool).any() else each for pool in pools]
     counts = _shares(np.array(most, np.intp), min(total_count or sum(most), sum(most)))
     _check_count(counts.sum(), "geometry_count" if total_count is None else "total_count")
@@ -124,8 +124,7 @@ def _parts_by_feature(geometries: Dimension) -> list[np.ndarray]:
 
 
 def _check_count(count: float, parameter: str) -> None:
-    if count > MAX_GEOMETRIES:
-        raise invalid(parameter, f"it asks for more than {MAX_GEOMETRIES:,} points, the limit.")
+    GEOMETRIES.check(count, parameter, "it asks for too many points")
 
 
 def _with_points(cube: Cube, own: Dimension, samples: Sequence[np.ndarray], group: bool) -> Cube:

@@ -18,7 +18,7 @@ from lineo_processes.cubes.series import Series, collapse, unlabeled
 from lineo_processes.cubes.windows import Tiling, as_planes, long_array, planar, windowed
 from lineo_processes.errors import invalid
 from lineo_processes.families.callbacks import reduced
-from lineo_processes.limits import MAX_ARRAY_LENGTH
+from lineo_processes.limits import ARRAY_LENGTH
 from lineo_processes.registry import Callback, process
 
 LARGE_PLANE = 2**20  # pixels
@@ -29,8 +29,9 @@ def aggregate_spatial_window(
     data: Cube, reducer: Callback, size: list[int], boundary: str, align: str, context: Any
 ) -> Cube:
     (y, x), (width, height) = data.grid, map(int, size)
-    if width * height > max(MAX_ARRAY_LENGTH, 4 * len(y) * len(x)):
-        raise invalid("size", f"the window is far larger than the data, which is {len(x)} by {len(y)}.")
+    if width * height > max(ARRAY_LENGTH.value, 4 * len(y) * len(x)):
+        reason = f"the window is far larger than the data, which is {len(x)} by {len(y)}."
+        raise invalid("size", f"{reason} {ARRAY_LENGTH}")
     if not (len(y) and len(x)):
         return data
     tilings = {

@@ -19,7 +19,7 @@ from lineo_processes.errors import OpenEOError, invalid, listing
 from lineo_processes.extents import interval
 from lineo_processes.families.groups import aggregate
 from lineo_processes.families.reducers import first
-from lineo_processes.limits import MAX_ARRAY_LENGTH, check_array_length
+from lineo_processes.limits import ARRAY_LENGTH, check_array_length
 from lineo_processes.registry import Callback, process
 
 
@@ -47,7 +47,7 @@ def aggregate_temporal_period(
     if not (times := time_of(data, dimension)):
         return data
     every = periods(min(times.labels), max(times.labels), period, times.calendar)
-    labels = list(itertools.islice(every, MAX_ARRAY_LENGTH + 1))
+    labels = list(itertools.islice(every, ARRAY_LENGTH.value + 1))
     check_array_length(len(labels), "period")
     members = defaultdict(list)
     for position, label in enumerate(times.labels):

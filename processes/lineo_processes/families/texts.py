@@ -5,8 +5,7 @@ import re
 from typing import Any
 
 from lineo_processes.elementwise import plain_number
-from lineo_processes.errors import invalid
-from lineo_processes.limits import MAX_TEXT_LENGTH
+from lineo_processes.limits import TEXT_LENGTH
 from lineo_processes.registry import process
 
 
@@ -41,8 +40,8 @@ def text_find(data: str | None, pattern: str, case_sensitive: bool) -> int | Non
 @process
 def text_concat(data: list[Any], separator: str | float | bool | None) -> str:
     between, texts = _spelled(separator), list(map(_spelled, data))
-    if sum(map(len, texts)) + len(between) * len(texts) > MAX_TEXT_LENGTH:
-        raise invalid("data", f"the text would have more than {MAX_TEXT_LENGTH:,} characters, the limit.")
+    length = sum(map(len, texts)) + len(between) * (len(texts) - 1)
+    TEXT_LENGTH.check(length, "data", f"the text would have {length:,} characters")
     return between.join(texts)
 
 

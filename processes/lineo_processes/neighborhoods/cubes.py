@@ -16,8 +16,7 @@ from lineo_processes.cubes.cube import Cube, Recipe
 from lineo_processes.cubes.layout import broadcast, joint_dimensions
 from lineo_processes.cubes.region import Region, as_array, crop, shape
 from lineo_processes.cubes.windows import Tiling, extended
-from lineo_processes.errors import invalid
-from lineo_processes.limits import MAX_SMALL_WINDOWS, check_window
+from lineo_processes.limits import SMALL_WINDOWS, check_window
 from lineo_processes.neighborhoods.runner import Runner, Span
 from lineo_processes.neighborhoods.sizes import Layout
 
@@ -80,9 +79,10 @@ def _spans(tilings: list[Tiling], count: int, shift: int, padded: int) -> list[S
 
 
 def _check(spans: dict[str, list[Span]], sizes: list[int]) -> None:
-    if math.prod(sizes) < 32 * 32 and (count := math.prod(map(len, spans.values()))) > MAX_SMALL_WINDOWS:
-        reason = f"the child process would run on {count:,} small cubes. Take 32 x 32 pixels or more."
-        raise invalid("size", reason)
+    if math.prod(sizes) < 32 * 32:
+        count = math.prod(map(len, spans.values()))
+        reason = f"the child process would run on {count:,} small cubes. Take 32 x 32 pixels or more"
+        SMALL_WINDOWS.check(count, "size", reason)
     reach = [max(len(span.reach) for span in along) for along in spans.values()]
     check_window(
         math.prod(reach), math.prod(max(len(span.core) for span in along) for along in spans.values())

@@ -7,7 +7,7 @@ from lineo_processes.cubes.cube import Cube
 from lineo_processes.cubes.dimension import PIXEL_TOLERANCE, Dimension
 from lineo_processes.cubes.windows import Tiling
 from lineo_processes.errors import invalid
-from lineo_processes.limits import MAX_GRID_SIDE
+from lineo_processes.limits import GRID_SIDE
 from lineo_processes.neighborhoods.periods import periods
 
 Layout = dict[str, list[Tiling]]  # by dimension: runs of equal windows, whose cores cover it exactly
@@ -58,8 +58,7 @@ def _pixels(cube: Cube, along: Dimension, entry: dict[str, Any], parameter: str)
         value /= _metres_in_unit(cube, along)
     if unit != "px" and along.axis:  # with no unit it is in that of the reference system
         value /= along.pixel_size() or math.inf
-    if value > MAX_GRID_SIDE:
-        raise invalid(parameter, f"it is over {MAX_GRID_SIDE:,} pixels in '{along.name}', the limit.")
+    GRID_SIDE.check(value, parameter, f"it is too many pixels in '{along.name}'")
     return value
 
 

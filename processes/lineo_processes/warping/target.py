@@ -8,7 +8,7 @@ from pyproj import CRS
 from lineo_processes.cubes.dimension import PIXEL_TOLERANCE, Dimension, regular_axis, same_crs
 from lineo_processes.errors import invalid
 from lineo_processes.extents import EDGE_POINTS, LON_LAT, Bounds, footprint, grid_crs, transformer
-from lineo_processes.limits import MAX_GRID_SIDE
+from lineo_processes.limits import GRID_SIDE
 from lineo_processes.warping.places import coordinates_at
 
 
@@ -38,9 +38,8 @@ def _has_size(axis: Dimension, size: float) -> bool:
 
 
 def _axis(axis: str, low: float, high: float, size: float, from_low: bool, crs: CRS | None) -> Dimension:
-    if not (high - low) / size <= MAX_GRID_SIDE:
-        reason = f"{axis} would have over {MAX_GRID_SIDE:,} pixels. It is in the units of the projection."
-        raise invalid("resolution", reason)
+    reason = f"{axis} would have too many pixels. It is in the units of the projection"
+    GRID_SIDE.check((high - low) / size, "resolution", reason)
     count = max(math.ceil((high - low) / size - PIXEL_TOLERANCE), 1)
     low, high = (low, low + count * size) if from_low else (high - count * size, high)
     return regular_axis(axis, *((high, -size) if axis == "y" else (low, size)), count, crs)
