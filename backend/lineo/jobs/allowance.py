@@ -1,11 +1,12 @@
 """How many jobs a user may have waiting, and how long one may run."""
 
 import time
+from collections.abc import Collection, Iterator
 
 from sqlalchemy import Connection, bindparam, func, select
 
 from lineo.engine.deadline import too_late
-from lineo.jobs.job import BATCH, TILES, Job
+from lineo.jobs.job import BATCH, Job
 from lineo.store.tables import jobs
 from lineo_processes.errors import OpenEOError
 from lineo_processes.limits import JOB_TIME, QUEUED_JOBS
@@ -24,8 +25,16 @@ def check_queue(connection: Connection, job: Job) -> None:
         raise QUEUED_JOBS.exceeded(message, "TooManyJobs")
 
 
-def overdue(job: Job) -> OpenEOError | None:
-    """The error of a running job that is stuck past its time. Its worker must be killed."""
-    if job.lane != TILES and job.started and time.time() > job.started + JOB_TIME.value + _GRACE_SECONDS:
-        return too_late(JOB_TIME)
-    return None
+class Stopwatch:
+    """Times running jobs from when it first sees them, since the database's clock may be another."""
+
+    def __init__(self) -> None:
+        self._seen: dict[tuple[str, int], float] = {}
+
+    def overdue(self, running: Collection[Job]) -> Iterator[tuple[Job, OpenEOError]]:
+        """Those that are stuck past their time, with their errors. Their workers must be killed."""
+        now = time.monotonic()
+        self._seen = {(job.id, job.attempt): self._seen.get((job.id, job.attempt), now) for job in running}
+        for job in running:
+            if now - self._seen[job.id, job.attempt] > JOB_TIME.value + _GRACE_SECONDS:
+                yield job, too_late(JOB_TIME)
