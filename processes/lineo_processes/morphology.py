@@ -1,7 +1,7 @@
 """Shrinking and growing a mask. Each function takes a plane with margins as wide as its kernel's reach."""
 
 import math
-from functools import cache
+from functools import lru_cache
 
 import numpy as np
 from numba import njit
@@ -46,13 +46,13 @@ def blurred_above(plane: np.ndarray, size: int, threshold: float) -> np.ndarray:
     return result
 
 
-@cache
+@lru_cache(maxsize=64)
 def _bell(size: int) -> np.ndarray:
     bell = np.exp(-0.5 * ((np.arange(size) - size // 2) / (size / 6)) ** 2)
     return (bell / bell.sum()).astype(np.float32)
 
 
-@cache
+@lru_cache(maxsize=64)
 def _between_cells(size: int) -> list[convolution.Terms]:
     """The least and the most weight between the pixels of two cells, with room for float32's rounding."""
     apart = np.arange(math.ceil((size - 1) / _CELL) + 1)[:, None] * _CELL + np.arange(2 * _CELL - 1)

@@ -90,13 +90,17 @@ def update(service_id: str) -> tuple[str, int]:
         changes |= tried
     if changes:
         _own().change(service_id, changes)
+    if "revision" in changes:
+        services().tiles.forget(service["revision"])
     services().tiles.log(_own().get(service_id), notes)
     return "", 204
 
 
 @blueprint.delete("/services/<service_id>")
 def delete(service_id: str) -> tuple[str, int]:
-    _own().delete(_own().get(service_id).id)
+    service = _own().get(service_id)
+    _own().delete(service.id)
+    services().tiles.forget(service.revision)
     return "", 204
 
 

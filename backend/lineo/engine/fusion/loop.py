@@ -107,6 +107,8 @@ def _compile(code: str) -> tuple[Any, Callable[[int, int, int], None]]:
     passes = llvm.create_new_module_pass_manager()
     passes.add_instruction_combine_pass()
     passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(2)))
+    llvm.NewPassManager._dispose(passes)  # llvmlite's own `close` misses this, and so leaks it
+    passes.detach()
     engine = llvm.create_mcjit_compiler(module, machine)
     engine.finalize_object()
     return engine, ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 3)(engine.get_function_address("loop"))
