@@ -8,13 +8,13 @@ from functools import cached_property
 from types import NoneType, UnionType
 from typing import Any, Protocol, TypeVar
 
-from jsonschema import Draft7Validator
 from jsonschema.exceptions import best_match
 
 from lineo_processes.cubes.cube import Cube
 from lineo_processes.cubes.series import Series
 from lineo_processes.definitions import definition
 from lineo_processes.errors import OpenEOError, invalid, listing
+from lineo_processes.validator import Validator
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -67,8 +67,8 @@ class Process:
         return {name for name, each in self._signature.items() if each.kind == each.KEYWORD_ONLY}
 
     @cached_property
-    def _validators(self) -> dict[str, Draft7Validator]:
-        return {name: Draft7Validator(_lenient(each["schema"])) for name, each in self.parameters.items()}
+    def _validators(self) -> dict[str, Any]:
+        return {name: Validator(_lenient(each["schema"])) for name, each in self.parameters.items()}
 
     def prepare(self) -> None:
         """Read now what its first call would have to."""
