@@ -1,10 +1,15 @@
 """The short form of `python -m benchmarks.endurance`."""
 
+from functools import partial
+
 import numpy as np
 from llvmlite import binding as llvm
 
+import lineo
 from benchmarks.endurance import SLACK, readings
 from lineo.engine.fusion.loop import Loop
+from lineo.sources.recent import Recent
+from tests.conformance.things import GRAPH
 
 
 def test_open_files_and_threads_do_not_pile_up(tmp_path):
@@ -20,3 +25,16 @@ def test_compiling_a_loop_frees_its_passes(monkeypatch):
     values = np.ones(64, np.float32)
     assert Loop(lambda x: x * np.float32(7919) - x, [values.dtype])(values)[0] == 7918
     assert len(freed) == 1
+
+
+def test_the_tiles_of_a_changed_or_deleted_map_are_let_go(data, monkeypatch):
+    cache = Recent(2**20)
+    monkeypatch.setattr("lineo.jobs.tiles.Recent", lambda _: cache)
+    with lineo.connect(data) as connection:
+        service = connection.create_service(GRAPH, "xyz")
+        replace = partial(connection.patch, f"/services/{service.service_id}", json={"process": GRAPH})
+        for change in replace, service.delete_service:
+            connection.get(service.describe_service()["url"].format(z=14, x=8328, y=5517))
+            kept = list(cache._values)
+            change()
+            assert len(kept) == 2 and not any(key in cache for key in kept)  # the tile and the map's bounds
