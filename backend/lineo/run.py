@@ -9,6 +9,7 @@ from typing import Any
 import platformdirs
 
 from lineo.catalog.folders import Catalog
+from lineo.engine.deadline import in_time
 from lineo.engine.execute import Order, execute
 from lineo.engine.monitor import Monitor
 from lineo.engine.tuning import Tuning
@@ -21,7 +22,7 @@ from lineo.stac.results import write_stac
 
 def run(order: Order, monitor: Monitor) -> Run:
     """Leaves the results and their STAC in the order's folder, and the provenance however it ends."""
-    record = execute(order, monitor)
+    record = in_time(lambda: execute(order, monitor), monitor)
     write_document(record, order.folder)
     if record.status == "finished":
         write_stac(record, order.folder)

@@ -34,8 +34,7 @@ from lineo.record import as_json
 from lineo.store.files import DEFAULT_QUOTA
 from lineo.store.home import Home
 from lineo.store.signing import Links
-
-MAX_BODY_BYTES = 32 * 2**20
+from lineo_processes.limits import BODY
 
 
 class _Json(DefaultJSONProvider):
@@ -77,7 +76,7 @@ def _with_oidc(app: Flask, services: Services, login: Login) -> Flask:
 def assemble(services: Services, identify: Callable[[], None]) -> Flask:
     """`identify` sets `g.user` before each request, or refuses it."""
     app = Flask(__name__, static_folder=None)
-    app.config["MAX_CONTENT_LENGTH"] = MAX_BODY_BYTES
+    app.config["MAX_CONTENT_LENGTH"] = BODY.value
     app.json = _Json(app)
     app.url_map.strict_slashes = False  # clients do not follow redirects
     app.extensions["lineo"] = services

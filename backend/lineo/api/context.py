@@ -98,8 +98,11 @@ def own_files() -> UserFiles:
 
 
 def body() -> dict[str, Any]:
+    data = request.get_data()
+    if request.content_length is None:  # Werkzeug cuts it off at the limit, and refuses only the next read
+        request.stream.read(1)
     try:
-        parsed = pydantic_core.from_json(request.get_data(), allow_inf_nan=False)
+        parsed = pydantic_core.from_json(data, allow_inf_nan=False)
         if b"Infinity" in pydantic_core.to_json(parsed):  # as 1e999 is parsed, or in a text
             json.dumps(parsed, allow_nan=False)  # the number could not be sent back
     except ValueError as error:

@@ -7,6 +7,7 @@ from flask import Blueprint, request
 from werkzeug.exceptions import HTTPException
 
 from lineo_processes.errors import OpenEOError
+from lineo_processes.limits import BODY
 
 logger = logging.getLogger(__name__)
 blueprint = Blueprint("errors", __name__)
@@ -26,7 +27,7 @@ STATUS = {
     "ServiceNotFound": 404,
     "RequestTimeout": 408,
     "ResultLinkExpired": 410,
-    "EstimateComplexity": 500,
+    "TooManyJobs": 429,
     "Internal": 500,
     "StorageFailure": 500,
     "FeatureUnsupported": 501,
@@ -48,10 +49,7 @@ def _not_routed(error: HTTPException) -> tuple[dict[str, Any], int, list[tuple[s
     known = {
         404: ("NotFound", f"There is nothing at {request.path}."),
         405: ("MethodNotAllowed", f"{request.path} does not take {request.method}."),
-        413: (
-            "FileSizeExceeded",
-            f"The request's body is larger than the limit of {request.max_content_length:,} bytes.",
-        ),
+        413: ("FileSizeExceeded", f"The request's body is too large. {BODY}"),
     }
     code, message = known.get(error.code or 0, (error.name.replace(" ", ""), error.description))
     headers = [(name, value) for name, value in error.get_headers() if name != "Content-Type"]

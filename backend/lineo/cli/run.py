@@ -9,6 +9,7 @@ import click
 
 from lineo.cli.folders import DATA, FOLDER, check_apart, replacing_earlier_run
 from lineo.cli.importing import long_imports
+from lineo.cli.limits import limit_option
 from lineo.cli.serve import memory_option, organisation_option
 
 if TYPE_CHECKING:
@@ -47,6 +48,7 @@ def _parameters(context: click.Context, option: click.Parameter, given: tuple[st
     callback=_parameters,
     help="A value for one of the process's parameters. May be repeated.",
 )
+@limit_option
 @memory_option
 @organisation_option
 def run(

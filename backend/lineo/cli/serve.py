@@ -12,6 +12,7 @@ import platformdirs
 from lineo.auth.settings import Login
 from lineo.cli.folders import DATA, FOLDER, check_apart
 from lineo.cli.importing import long_imports
+from lineo.cli.limits import limit_option
 from lineo.cli.login import login_options
 from lineo.memory import budget
 
@@ -106,6 +107,7 @@ def _setting(name: str, kind: click.ParamType, default: object, help: str) -> Ca
 )
 @_setting("quota", _Bytes(), "10GB", "How much each user may upload.")
 @login_options
+@limit_option
 @memory_option
 @organisation_option
 def serve(

@@ -18,6 +18,7 @@ from lineo.engine.fingerprint import fingerprint
 from lineo.engine.inputs import inputs
 from lineo.engine.library import Library
 from lineo.engine.monitor import Canceled, Monitor
+from lineo.engine.sizes import check_saved
 from lineo.engine.trace import Trace, blame
 from lineo.engine.tuning import Tuning
 from lineo.engine.usage import Meter
@@ -52,6 +53,7 @@ class Order:
     access: Access = field(default_factory=Access)  # besides the catalog's data folders
     tuning: Tuning = field(default_factory=Tuning)
     seed: str | None = None  # of an earlier run, to draw its random numbers again
+    synchronous: bool = False  # somebody waits for the results, so they must be smaller
 
 
 def execute(order: Order, monitor: Monitor) -> Run:
@@ -164,6 +166,7 @@ class _Execution:
 
     def _save_all(self) -> list[Output]:
         saves = self.workspace.saves
+        check_saved(saves, self.order.synchronous)
         cubes = [save.data for save in saves if isinstance(save.data, Cube)]
         monitor = self.monitor.part(0, 1, 0.9)  # the rest is for writing
         results = compute_all(cubes, self.trace, monitor, self.order.tuning, self.scratch)

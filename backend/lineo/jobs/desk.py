@@ -10,6 +10,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Row, bindparam, delete, insert, select, tuple_, update
 
 from lineo.jobs import logs
+from lineo.jobs.allowance import check_queue
 from lineo.jobs.bells import Bells
 from lineo.jobs.job import ACTIVE, BATCH, ENDED, SYNC, Job
 from lineo.record import as_json
@@ -98,6 +99,7 @@ class Desk:
             queued = idle.values(status="queued", attempt=job.attempt + 1, queued=now, updated=now, **fresh)
             if not connection.execute(queued).rowcount:
                 return
+            check_queue(connection, job)
             connection.execute(delete(tables.logs).where(tables.logs.c.job == job.id))
         self._bells.queued[job.lane].ring()
         shutil.rmtree(self._home.results(job.id, job.attempt), ignore_errors=True)

@@ -81,15 +81,17 @@ def _path(record: Run) -> list[dict[str, Any]]:
     return [{"node_id": step.id, "process_id": step.process_id} for step in reversed(failed)]
 
 
-def recover(job: Job, reason: str, home: Home, queue: Queue, counts: bool = True) -> None:
+def recover(
+    job: Job, reason: str, home: Home, queue: Queue, counts: bool = True, error: OpenEOError | None = None
+) -> None:
     """Settle a running job whose worker is gone. `counts` is false if the job cannot have been the cause."""
     folder = home.results(job.id, job.attempt)
-    if not job.stopping and (not counts or job.interruptions < MOST_INTERRUPTIONS):
+    if not job.stopping and not error and (not counts or job.interruptions < MOST_INTERRUPTIONS):
         shutil.rmtree(folder, ignore_errors=True)
         queue.requeue(job, reason, counts)
         return
     message = f"{reason} That happened {job.interruptions + 1} times, so the job is given up."
-    record = unfinished(job, None if job.stopping else OpenEOError("Internal", message), folder)
+    record = unfinished(job, None if job.stopping else error or OpenEOError("Internal", message), folder)
     shutil.rmtree(folder, ignore_errors=True)
     try:
         folder.mkdir(parents=True, exist_ok=True)

@@ -84,6 +84,10 @@ class Tiles:
             stored.change(service.id, {"attributes": drawing.attributes}, service.revision)
         return drawing.png
 
+    def forget(self, revision: str) -> None:
+        """Its service is deleted or changed."""
+        self._cache.drop(lambda key: key[0] == revision)
+
     def log(self, service: Row, notes: list[tuple[str, str]], code: str | None = None) -> None:
         levels = LEVELS[LEVELS.index(service.log_level) :]
         if entries := [(level, message, code) for level, message in notes if level in levels]:

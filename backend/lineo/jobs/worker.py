@@ -49,7 +49,7 @@ def attempt(job: Job, home: Home, catalog: Catalog, access: Access, queue: Queue
     order = Order(
         job.id, job.owner, job.process, catalog, folder, home.checksum_cache, {}, default_format, access
     )
-    order = replace(order, tuning=Tuning(memory=memory))
+    order = replace(order, tuning=Tuning(memory=memory), synchronous=job.lane == SYNC)
     with _monitored(job, queue) as monitor:
         if job.lane == TILES:
             return draw(job, order, home, monitor, queue)

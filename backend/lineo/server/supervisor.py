@@ -14,6 +14,7 @@ from sqlalchemy.exc import OperationalError
 from lineo.api import create_app
 from lineo.auth.accounts import ADMIN, Accounts
 from lineo.catalog.folders import Catalog
+from lineo.jobs.allowance import Stopwatch
 from lineo.jobs.bells import Bells
 from lineo.jobs.endings import recover
 from lineo.jobs.job import BATCH, SYNC, TILES
@@ -63,6 +64,7 @@ class _Supervisor:
         self._catalog = Catalog(settings.data, home.index)
         self._queue = Queue(home.database, Bells())
         self._children = Children()
+        self._stopwatch = Stopwatch()
         self._api: BaseProcess | None = None
         self._compiler: BaseProcess | None = None
         self._workers: dict[str, tuple[str, BaseProcess]] = {}  # by name: the lane and the process
@@ -115,6 +117,10 @@ class _Supervisor:
         for job in self._queue.running():
             if job.worker in self._workers and job.stopping and job.updated + _GRACE_SECONDS < time.time():
                 kill(self._workers[job.worker][1])
+        own = [job for job in self._queue.running() if job.worker in self._workers]
+        for job, late in self._stopwatch.overdue(own):
+            kill(self._workers[str(job.worker)][1])
+            recover(job, "", self._home, self._queue, error=late)
 
     def _replace_dead_workers(self) -> None:
         for name, (lane, process) in list(self._workers.items()):

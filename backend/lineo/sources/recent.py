@@ -47,6 +47,12 @@ class Recent:
                 self._bytes -= _weight(self._values[key])
             return self._values.pop(key, None)
 
+    def drop(self, unwanted: Callable[[Any], bool]) -> None:
+        """The values under such keys."""
+        with self._lock:
+            for key in list(filter(unwanted, self._values)):
+                self._bytes -= _weight(self._values.pop(key))
+
     def clear(self) -> None:
         with self._lock:
             self._values.clear()

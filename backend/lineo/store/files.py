@@ -136,7 +136,7 @@ class UserFiles:
             if size > (left := self.quota - sum(each.size for each in others)):
                 arriving.unlink()  # now, so that another upload is not refused for the same room
                 message = f"The file does not fit: {max(left, 0):,} of your {self.quota:,} bytes are left."
-                raise OpenEOError("StorageQuotaExceeded", message)
+                raise OpenEOError("StorageQuotaExceeded", f"{message} --quota changes that limit.")
             file.truncate(size)
 
 
