@@ -152,7 +152,7 @@ def test_what_cannot_be_tiled_is_refused_with_the_reason(data, call, reason):
 
 
 def test_too_many_tiles_are_refused(data):
-    with pytest.raises(OpenEOError, match="over 1,000,000 tiles"):
+    with pytest.raises(OpenEOError, match="too many tiles"):
         planned(load("scenes"), data, "EPSG:32631;0.01;1")
 
 

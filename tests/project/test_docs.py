@@ -80,3 +80,14 @@ def test_the_flood_mapper_runs_as_a_script(tmp_path):
         subprocess.run(command, env=os.environ | {"LINEO_PASSWORD": server.password}, check=True)
     with rasterio.open(tmp_path / "flood.tif") as file:
         assert_allclose(np.unique(file.read()), [0, 0.5, 1, np.nan])  # a tie, where a window is cut short
+
+
+def test_the_walk_to_a_product_runs(server, data, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("LINEO_PASSWORD", server.password)
+    (tmp_path / "data").symlink_to(data)
+    exec("".join(blocks("docs/production.md", "python")).replace("http://127.0.0.1:8000", server.url), {})
+    script = f'lineo() {{ "{sys.executable}" -m lineo "$@"; }}\n' + blocks("docs/production.md", "sh")[0]
+    subprocess.run(["bash", "-ec", script], check=True)
+    assert len(list(tmp_path.glob("products/ndvi/1-0-0/x184/y135/*/*_ndvi.tif"))) == 3
+    assert len(list(tmp_path.glob("tiles/*.tif"))) == 18

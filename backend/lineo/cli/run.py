@@ -10,6 +10,7 @@ import click
 
 from lineo.cli.folders import DATA, FOLDER, check_apart, replacing_earlier_run
 from lineo.cli.importing import long_imports
+from lineo.cli.limits import limit_option
 from lineo.cli.scheduler import scheduler_option
 from lineo.cli.serve import memory_option, organisation_option
 from lineo.cluster import scheduler_address
@@ -49,6 +50,7 @@ parameters_option = click.option(
 @data_option
 @click.option("--out", required=True, type=FOLDER, help="The folder for the results.")
 @parameters_option
+@limit_option
 @memory_option
 @organisation_option
 @scheduler_option

@@ -12,6 +12,7 @@ import platformdirs
 from lineo.auth.settings import Login
 from lineo.cli.folders import DATA, FOLDER, check_apart
 from lineo.cli.importing import long_imports
+from lineo.cli.limits import limit_option
 from lineo.cli.login import login_options
 from lineo.cli.scheduler import scheduler_option
 from lineo.memory import budget
@@ -139,6 +140,7 @@ drain_option = setting("drain", click.IntRange(0, 10**9), 25, "Seconds that runn
 @drain_option
 @setting("retention", _Days(), None, "After how many days an ended job is deleted. By default none is.")
 @login_options
+@limit_option
 @memory_option
 @organisation_option
 @scheduler_option

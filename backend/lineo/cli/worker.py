@@ -7,6 +7,7 @@ import click
 
 from lineo.cli.folders import DATA, check_apart
 from lineo.cli.importing import long_imports
+from lineo.cli.limits import limit_option
 from lineo.cli.scheduler import scheduler_option
 from lineo.cli.serve import (
     allow_option,
@@ -27,6 +28,7 @@ from lineo.memory import budget
 @setting("workers", click.IntRange(1, 256), 2, "How many batch jobs run here at once.")
 @drain_option
 @allow_option
+@limit_option
 @memory_option
 @organisation_option
 @scheduler_option

@@ -123,7 +123,8 @@ class Spreading(_Execution):
 
     def _parcel(self) -> Any:
         if (outline := f"{self._script.outline} {len(self._script.answers)}") not in self._parcels:
-            brief = Brief(self._order_for_workers(), self._script.answers, self._script.outline)
+            script, started = self._script, self.workspace.reading.started_ns
+            brief = Brief(self._order_for_workers(), script.answers, script.outline, started)
             key = f"brief-{uuid.uuid4().hex}"
             parcel = self._cluster.hold(key, partial(task.Parcel, key), software(), pickle.dumps(brief))
             self._parcels = {outline: parcel}

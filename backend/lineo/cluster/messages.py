@@ -19,6 +19,7 @@ class Brief:
     order: Order
     answers: list[Any]
     outline: str
+    started_ns: int  # when the run began to read: a file that has gone since is an error
 
 
 @dataclass(frozen=True)

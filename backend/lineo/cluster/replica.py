@@ -30,7 +30,7 @@ class Replica(_Execution):
         order = replace(brief.order, catalog=Catalog(()))  # its answers are in the brief
         self._id, self._own = uuid.uuid4().hex, on_this_worker(order)
         self._reading = reading = Reading(order.tuning.direct_decoding, order.access)
-        reading.tiles.limit = self._own.tuning.cache_bytes
+        reading.tiles.limit, reading.started_ns = self._own.tuning.cache_bytes, brief.started_ns
         scratch = reading.enter_context(
             tempfile.TemporaryDirectory("", "lineo-", get_worker().local_directory)
         )

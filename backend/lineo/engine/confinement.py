@@ -14,12 +14,12 @@ from lineo_processes.cubes.centres import Centres
 from lineo_processes.cubes.dimension import Dimension, crs_name, same_crs
 from lineo_processes.errors import OpenEOError
 from lineo_processes.extents import named_crs
-from lineo_processes.limits import MAX_GRID_SIDE
+from lineo_processes.limits import GRID_SIDE
 
 MEMBER = "lineo:task"
 BEYOND = "HaloTooSmall"  # the code with which a run asks for a wider margin
 
-_Pixels = Annotated[int, Field(ge=0, le=MAX_GRID_SIDE)]
+_Pixels = Annotated[int, Field(ge=0, le=GRID_SIDE.value)]
 Method = Literal[
     "near", "bilinear", "cubic", "cubicspline", "lanczos", "average", "mode", "min", "max", "med"
 ]

@@ -19,6 +19,7 @@ from lineo.engine.fingerprint import fingerprint
 from lineo.engine.inputs import inputs
 from lineo.engine.library import Library
 from lineo.engine.monitor import Canceled, Monitor
+from lineo.engine.sizes import check_saved
 from lineo.engine.trace import Trace, blame
 from lineo.engine.tuning import Tuning
 from lineo.engine.usage import Meter
@@ -55,6 +56,7 @@ class Order:
     seed: str | None = None  # of an earlier run, to draw its random numbers again
     scheduler: str | None = None  # the address of a dask cluster, for the blocks of a large run
     worker: Worker | None = None  # the dask worker that this whole run is a task on
+    synchronous: bool = False  # somebody waits for the results, so they must be smaller
 
 
 def execute(order: Order, monitor: Monitor, kind: "type[_Execution] | None" = None) -> Run:
@@ -169,6 +171,7 @@ class _Execution:
 
     def _save_all(self) -> list[Output]:
         saves = self.workspace.saves
+        check_saved(saves, self.order.synchronous)
         cubes = [save.data for save in saves if isinstance(save.data, Cube)]
         monitor = self.monitor.part(0, 1, 0.9)  # the rest is for writing
         results = compute_all(cubes, self.trace, monitor, self.order.tuning, self.scratch, self.elsewhere)

@@ -9,18 +9,18 @@ from pyproj import CRS
 
 from lineo.catalog.grid import Grid
 from lineo_processes.cubes.dimension import same_crs
-from lineo_processes.errors import OpenEOError
 from lineo_processes.extents import LON_LAT, transformer
+from lineo_processes.limits import TASKS
 from lineo_processes.placing import reprojected
 
-MOST_TASKS = 1_000_000
 _STRAIGHT = 5000  # metres of an edge that bend by a metre or so in another CRS
 
 
 def check_count(count: float, what: str) -> None:
-    if count > MOST_TASKS:
-        message = f"The product would have over {MOST_TASKS:,} {what}, the limit."
-        raise OpenEOError("ProcessGraphComplexity", f"{message} Take larger tiles, or produce it in parts.")
+    if count > TASKS.value:
+        raise TASKS.exceeded(
+            f"The product would have too many {what}. Take larger tiles, or make it in parts."
+        )
 
 
 def metres(crs: CRS | None) -> float:

@@ -14,7 +14,7 @@ from lineo.production.folder import RECORD_ENDING, Folder, replace_text
 from lineo.production.plan import Plan, Task
 from lineo.provenance.document import document
 from lineo.record import Run, as_json
-from lineo_processes.limits import MAX_GRID_SIDE
+from lineo_processes.limits import GRID_SIDE
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ def _run(assignment: Assignment, order: Order, monitor: Monitor) -> Run:
         if not (record.error and record.error.code == BEYOND):
             return record
         frame = confinement.frames[node := record.error.node or ""]
-        wider = frame.model_copy(update={"margin": min(max(2 * frame.margin, 16), MAX_GRID_SIDE)})
+        wider = frame.model_copy(update={"margin": min(max(2 * frame.margin, 16), GRID_SIDE.value)})
         confinement = confinement.model_copy(update={"frames": confinement.frames | {node: wider}})
 
 

@@ -12,6 +12,7 @@ from multiprocessing.process import BaseProcess
 from sqlalchemy.exc import OperationalError
 
 from lineo.catalog.folders import Catalog
+from lineo.jobs.allowance import Stopwatch
 from lineo.jobs.bells import Bells
 from lineo.jobs.endings import recover
 from lineo.jobs.job import BATCH
@@ -41,6 +42,7 @@ class Crew:
         self._draining = mmap.mmap(-1, 1)  # a flag that the children see too
         self._stops: dict[tuple[str, str, int], float] = {}  # by worker, job and attempt: since when
         self._vouched = self._patient_until = 0.0
+        self._stopwatch = Stopwatch()
         self._outage = False
 
     def keep(self, target: Target) -> None:
@@ -102,6 +104,9 @@ class Crew:
         for (name, *_), since in self._stops.items():
             if since + _GRACE_SECONDS <= now:
                 kill(self._workers[name][1])
+        for job, late in self._stopwatch.overdue(own.values()):
+            kill(self._workers[str(job.worker)][1])
+            recover(job, "", self._home, self.queue, error=late)
         if own and self._vouched + _VOUCH_SECONDS < now:
             self.queue.vouch(list(own))
             self._vouched = now
