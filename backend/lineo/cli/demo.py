@@ -1,11 +1,17 @@
 """`lineo demo`."""
 
+import signal
 import tempfile
+from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from lineo.cli.folders import FOLDER
+
+if TYPE_CHECKING:
+    from lineo.server.local import LocalServer
 
 
 @click.command()
@@ -15,7 +21,8 @@ from lineo.cli.folders import FOLDER
     type=FOLDER,
     help="The folder for the results.",
 )
-def demo(out: Path) -> None:
+@click.option("--open", "show", is_flag=True, help="Then show the job in a browser, and serve until Ctrl-C.")
+def demo(out: Path, show: bool) -> None:
     """Map a flood in a synthetic Sentinel-1 scene, through a real server and the openEO client."""
     from openeo.rest import OpenEoClientException
 
@@ -32,6 +39,27 @@ def demo(out: Path) -> None:
                 files = flood_mapper.run(server.connect(), scene.DATE, out)
             except OpenEoClientException as error:
                 raise click.ClickException(str(error).splitlines()[0]) from None
-    click.echo("The flood map (1 is flooded), its STAC item and its provenance:")
-    for file in files:
-        click.echo(f"  {file}")
+            click.echo("The flood map (1 is flooded), its STAC item and its provenance:")
+            for file in files:
+                click.echo(f"  {file}")
+            if show:
+                _show(server, out)
+
+
+def _show(server: "LocalServer", out: Path) -> None:
+    import webbrowser
+
+    from lineo.demo.doorway import doorway
+
+    connection = server.connect()
+    [job] = connection.list_jobs()
+    url = f"{server.url}/ui/#/jobs/{job['id']}"
+    for ending in signal.SIGTERM, signal.SIGHUP:  # so that the server and its home go too
+        signal.signal(ending, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), doorway(url, connection, out) as address:
+        click.echo(f"The job is at {url}")
+        click.echo(f"If the page asks, log in as admin with the password {server.password}")
+        click.echo("Press Ctrl-C to stop the server. The files above stay.")
+        webbrowser.open(address)
+        if server.process.wait() > 0:
+            raise click.ClickException("The server has stopped.")

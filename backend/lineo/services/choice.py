@@ -13,7 +13,7 @@ from lineo_processes.errors import OpenEOError, listing
 def shown(result: Any, settings: dict[str, Any]) -> tuple[Cube, dict[str, list[Any]]]:
     """A cube of one or three values for each pixel or geometry, and the labels that it kept."""
     cube, labels = _drawable(result), {}
-    others = [each for each in cube.dimensions if not each.axis and each is not cube.geometries]
+    others = _besides_places(cube)
     bands, t = cube.bands, next((each for each in others if is_dated(each)), None)
     for setting, dimension in ("bands", bands), ("date", t):
         if setting in settings and not dimension:
@@ -25,6 +25,22 @@ def shown(result: Any, settings: dict[str, Any]) -> tuple[Cube, dict[str, list[A
         labels[each.name] = each.select(kept).plain_labels()
         cube = take(cube, each.name, kept) if len(kept) > 1 else pick(cube, each.name, kept[0])
     return cube, labels
+
+
+def choices(cube: Cube) -> list[dict[str, Any]]:
+    """The dimensions of which a map shows only some labels, with all their labels."""
+    return [
+        {
+            "name": each.name,
+            "type": "temporal" if is_dated(each) else each.type,
+            "labels": each.plain_labels(),
+        }
+        for each in _besides_places(cube)
+    ]
+
+
+def _besides_places(cube: Cube) -> list[Dimension]:
+    return [each for each in cube.dimensions if not each.axis and each is not cube.geometries]
 
 
 def _drawable(result: Any) -> Cube:

@@ -9,7 +9,7 @@ import numpy as np
 from lineo.engine.execute import Order
 from lineo.engine.monitor import Monitor
 from lineo.services import picture
-from lineo.services.choice import shown
+from lineo.services.choice import choices, shown
 from lineo.services.configuration import palette
 from lineo.services.evaluation import Evaluation
 from lineo.services.inputs import Inputs
@@ -64,6 +64,9 @@ class Map:
             "labels": labels,
             "overviews": self._uses_overviews,
         }
+
+    def dimensions(self) -> list[dict[str, Any]]:
+        return choices(self._at(0)[0].result.data)
 
     def _allows_overviews(self, evaluation: Evaluation) -> bool:
         choice, nodes = self._settings["overviews"], evaluation.needs_every_pixel()

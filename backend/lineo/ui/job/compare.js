@@ -1,0 +1,87 @@
+// What differs between two jobs' records.
+
+import { address, here, remember } from "../address.js";
+import { get, path } from "../api.js";
+import { fill, h, succession } from "../dom.js";
+import { select } from "../parts/controls.js";
+import { badge, card, table } from "../parts/lists.js";
+import { empty, later, notice } from "../parts/states.js";
+import { between, bytes, counted, duration, moment, whole } from "../words.js";
+import { hasEnded, titleOf } from "./status.js";
+
+const KINDS = {
+  Graph: /^(node|result node|parameter|UDF|random)/,
+  Inputs: /^input/,
+  Results: /^output/,
+  Software: /^version/,
+};
+
+export async function compare(job, record, signal) {
+  const others = (await get("jobs", { signal })).jobs.filter((each) => each.id !== job.id && hasEnded(each));
+  if (!others.length)
+    return card(null, empty("Nothing to compare with", "No other job of yours has ended yet."));
+  const [place, nextSignal] = [h("div"), succession(signal)];
+  const hint = "The nodes, arguments, inputs, versions and results of the two are compared.";
+
+  function show(other) {
+    remember({ with: other?.id });
+    const signal = nextSignal();
+    fill(
+      place,
+      other ? later(() => comparison(job, record, other, signal)) : empty("Choose a second job", hint),
+    );
+  }
+
+  const first = others.find((each) => each.id === here().query.get("with"));
+  const options = [
+    [undefined, "Choose a job…"],
+    ...others.map((each) => [each, `${titleOf(each)} (${moment(each.created)})`]),
+  ];
+  show(first);
+  return card(null, h("div.toolbar", select("Compare with", options, first, show)), place);
+}
+
+async function comparison(job, record, other, signal) {
+  const [{ differences }, second] = await Promise.all([
+    get(path`jobs/${job.id}/diff/${other.id}`, { signal }),
+    get(path`jobs/${other.id}/steps`, { signal }),
+  ]);
+  const [a, b] = [figures(job, record), figures(other, second)];
+  const kindOf = (line) => Object.keys(KINDS).find((kind) => KINDS[kind].test(line)) ?? "Outcome";
+  const group = ([kind, lines]) =>
+    table(
+      { [`${kind}: ${counted(lines.length, "difference")}`]: "wide difference" },
+      lines,
+      (line) => [line],
+      15,
+    );
+  return h(
+    "div.stack",
+    table({ " ": "faint", "First: this job": "half", Second: "half" }, Object.keys(a), (name) => [
+      name,
+      a[name],
+      b[name],
+    ]),
+    differences.length
+      ? [...Map.groupBy(differences, kindOf)].map(group)
+      : notice("good", "The two are equivalent: the same graph, inputs, versions and results."),
+  );
+}
+
+function figures(job, { run, steps }) {
+  function files(key) {
+    const sizes = [
+      ...new Map(steps.flatMap((step) => step[key]).map((file) => [file.location, file.size ?? 0])).values(),
+    ];
+    return `${counted(sizes.length, "file")}, ${bytes(sizes.reduce((sum, size) => sum + size, 0))}`;
+  }
+  return {
+    Job: h("a", { href: address(["jobs", job.id]) }, titleOf(job)),
+    Status: badge(run.status),
+    Started: moment(run.start),
+    Took: duration(between(run.start, run.end)),
+    Nodes: whole(steps.length),
+    Read: files("inputs"),
+    Wrote: files("outputs"),
+  };
+}

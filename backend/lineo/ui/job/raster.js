@@ -1,0 +1,44 @@
+// A raster result on a map. A click explains the pixel.
+
+import { here, remember } from "../address.js";
+import { get, path } from "../api.js";
+import { fill, h, succession } from "../dom.js";
+import { preview } from "../map/preview.js";
+import { pin } from "../map/shapes.js";
+import { MapView } from "../map/view.js";
+import { card } from "../parts/lists.js";
+import { empty, later } from "../parts/states.js";
+import { explanation } from "./explanation.js";
+
+const HINT = [
+  "Why does a pixel have its value?",
+  "Click it, to see the source pixels behind it and its value after each node.",
+  "By keyboard: move the map with the arrow keys, and press Enter.",
+];
+
+/** `url` is the STAC of the result, and `output` the file if it is only one of several. */
+export function raster(job, url, output, signal) {
+  const process = { process_graph: { load: { process_id: "load_stac", arguments: { url }, result: true } } };
+  const panel = h("aside.card.panel", { "aria-label": "Explanation", "aria-live": "polite" }, empty(...HINT));
+  const nextSignal = succession(signal);
+  const map = new MapView(null, signal, { onpick: (picked) => explain(picked, true) });
+  const layer = preview(process, map, signal, () => place && explain(place));
+  let place = here().query.get("at")?.split(",").map(Number);
+
+  function explain(picked, isClick) {
+    place = picked;
+    const [at, signal] = [place.map((degrees) => +degrees.toFixed(9)).join(), nextSignal()];
+    const query = { at, output, band: layer.shown.band, time: layer.shown.date };
+    remember({ at });
+    map.set("pin", pin(place));
+    const ask = () => get(path`jobs/${job.id}/explain`, { query, signal });
+    fill(
+      panel,
+      later(async () => explanation(await ask(), place, job), "Computing this pixel again…"),
+    );
+    // On a narrow screen the panel is below the map.
+    if (isClick) panel.firstChild.scrollIntoView({ block: "nearest", behavior: "smooth" });
+  }
+
+  return h("div.split", card(null, layer.element), panel);
+}
