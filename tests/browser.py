@@ -7,8 +7,8 @@ import pytest
 from selenium import webdriver
 
 
-@pytest.fixture
-def browser():
+def chromium():
+    """Its log `browser` has the console, and `performance` every request."""
     program, driver = shutil.which("chromium"), shutil.which("chromedriver")
     if not (program and driver):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("needs chromium and chromedriver")
@@ -17,6 +17,11 @@ def browser():
     rules = "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
     for argument in "--headless", "--no-sandbox", "--disable-dev-shm-usage", f"--host-resolver-rules={rules}":
         options.add_argument(argument)
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chromium:
-        yield chromium
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
+    return webdriver.Chrome(options, webdriver.ChromeService(driver))
+
+
+@pytest.fixture
+def browser():
+    with chromium() as running:
+        yield running

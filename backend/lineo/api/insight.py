@@ -29,7 +29,8 @@ def steps(job_id: str) -> dict[str, Any]:
 
 @blueprint.get("/jobs/<job_id>/diff/<other_id>")
 def diff(job_id: str, other_id: str) -> dict[str, Any]:
-    return {"differences": differences(*(read(_record(own_job(each))) for each in (job_id, other_id)))}
+    found = differences(*(read(_record(own_job(each))) for each in (job_id, other_id)))
+    return {"differences": [each.parts for each in found]}
 
 
 @blueprint.get("/jobs/<job_id>/series")

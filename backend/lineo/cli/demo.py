@@ -53,7 +53,7 @@ def _show(server: "LocalServer", out: Path) -> None:
 
     connection = server.connect()
     [job] = connection.list_jobs()
-    url = f"{server.url}/ui/#/jobs/{job['id']}"
+    url = f"{server.url}/ui/#/jobs/{job['id']}?colours=Blues"
     for ending in signal.SIGTERM, signal.SIGHUP:  # so that the server and its home go too
         signal.signal(ending, signal.default_int_handler)
     with suppress(KeyboardInterrupt), doorway(url, connection, out) as address:

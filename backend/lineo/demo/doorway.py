@@ -12,12 +12,12 @@ import openeo
 
 @contextmanager
 def doorway(url: str, connection: openeo.Connection, folder: Path) -> Iterator[str]:
-    """The address of a file that leads to `url`, with the connection's token in the fragment.
+    """The address of a file that leads to `url`, with the token added to the query in its fragment.
 
     Other users can read a browser's command line, but not this file. It is not in the temporary folder,
     which a sandboxed browser cannot see.
     """
-    target = html.escape(f"{url}?{urlencode({'token': connection.auth.bearer})}")  # type: ignore[union-attr]
+    target = html.escape(f"{url}&{urlencode({'token': connection.auth.bearer})}")  # type: ignore[union-attr]
     with tempfile.NamedTemporaryFile("w", prefix="open-", suffix=".html", dir=folder) as file:
         file.write(
             f'<!doctype html><title>Lineo</title><meta http-equiv="refresh" content="0; url={target}">'

@@ -14,6 +14,7 @@ from lineo.provenance import dot
 from lineo_processes.errors import OpenEOError
 
 _SECONDS = 4
+_DEEPEST = 100
 _POINTS = 72  # to an inch
 _HASTY = {"splines": "line", "nslimit": 1, "mclimit": 0.1}
 _at_once = threading.Semaphore(2)
@@ -38,6 +39,11 @@ class Diagram(pydantic.BaseModel):
             raise ValueError("an arrow must join two of the boxes")
         if any(box.inside is not None and not at < box.inside < count for at, box in enumerate(self.boxes)):
             raise ValueError("a box can only be inside a later one")
+        depths = [0] * count
+        for at, box in reversed(list(enumerate(self.boxes))):
+            depths[at] = 0 if box.inside is None else depths[box.inside] + 1
+        if max(depths) > _DEEPEST:
+            raise ValueError(f"frames may be nested {_DEEPEST} deep")
         return self
 
 

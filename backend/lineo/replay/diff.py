@@ -4,18 +4,28 @@ import hashlib
 import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from lineo.graph.model import Graph, Parameter, Reference
 from lineo.graph.parse import parse
 from lineo.provenance.recorded import Recorded
 from lineo_processes.errors import OpenEOError
 
-_ABSENT = object()
+
+class Difference(str):
+    """A line of text, and its `parts` for a table. What a record lacks is None there."""
+
+    parts: dict[str, str | None]
+
+    def __new__(cls, subject: str, first: str | None, second: str | None, wording: str = "") -> Self:
+        if first is None or second is None:
+            wording = f" is only in the {'second' if first is None else 'first'}"
+        line = super().__new__(cls, subject + (wording or f": {first} -> {second}"))
+        line.parts = {"subject": subject, "first": first, "second": second}
+        return line
 
 
-def differences(a: Recorded, b: Recorded) -> list[str]:
-    """A line for each."""
+def differences(a: Recorded, b: Recorded) -> list[Difference]:
     return [
         *_compare("status", {"": a.run["status"]}, {"": b.run["status"]}),
         *_compare("error", *({"": each.run.get("error_code")} for each in (a, b))),
@@ -29,38 +39,39 @@ def differences(a: Recorded, b: Recorded) -> list[str]:
     ]
 
 
-def input_differences(a: Recorded, b: Recorded) -> Iterator[str]:
+def input_differences(a: Recorded, b: Recorded) -> Iterator[Difference]:
     return _compare("input", _inputs(a), _inputs(b))
 
 
-def remote_differences(a: Recorded, b: Recorded) -> Iterator[str]:
+def remote_differences(a: Recorded, b: Recorded) -> Iterator[Difference]:
     remotes = ({name: state for name, state in _inputs(each).items() if "://" in name} for each in (a, b))
     return _compare("input", *remotes)
 
 
-def version_differences(a: Recorded, b: Recorded) -> Iterator[str]:
+def version_differences(a: Recorded, b: Recorded) -> Iterator[Difference]:
     return _compare("version of", a.software, b.software)
 
 
-def output_differences(a: Recorded, b: Recorded) -> Iterator[str]:
+def output_differences(a: Recorded, b: Recorded) -> Iterator[Difference]:
     """Files with other bytes are the same result if their values are."""
     first, second = ({file.location: file for file in each.outputs} for each in (a, b))
     for name in first | second:
+        sums = [(each[name].sha256 or "")[:12] if name in each else None for each in (first, second)]
         if name not in first or name not in second:
-            yield f"output '{name}' is only in the {'first' if name in first else 'second'}"
+            yield Difference(f"output '{name}'", sums[0], sums[1])
         elif first[name].sha256 != second[name].sha256:
             old, new = (each[name].attributes.get("values_crc32") for each in (first, second))
             if old is None or old != new:
-                yield f"output '{name}' has other values"
+                yield Difference(f"output '{name}'", sums[0], sums[1], " has other values")
 
 
-def _compare(what: str, a: Mapping[str, Any], b: Mapping[str, Any]) -> Iterator[str]:
+def _compare(what: str, a: Mapping[str, Any], b: Mapping[str, Any]) -> Iterator[Difference]:
     for key in {**a, **b}:
-        subject = f"{what} '{key}'" if key else what
-        if key not in a or key not in b:
-            yield f"{subject} is only in the {'first' if key in a else 'second'}"
-        elif _spelled(a[key]) != _spelled(b[key]):
-            yield f"{subject}: {_spelled(a[key]):.100} -> {_spelled(b[key]):.100}"
+        first, second = (_spelled(each[key]) if key in each else None for each in (a, b))
+        if first != second:
+            yield Difference(
+                f"{what} '{key}'" if key else what, first and first[:100], second and second[:100]
+            )
 
 
 def _spelled(value: Any) -> str:
@@ -71,7 +82,7 @@ def _spelled(value: Any) -> str:
     return json.dumps(plain, sort_keys=True, ensure_ascii=False)
 
 
-def _nodes(a: Recorded, b: Recorded) -> Iterator[str]:
+def _nodes(a: Recorded, b: Recorded) -> Iterator[Difference]:
     processes = [{node: each["process_id"] for node, each in recorded.nodes.items()} for recorded in (a, b)]
     yield from _compare("node", *processes)
     for node in (node for node in a.nodes if node in b.nodes):

@@ -22,10 +22,11 @@ from lineo_processes.errors import OpenEOError
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-_MOST_BYTES = 2**25
+_MOST_BYTES = 32 * 2**20
 _MOST_READ = 2_000_000  # rows
 _MOST_SENT = 200_000  # values
 _FEATURE, _DATE = "feature_index", "date"
+_NAMES = ("name", "Name", "NAME")  # properties that name a feature
 _INSTANT = r"-?\d{4,}-\d\d-\d\dT[\d:.]+Z"
 
 
@@ -47,6 +48,8 @@ def series(path: Path, item: dict[str, Any]) -> dict[str, Any]:
     dimensions = item["properties"].get("cube:dimensions", {})
     layout = _layout(dimensions, item["assets"][path.name].get("bands", []))
     _check(path.stat().st_size <= _MOST_BYTES)
+    if not layout.spellings or any(each.get("values") == [] for each in dimensions.values()):
+        raise _no_values()
     table = _READERS[path.suffix](path, layout)
     keys = list(layout.columns.values())
     bands = {
@@ -55,7 +58,7 @@ def series(path: Path, item: dict[str, Any]) -> dict[str, Any]:
         if (column := next((each for each in spellings if each in table and each not in keys), None))
     }
     if table.empty or not bands:
-        raise OpenEOError("FormatUnsuitable", "The result has no values to chart.")
+        raise _no_values()
 
     at_date, dates = table[_DATE].map(_instant).factorize() if layout.t else (0, [])
     rest = [key for key in keys if key not in (_FEATURE, _DATE)]
@@ -85,6 +88,10 @@ def _layout(dimensions: dict[str, Any], bands: list[dict[str, Any]]) -> _Layout:
     return _Layout(features, first("temporal"), first("bands"), others, spellings)
 
 
+def _no_values() -> OpenEOError:
+    return OpenEOError("FormatUnsuitable", "The result has no values to chart.")
+
+
 def _check(is_small: bool) -> None:
     if not is_small:
         raise OpenEOError("FileSizeExceeded", "The result is too large for a chart. Download it instead.")
@@ -94,11 +101,15 @@ def _instant(date: Any) -> str:
     return date if isinstance(date, str) else f"{date.isoformat().removesuffix('+00:00')}Z"
 
 
+def _is_name(column: object) -> bool:
+    return column in _NAMES
+
+
 def _names(table: DataFrame, dimension: dict[str, Any]) -> list[str]:
     """A property `name` if the file has one, or else the cube's label."""
     features = table.drop_duplicates(_FEATURE)
     labels = dimension.get("values") or features[_FEATURE]
-    column = next((each for each in table if each.lower() == "name"), None)
+    column = next(filter(_is_name, table), None)
     names = features[column].fillna("") if column else [""] * len(labels)
     return [str(name or label) for name, label in zip(names, labels, strict=True)]
 
@@ -106,7 +117,10 @@ def _names(table: DataFrame, dimension: dict[str, Any]) -> list[str]:
 def _csv(path: Path, layout: _Layout) -> DataFrame:
     import pandas
 
-    table = pandas.read_csv(path, keep_default_na=False, na_values=[""], float_precision="round_trip")
+    texts = dict.fromkeys(_NAMES, str)
+    table = pandas.read_csv(
+        path, dtype=texts, keep_default_na=False, na_values=[""], float_precision="round_trip"
+    )
     return table.rename(columns=lambda name: name.removeprefix("'"))
 
 
@@ -122,7 +136,9 @@ def _cf(path: Path, layout: _Layout) -> DataFrame:
     source, engine = (f"zip::{path}", "zarr") if path.suffix == ".zip" else (path, "h5netcdf")
     with xr.open_dataset(source, engine=engine, decode_timedelta=False) as dataset:
         _check(math.prod(dataset.sizes.values()) <= _MOST_READ)
-        return _rows(dataset.drop_vars(["crs", "geometry_wkt"], errors="ignore"), layout)
+        bands = {each for spellings in layout.spellings.values() for each in spellings}
+        kept = {*bands, *dataset.dims, *filter(_is_name, dataset.variables)}
+        return _rows(dataset.drop_vars(set(dataset.variables) - kept), layout)
 
 
 def _rows(dataset: xr.Dataset, layout: _Layout) -> DataFrame:
@@ -156,7 +172,7 @@ def _geojson(path: Path, layout: _Layout) -> DataFrame:
     pattern = re.compile("_".join(f"({group})" for group in groups))
     rows: dict[tuple, dict[str, Any]] = {}
     for index, feature in enumerate(json.loads(path.read_bytes())["features"]):
-        name = next((text for key, text in feature["properties"].items() if key.lower() == "name"), None)
+        name = next((text for key, text in feature["properties"].items() if _is_name(key)), None)
         for key, value in feature["properties"].items():
             if match := pattern.fullmatch(key):
                 band, *labels = match.groups() if has_band else (*layout.spellings, *match.groups())

@@ -48,6 +48,13 @@ export async function send(method, target, { body, query = {}, signal, authoriza
 export const get = async (target, options) => (await send("GET", target, options)).json();
 export const post = async (target, body, signal) => (await send("POST", target, { body, signal })).json();
 
+let deletions = 0; // under way. Nothing is polled meanwhile, since it might be what is going
+
+export function remove(target) {
+  deletions += 1;
+  return send("DELETE", target).finally(() => (deletions -= 1));
+}
+
 /** Parses JSON that will be sent or shown again. A number keeps its digits, even those of a 64-bit id. */
 export const verbatim = (text) =>
   JSON.parse(text, (_, value, found) =>
@@ -59,7 +66,8 @@ export async function poll(signal, pause, step) {
   for (let last = Date.now(); ;) {
     await new Promise((resolve) => setTimeout(resolve, 250));
     if (signal.aborted) return;
-    if (document.hidden || Date.now() - last < 1000 * pause()) continue;
+    if (document.hidden || deletions || Date.now() - last < 1000 * pause()) continue;
+    const began = Date.now();
     const fault = await step().then(
       () => null,
       (error) => error,
@@ -67,6 +75,6 @@ export async function poll(signal, pause, step) {
     if (signal.aborted) return;
     if (fault && !(fault instanceof ApiError)) console.error(fault);
     document.body.classList.toggle("offline", Boolean(fault));
-    last = Date.now();
+    last = Date.now() + Math.min(2 * (Date.now() - began), 10_000); // a slow answer earns a longer pause
   }
 }

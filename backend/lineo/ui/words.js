@@ -50,15 +50,19 @@ export const longitude = (degrees, places) =>
   side(((((degrees + 180) % 360) + 360) % 360) - 180, places, "EW");
 export const latitude = (degrees, places) => side(degrees, places, "NS");
 
-const side = (degrees, places, names) => `${Math.abs(degrees).toFixed(places)}°${names[+(degrees < 0)]}`;
+const side = (degrees, places, names) =>
+  `${Math.abs(degrees).toFixed(places)}°${degrees ? names[+(degrees < 0)] : ""}`;
 
-/** Round numbers from `low` to `high`, about `count` of them. */
-export function ticks(low, high, count) {
-  const rough = (high - low) / count;
-  const step = [1, 2, 5, 10]
-    .map((each) => each * 10 ** Math.floor(Math.log10(rough)))
+/** The least of 1, 2 or 5 times a power of ten that is not below `rough`. */
+export const roundStep = (rough) =>
+  [1, 2, 5, 10]
+    .map((each) => +(each * 10 ** Math.floor(Math.log10(rough))).toPrecision(1))
     .find((each) => each >= rough);
+
+export function multiples(step, low, high) {
   const first = Math.ceil(low / step);
-  const values = Array.from({ length: Math.floor(high / step) - first + 1 }, (_, at) => (first + at) * step);
-  return { step, values: values.map((value) => +value.toPrecision(12)) };
+  return Array.from(
+    { length: Math.floor(high / step) - first + 1 },
+    (_, at) => +((first + at) * step).toPrecision(12),
+  );
 }

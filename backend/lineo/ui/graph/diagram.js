@@ -4,10 +4,10 @@
 
 import { post } from "../api.js";
 import { fill, h, succession, svg } from "../dom.js";
-import { button } from "../parts/controls.js";
+import { button, mentions, search } from "../parts/controls.js";
 import { failure, notice, waiting } from "../parts/states.js";
 import { whole } from "../words.js";
-import { arrow, box, foldHandle, frame, sizeOf } from "./figures.js";
+import { arrow, box, foldHandle, frame, measured, placed } from "./figures.js";
 import { ancestors, unfolded } from "./folding.js";
 import { Viewport } from "./viewport.js";
 
@@ -29,7 +29,7 @@ export class Diagram {
       button("Unfold all", () => this.#refold(parents, this.#chosen)),
       button("Fold all", () => this.#refold([], ancestors(this.#chosen).at(-1) ?? this.#chosen)),
     ];
-    const toolbar = h("div.toolbar", this.#finder(), h("span.gap"), folds);
+    const toolbar = h("div.toolbar", this.#finder(), folds);
     Object.assign(this.viewport.sheet, { role: "group", ariaLabel: `The graph. ${KEYS}` });
     this.element = h("div.diagram", toolbar, this.#message, this.viewport.element);
   }
@@ -41,21 +41,16 @@ export class Diagram {
     for (const each of ancestors(node)) this.#open.add(each);
     if (!this.#drawn.size || (node && !this.#drawn.has(node))) return this.#draw(node);
     this.#mark();
-    this.#drawn
-      .get(node)
-      ?.button.scrollIntoView({ block: "nearest", inline: "nearest", container: "nearest" });
+    if (node) this.viewport.reveal(this.#drawn.get(node));
   }
 
   #finder() {
     const named = new Map(this.nodes.filter((node) => node.id).map((node) => [node.id, node]));
-    const oninput = ({ target }) => named.has(target.value) && this.select(named.get(target.value));
-    const input = h("input", {
-      type: "search",
-      list: "nodes",
-      placeholder: "Find a node",
-      "aria-label": "Find a node",
-      oninput,
-    });
+    const first = (text) =>
+      named.get(text) ?? [...named.values()].find((node) => mentions(`${node.id} ${node.title}`, text));
+    const input = search("Find a node", (text) => named.has(text) && this.select(named.get(text)));
+    input.addEventListener("keydown", ({ key }) => key === "Enter" && this.select(first(input.value)));
+    input.setAttribute("list", "nodes");
     return [
       input,
       h(
@@ -71,15 +66,14 @@ export class Diagram {
     const { boxes, places, arrows, total } = unfolded(this.children, this.#open, anchor ?? this.#chosen);
     if (!boxes.length) return;
     const signal = this.nextSignal();
-    const sizes = boxes.map((node) => ({
-      ...sizeOf(node, this.children.has(node)),
-      inside: places.get(node.parent),
-    }));
+    const elements = boxes.map((node) => this.#box(node));
+    const sizes = measured(elements).map((size, at) => ({ ...size, inside: places.get(boxes[at].parent) }));
     try {
       const layout = await post("layout", { boxes: sizes, arrows }, signal);
       const before = this.#drawn.has(anchor) && this.viewport.locate(this.#drawn.get(anchor));
       const hadFocus = this.viewport.sheet.contains(document.activeElement);
-      this.#paint(boxes, sizes, layout);
+      layout.boxes.forEach((place, at) => Object.assign(place, sizes[at]));
+      this.#paint(boxes, elements, layout);
       this.viewport.show(
         layout,
         this.#drawn.has(anchor) ? { ...this.#drawn.get(anchor), ...before } : undefined,
@@ -99,8 +93,11 @@ export class Diagram {
     }
   }
 
-  #paint(boxes, sizes, layout) {
+  #paint(boxes, elements, layout) {
     this.#drawn.clear();
+    layout.boxes.forEach(({ x, y, width, height }, at) => {
+      this.#drawn.set(boxes[at], { x: x + width / 2, y: y + height / 2, button: elements[at].firstChild });
+    });
     this.#arrows = layout.arrows
       .map(({ from, to, curve }) => ({ ends: [boxes[from], boxes[to]], path: arrow(curve) }))
       .filter(({ ends: [source, target] }) => source !== target.after);
@@ -113,21 +110,18 @@ export class Diagram {
         { width: layout.width, height: layout.height, "aria-hidden": true },
         this.#arrows.map((each) => each.path),
       ),
-      boxes.map((node, at) => this.#box(node, { ...layout.boxes[at], ...sizes[at] })),
+      elements.map((element, at) => placed(element, layout.boxes[at])),
     );
     this.#mark();
   }
 
-  #box(node, place) {
+  #box(node) {
     const [onclick, onkeydown] = [() => this.select(node), (event) => this.#key(event, node)];
     const isOpen = this.#open.has(node);
     const handle =
       this.children.has(node) &&
       foldHandle(node, this.children.get(node), isOpen, () => this.#fold(node, isOpen));
-    const element = box(node, place, { onclick, onkeydown }, handle);
-    const middle = { x: place.x + place.width / 2, y: place.y + place.height / 2 };
-    this.#drawn.set(node, { ...middle, button: element.firstChild });
-    return element;
+    return box(node, { onclick, onkeydown }, handle);
   }
 
   #refold(open, anchor) {
@@ -159,7 +153,7 @@ export class Diagram {
     const next = nearest(this.#drawn, node, DIRECTIONS[event.key]);
     if (!next) return;
     this.select(next);
-    this.#drawn.get(next).button.focus();
+    this.#drawn.get(next).button.focus({ preventScroll: true });
   }
 }
 

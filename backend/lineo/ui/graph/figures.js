@@ -4,36 +4,27 @@ import { h, svg } from "../dom.js";
 import { button } from "../parts/controls.js";
 import { counted } from "../words.js";
 
-const [LEAST_WIDTH, MOST_WIDTH, PADDING, HANDLE] = [130, 260, 26, 36];
-const ruler = new OffscreenCanvas(1, 1).getContext("2d");
-
-const pixels = ({ x, y, width, height }) => ({
-  left: `${x}px`,
-  top: `${y}px`,
-  width: `${width}px`,
-  height: `${height}px`,
-});
-
-/** Wide enough for its words, in the sizes that the style sheet gives them. */
-export function sizeOf({ title, subject = "", note, figure = "", files }, hasHandle) {
-  const family = getComputedStyle(document.body).fontFamily;
-  const measure = (text, font) => Object.assign(ruler, { font: `${font} ${family}` }).measureText(text).width;
-  const words = Math.max(
-    measure(`${title} ${subject}`, "600 14px"),
-    measure(`${note}   ${figure}`, "11.5px"),
-  );
-  const width = Math.min(Math.max(words + PADDING + (files ? 8 : 0), LEAST_WIDTH), MOST_WIDTH);
-  return { width: Math.ceil(width) + HANDLE * hasHandle, height: files ? 40 : 46 };
+/** The sizes that the style sheet gives these boxes. */
+export function measured(boxes) {
+  const bench = document.body.appendChild(h("div.bench", boxes));
+  const sizes = boxes.map((each) => ({ width: each.offsetWidth + 2, height: each.offsetHeight }));
+  bench.remove();
+  return sizes;
 }
 
-export function box(node, place, listeners, handle) {
+export function placed(element, { x, y, width, height }) {
+  Object.assign(element.style, { left: `${x}px`, top: `${y}px`, width: `${width}px`, height: `${height}px` });
+  return element;
+}
+
+export function box(node, listeners, handle) {
   const face = h(
     "button.face",
     { type: "button", title: node.message ?? node.id ?? node.title, ...listeners },
     h("b", node.title, node.subject && h("span", ` ${node.subject}`)),
     h("small", h("span", node.note), node.figure && h("span", node.figure)),
   );
-  const style = { ...pixels(place), "--share": node.share ?? 0 };
+  const style = { "--share": node.share ?? 0 };
   return h(
     `div.node.${node.kind}`,
     { style, "data-status": node.status, "data-node": node.id },
@@ -53,7 +44,7 @@ export function foldHandle(node, children, isOpen, onclick) {
   });
 }
 
-export const frame = (place) => h("div.frame", { style: pixels(place) });
+export const frame = (place) => placed(h("div.frame"), place);
 
 /** Cubic Bézier curves, and a head at their end. */
 export function arrow([start, ...rest]) {

@@ -4,7 +4,7 @@ import { h, whenSized } from "../dom.js";
 import { zoomButtons } from "../parts/icons.js";
 
 const MARGIN = 24;
-const LEAST_READABLE = 0.7;
+const LEAST_READABLE = 0.75;
 
 export class Viewport {
   #size = { width: 0, height: 0 };
@@ -43,6 +43,12 @@ export class Viewport {
   place({ x, y, left = this.window.clientWidth / 2, top = this.window.clientHeight / 2 }) {
     const now = this.locate({ x, y });
     this.window.scrollBy(now.left - left, now.top - top);
+  }
+
+  /** Brings a point to the middle, unless it is well inside the window. */
+  reveal(point) {
+    const [{ left, top }, { clientWidth, clientHeight }] = [this.locate(point), this.window];
+    if (Math.min(left, top, clientWidth - left, clientHeight - top) < 1.5 * MARGIN) this.place(point);
   }
 
   #fitting(side) {

@@ -1,6 +1,6 @@
 // The buttons that start, cancel and delete a job.
 
-import { path, send } from "../api.js";
+import { path, remove, send } from "../api.js";
 import { confirmed, task } from "../parts/controls.js";
 import { isActive, titleOf } from "./status.js";
 
@@ -15,10 +15,10 @@ export function actions(job, act, look = "") {
     if (await confirmed(`Run ${name} again?`, loss, "Run again")) await start();
   }
 
-  async function remove() {
+  async function discard() {
     if (!(await confirmed(`Delete ${name}?`, "Its results, log and provenance go with it.", "Delete")))
       return;
-    await send("DELETE", path`jobs/${job.id}`);
+    await remove(path`jobs/${job.id}`);
     return "deleted";
   }
 
@@ -34,5 +34,5 @@ export function actions(job, act, look = "") {
     : job.status === "created"
       ? ["Start", start, look ? "" : "primary"]
       : ["Run again", again];
-  return [make("run", ...first), make("delete", "Delete", remove, "danger")];
+  return [make("run", ...first), make("delete", "Delete", discard, "danger")];
 }

@@ -4,7 +4,7 @@ import { fill, h, svg, whenSized } from "../dom.js";
 import { select } from "../parts/controls.js";
 import { card, folded, table } from "../parts/lists.js";
 import { empty, notice } from "../parts/states.js";
-import { label, number, ticks, whole } from "../words.js";
+import { label, multiples, number, roundStep, whole } from "../words.js";
 
 const COLOURS = 8;
 const MOST_LINES = 300;
@@ -111,7 +111,13 @@ function lines({ dates, features }, rows, chosen, width) {
     role: "img",
     "aria-label": "The values by date. The table below has them too.",
   };
-  return svg("svg.chart", look, ticks(low, high, 7).values.map(level), dates.map(date), order.map(line));
+  return svg(
+    "svg.chart",
+    look,
+    multiples(roundStep((high - low) / 7), low, high).map(level),
+    dates.map(date),
+    order.map(line),
+  );
 }
 
 function legend(names, chosen, redraw) {

@@ -6,13 +6,13 @@ import { fill, h, succession } from "../dom.js";
 import { select } from "../parts/controls.js";
 import { badge, card, table } from "../parts/lists.js";
 import { empty, later, notice } from "../parts/states.js";
-import { between, bytes, counted, duration, moment, whole } from "../words.js";
+import { between, bytes, capital, counted, duration, moment, whole } from "../words.js";
 import { hasEnded, titleOf } from "./status.js";
 
 const KINDS = {
   Graph: /^(node|result node|parameter|UDF|random)/,
-  Inputs: /^input/,
-  Results: /^output/,
+  "Inputs, by checksum": /^input/,
+  "Results, by checksum": /^output/,
   Software: /^version/,
 };
 
@@ -47,24 +47,18 @@ async function comparison(job, record, other, signal) {
     get(path`jobs/${other.id}/steps`, { signal }),
   ]);
   const [a, b] = [figures(job, record), figures(other, second)];
-  const kindOf = (line) => Object.keys(KINDS).find((kind) => KINDS[kind].test(line)) ?? "Outcome";
-  const group = ([kind, lines]) =>
-    table(
-      { [`${kind}: ${counted(lines.length, "difference")}`]: "wide difference" },
-      lines,
-      (line) => [line],
-      15,
-    );
+  const kindOf = ({ subject }) => Object.keys(KINDS).find((kind) => KINDS[kind].test(subject)) ?? "Outcome";
+  const side = (text) => (text === null ? h("span.faint", "Not there") : h("code", text));
+  const cells = ({ subject, first, second }) => [capital(subject), side(first), side(second)];
+  const columns = (heading) => ({ [heading]: "", "This job": "", "The other": "" });
+  const group = ([kind, rows]) =>
+    table(columns(`${kind}: ${counted(rows.length, "difference")}`), rows, cells, 15);
   return h(
-    "div.stack",
-    table({ " ": "faint", "First: this job": "half", Second: "half" }, Object.keys(a), (name) => [
-      name,
-      a[name],
-      b[name],
-    ]),
+    "div.stack.comparison",
     differences.length
       ? [...Map.groupBy(differences, kindOf)].map(group)
       : notice("good", "The two are equivalent: the same graph, inputs, versions and results."),
+    table(columns("Side by side"), Object.keys(a), (name) => [name, a[name], b[name]]),
   );
 }
 

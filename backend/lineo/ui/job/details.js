@@ -74,7 +74,7 @@ function valueFacts({ type, dimensions = {}, dtype, crs }) {
   const shape = Object.entries(dimensions).map(([name, size]) => `${name}: ${whole(size)}`);
   return facts({
     Type: [type, dtype].filter(Boolean).join(" of "),
-    Shape: shape.join(" × "),
+    Shape: shape.join(", "),
     CRS: crs?.length > 40 ? folded("Its own definition", code(crs)) : crs,
   });
 }

@@ -21,7 +21,7 @@ const TABS = {
   provenance: ["Provenance", withRecord(provenance)],
   timeline: ["Timeline", withRecord(timeline)],
   log: ["Log", logs],
-  graph: ["Graph", async (job, signal) => card(null, code((await submission(job.id, signal)).text))],
+  process: ["Process", async (job, signal) => card(null, code((await submission(job.id, signal)).text))],
   compare: ["Compare", withRecord(compare)],
 };
 

@@ -35,7 +35,8 @@ export async function logs(job, signal) {
   }
 
   function choose(chosen) {
-    remember({ level: (level = chosen) });
+    level = chosen;
+    remember({ level });
     draw();
   }
 

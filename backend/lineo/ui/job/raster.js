@@ -3,6 +3,7 @@
 import { here, remember } from "../address.js";
 import { get, path } from "../api.js";
 import { fill, h, succession } from "../dom.js";
+import { isInside } from "../map/mercator.js";
 import { preview } from "../map/preview.js";
 import { pin } from "../map/shapes.js";
 import { MapView } from "../map/view.js";
@@ -31,14 +32,27 @@ export function raster(job, url, output, signal) {
     const query = { at, output, band: layer.shown.band, time: layer.shown.date };
     remember({ at });
     map.set("pin", pin(place));
-    const ask = () => get(path`jobs/${job.id}/explain`, { query, signal });
-    fill(
-      panel,
-      later(async () => explanation(await ask(), place, job), "Computing this pixel again…"),
-    );
+    if (!isInside(map.bounds, place)) fill(panel, outside());
+    else
+      fill(
+        panel,
+        later(() => answer(job, place, query, signal), "Computing this pixel again…"),
+      );
     // On a narrow screen the panel is below the map.
     if (isClick) panel.firstChild.scrollIntoView({ block: "nearest", behavior: "smooth" });
   }
 
   return h("div.split", card(null, layer.element), panel);
+}
+
+const outside = () => empty("No pixel here", "This place is outside the result. Click inside it.");
+
+async function answer(job, place, query, signal) {
+  try {
+    return explanation(await get(path`jobs/${job.id}/explain`, { query, signal }), place, job);
+  } catch (error) {
+    // A grid may be turned against the map, and not fill its bounds.
+    if (error.message.startsWith("The result has no pixel")) return outside();
+    throw error;
+  }
 }

@@ -1,7 +1,7 @@
 // A job's results: a map or a chart of them, and their files.
 
 import { here, remember } from "../address.js";
-import { get, linked, local, path, poll, server } from "../api.js";
+import { get, linked, local, path, poll, send, server, verbatim } from "../api.js";
 import { fill, h, succession } from "../dom.js";
 import { select } from "../parts/controls.js";
 import { card, code } from "../parts/lists.js";
@@ -85,7 +85,8 @@ async function oneFile(job, stac, name, signal) {
     return chart(await get(path`jobs/${job.id}/series`, { query: { output: name }, signal }), signal);
   }
   if (/json|^text/.test(asset.type) && asset["file:size"] <= LARGEST_TEXT) {
-    return card(null, code(await (await fetch(local(asset.href), { signal })).text()));
+    const text = await (await send("GET", asset.href, { signal })).text();
+    return card(null, code(asset.type.includes("json") ? JSON.stringify(verbatim(text), null, 2) : text));
   }
   return card(
     null,

@@ -1,6 +1,6 @@
 // The layers that say where a map is, and how large.
 
-import { latitude, longitude, ticks } from "../words.js";
+import { latitude, longitude, multiples, roundStep } from "../words.js";
 import { EQUATOR, project, unproject } from "./mercator.js";
 
 const SPACING = 130; // pixels between lines, at least
@@ -14,9 +14,13 @@ function grid(map) {
     [map.width, map.height],
   ].map((each) => unproject(map.toWorld(each)));
   const along = (low, high, length, axis, name) => {
-    const { step, values } = ticks(low, high, Math.max(length / SPACING, 2));
+    const rough = (high - low) / Math.max(length / SPACING, 3);
+    const step = rough <= 10 ? roundStep(rough) : ([15, 30, 60].find((each) => each >= rough) ?? 90);
     const places = Math.max(-Math.floor(Math.log10(step)), 0);
-    return values.map((value) => [map.toScreen(project([value, value]))[axis], name(value, places)]);
+    return multiples(step, low, high).map((value) => [
+      map.toScreen(project([value, value]))[axis],
+      name(value, places),
+    ]);
   };
   return {
     meridians: along(west, east, map.width, 0, longitude),
@@ -49,8 +53,10 @@ function write(context, map, text, x, y) {
 export const scaleBar = {
   draw(context, map) {
     const perPixel = (EQUATOR / map.scale) * Math.cos((unproject([0, map.y])[1] * Math.PI) / 180);
-    const metres = +ticks(0, 45 * perPixel, 1).step.toPrecision(3);
+    const metres = roundStep(45 * perPixel);
     write(context, map, metres < 1000 ? `${metres} m` : `${metres / 1000} km`, 10, map.height - 17);
-    context.fillRect(8, map.height - 11, metres / perPixel, 2);
+    context.fillRect(8, map.height - 11, metres / perPixel, 3);
+    context.strokeStyle = map.colour("ground");
+    context.strokeRect(7.5, map.height - 11.5, metres / perPixel + 1, 4);
   },
 };

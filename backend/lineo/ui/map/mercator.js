@@ -21,5 +21,12 @@ export const corners = ([west, south, east, north]) => [
   ...project([east < west ? east + 360 : east, south]),
 ];
 
+/** With a margin, since bounds come from some points of an outline, which may bulge between them. */
+export function isInside(bounds, place) {
+  const [[left, top, right, bottom], [x, y]] = [corners(bounds), project(place)];
+  const margin = (right - left) / 100;
+  return y >= top - margin && y <= bottom + margin && x + Math.ceil(left - margin - x) <= right + margin;
+}
+
 /** The same place in the copy of the world that is nearest to `x`. */
 export const near = ([own, y], x) => [own + Math.round(x - own), y];

@@ -43,8 +43,9 @@ export function preview(process, map, signal, onchange) {
       const shown = shownBy(found);
       refill(toolbar, choices(first, shown, wanted, show));
       refill(legend, key(found, wanted, show));
-      if (JSON.stringify(shown) !== JSON.stringify(layer.shown) || !changes)
-        onchange?.((layer.shown = shown));
+      const isNew = !changes || shown.band !== layer.shown.band || shown.date !== layer.shown.date;
+      layer.shown = shown;
+      if (isNew) onchange?.();
     } catch (error) {
       if (signal.aborted) return;
       map.element.ariaBusy = false;

@@ -92,6 +92,7 @@ export class Tiles {
       this.#kept.set(address, await createImageBitmap(await response.blob()));
     } catch (error) {
       if (!signal.aborted) this.#kept.set(address, error);
+      if (!signal.aborted) setTimeout(() => this.#kept.delete(address), 5000); // the next move asks again
     }
     this.#asked.delete(address);
     if (this.#kept.size > MOST_KEPT) this.#kept.delete(this.#kept.keys().next().value);

@@ -80,6 +80,7 @@ class Pictures {
     if (isElsewhere(stac) || this.signal.aborted) return;
     const tiles = new Tiles({ process: loading(stac) }, bounds, map, this.signal);
     map.set("data", tiles);
-    await tiles.settled;
+    // One that is slow, or that a search has hidden, must not hold up the rest.
+    await Promise.race([tiles.settled, new Promise((resolve) => setTimeout(resolve, 5000))]);
   }
 }

@@ -6,7 +6,7 @@ import { fill, h, refill } from "../dom.js";
 import { actions } from "../job/actions.js";
 import { isActive, progress, titleOf } from "../job/status.js";
 import { button, mentions, search, select } from "../parts/controls.js";
-import { badge, card, table } from "../parts/lists.js";
+import { badge, table } from "../parts/lists.js";
 import { empty, failure } from "../parts/states.js";
 import { ago, duration, moment, whole } from "../words.js";
 
@@ -22,7 +22,7 @@ const FILTERS = [
 ];
 
 export async function jobs(signal) {
-  const [list, problem] = [card(), h("div")];
+  const [list, problem] = [h("section.card.jobs"), h("div")];
   const wanted = { limit: PAGE, text: "", status: "" };
   let [answer, drawn] = [];
 

@@ -27,7 +27,7 @@ export function grid(stac) {
   const axes = ["x", "y"].map((axis) => dimensions(stac).find((each) => each.axis === axis));
   if (!axes.every((each) => each?.step)) return null;
   const counts = axes.map(({ extent, step }) => Math.round((extent[1] - extent[0]) / step));
-  return `${counts.join(" × ")} pixels, with a step of ${number(axes[0].step, 4)}`;
+  return `${counts.join(" × ")} pixels, step ${number(axes[0].step, 4)}`;
 }
 
 export function loading(stac, more) {

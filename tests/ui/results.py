@@ -1,0 +1,34 @@
+"""Jobs whose results the page shows."""
+
+from pyproj import Transformer
+
+from tests.support import NORTH, UTM, WEST, wait_until
+
+MARKUP = '<img src="/x" onerror="document.title=1"><b>&amp;</b>'
+ZONES = {"North": (slice(0, 10), slice(0, 20)), MARKUP: (slice(20, 30), slice(10, 50))}  # rows and columns
+
+to_degrees = Transformer.from_crs(UTM, 4326, always_xy=True).transform
+to_metres = Transformer.from_crs(4326, UTM, always_xy=True).transform
+
+
+def ended(connection, cube, title=None):
+    job = connection.create_job(cube, title=title, validate=False).start()
+    wait_until(lambda: job.status() in ("finished", "error"))
+    return job
+
+
+def zones():
+    features = []
+    for name, (rows, columns) in ZONES.items():
+        (top, bottom), (left, right) = ((each.start, each.stop) for each in (rows, columns))
+        corners = [(left, top), (left, bottom), (right, bottom), (right, top), (left, top)]
+        ring = [to_degrees(WEST + 10 * x, NORTH - 10 * y) for x, y in corners]
+        geometry = {"type": "Polygon", "coordinates": [ring]}
+        features.append(
+            {
+                "type": "Feature",
+                "properties": {"name": name, "B04_area": 7, "date": "sown in May"},
+                "geometry": geometry,
+            }
+        )
+    return {"type": "FeatureCollection", "features": features}
