@@ -17,7 +17,7 @@ class Page:
         self.browser, self.root = browser, root
 
     def log_in(self, server):
-        self.open("jobs")
+        self.browser.get(f"{self.root}/")  # which leads a person to the page
         enter_password(self.browser, server)
         self.shows("h1", "Jobs")
 

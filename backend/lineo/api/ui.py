@@ -41,7 +41,8 @@ def _lead_people_here(response: Response) -> Response:
     """By what a browser sends when a person opens an address. Some HTTP libraries ask for HTML too."""
     if request.endpoint != "discovery.capabilities" or request.method == "OPTIONS":
         return response
-    if "Upgrade-Insecure-Requests" in request.headers and request.accept_mimetypes.best == "text/html":
+    wanted = request.accept_mimetypes.best_match(["application/json", "text/html"])
+    if wanted == "text/html" and "Upgrade-Insecure-Requests" in request.headers:
         response = redirect(url_for("ui.page", _external=True))
     response.vary.update(["Accept", "Upgrade-Insecure-Requests"])
     return response

@@ -21,7 +21,11 @@ def outline(document: dict[str, Any]) -> dict[str, Any]:
         if "job_id" in job
         for file in record.made[key]
     }
-    software = {each["prov:label"]: each["version"] for each in record.agents.values() if "version" in each}
+    software = {
+        each["prov:label"]: each["version"]
+        for key, each in record.agents.items()
+        if key.startswith("software:")
+    }
     steps = [_step(record, key, makers) for key in record.steps]
     return {"run": _fields(record.run), "software": software, "steps": steps}
 
