@@ -27,6 +27,26 @@ paths:
       security: []
       responses:
         "200": {$ref: "#/components/responses/capabilities"}
+        "302": {description: "To the web page, for a browser in which a person has opened this address"}
+  /ui/:
+    get:
+      summary: The web page
+      security: []
+      responses:
+        "200":
+          description: Its HTML
+          content: {text/html: {schema: {type: string}}}
+  /ui/{file}:
+    get:
+      summary: One of the web page's scripts, styles and pictures
+      security: []
+      parameters:
+        - {name: file, in: path, required: true, schema: {type: string}}
+      responses:
+        "200":
+          description: The file
+          content: {"*/*": {}}
+        default: {$ref: "#/components/responses/error"}
   /openapi.json:
     get:
       summary: This description, with the server's address
@@ -495,6 +515,167 @@ paths:
                     type: array
                     items: {type: object, required: [node_id, values]}
         default: {$ref: "#/components/responses/error"}
+  /jobs/{job_id}/steps:
+    get:
+      summary: The provenance of a job that has ended, node by node, with its relations followed
+      parameters:
+        - $ref: "#/components/parameters/job_id"
+      responses:
+        "200":
+          description: The fields are those of the PROV-JSON, with no prefix, and with JSON texts parsed
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [run, software, steps]
+                properties:
+                  run: {type: object, required: [run_id, status, start, end]}
+                  software: {type: object, additionalProperties: {type: string}}
+                  steps:
+                    type: array
+                    items:
+                      type: object
+                      required: [node_id, process_id, arguments, status, parent, sources, inputs, outputs]
+                      properties:
+                        parent: {type: string, nullable: true, description: The node that it is inside}
+                        sources: {type: array, items: {type: string}, description: Nodes whose values it took}
+                        formula: {type: string, nullable: true, description: Its callback if that is short}
+                        value: {type: object, nullable: true, description: The type and shape of its result}
+                        inputs:
+                          type: array
+                          description: The files that it read. One that another job made has that `job_id`.
+                          items: {type: object, required: [name, location]}
+                        outputs: {type: array, items: {type: object, required: [name, location]}}
+                        udfs: {type: array, items: {type: object, required: [source]}}
+        default: {$ref: "#/components/responses/error"}
+  /jobs/{job_id}/diff/{other_id}:
+    get:
+      summary: What differs between the records of two jobs that have ended, as `lineo diff` finds it
+      parameters:
+        - $ref: "#/components/parameters/job_id"
+        - {name: other_id, in: path, required: true, schema: {type: string}}
+      responses:
+        "200":
+          description: None if the two are equivalent. What one of them lacks is null.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [differences]
+                properties:
+                  differences:
+                    type: array
+                    items:
+                      type: object
+                      required: [subject, first, second]
+                      properties:
+                        subject: {type: string}
+                        first: {type: string, nullable: true}
+                        second: {type: string, nullable: true}
+        default: {$ref: "#/components/responses/error"}
+  /jobs/{job_id}/series:
+    get:
+      summary: The values of a finished job's vector cube, in one form whatever its format
+      parameters:
+        - $ref: "#/components/parameters/job_id"
+        - {name: output, in: query, description: "A file's name, by default the first", schema: {type: string}}
+      responses:
+        "200":
+          description: As many of the first features as make 200,000 values
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [series, features, feature_count, dates, values]
+                properties:
+                  series: {type: array, items: {type: string}, description: Bands with any other labels}
+                  features: {type: array, items: {type: string}, description: "Names, ids or positions"}
+                  feature_count: {type: integer, description: "Of all features, listed or not"}
+                  dates: {type: array, items: {type: string}}
+                  values:
+                    type: array
+                    description: By series, feature and date. With no dates, each feature has one value.
+                    items: {type: array, items: {type: array, items: {type: number, nullable: true}}}
+        default: {$ref: "#/components/responses/error"}
+  /layout:
+    post:
+      summary: Where to draw boxes and the arrows between them, from the top down
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [boxes]
+              properties:
+                boxes:
+                  type: array
+                  minItems: 1
+                  maxItems: 500
+                  items:
+                    type: object
+                    required: [width, height]
+                    properties:
+                      width: {type: number, minimum: 1, maximum: 2000}
+                      height: {type: number, minimum: 1, maximum: 2000}
+                      inside: {type: integer, nullable: true, description: A later box whose frame it is in}
+                arrows:
+                  type: array
+                  maxItems: 2000
+                  description: Each has the positions of two boxes in their list
+                  items: {type: array, minItems: 2, maxItems: 2, items: {type: integer, minimum: 0}}
+      responses:
+        "200":
+          description: Places from the top left corner, in the unit of the boxes' sizes
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [width, height, boxes, arrows]
+                properties:
+                  boxes:
+                    type: array
+                    description: The corner of each, and its `frame` if others are inside it
+                    items: {type: object, required: [x, y]}
+                  arrows:
+                    type: array
+                    description: A `curve` has the points of cubic Bézier curves
+                    items: {type: object, required: [from, to, curve]}
+        default: {$ref: "#/components/responses/error"}
+  /preview:
+    post:
+      summary: What a web service of a process would show. Nothing is stored.
+      requestBody: {$ref: "#/components/requestBodies/preview"}
+      responses:
+        "200":
+          description: A service's `attributes`, and what a legend and a choice of labels need
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [bounds, range, labels, overviews, dimensions, colors]
+                properties:
+                  dimensions:
+                    type: array
+                    description: All but those of the places
+                    items: {type: object, required: [name, type, labels]}
+                  colors: {type: array, items: {type: string}, description: In CSS and over the whole range}
+        default: {$ref: "#/components/responses/error"}
+  /preview/{z}/{x}/{y}.png:
+    post:
+      summary: A tile that a web service of a process would have. Nothing is stored.
+      parameters:
+        - {name: z, in: path, required: true, schema: {type: integer, minimum: 0, maximum: 24}}
+        - {name: x, in: path, required: true, schema: {type: integer, minimum: 0}}
+        - {name: y, in: path, required: true, schema: {type: integer, minimum: 0}}
+      requestBody: {$ref: "#/components/requestBodies/preview"}
+      responses:
+        "200":
+          description: The picture, which is transparent where there is no data
+          content:
+            image/png:
+              schema: {type: string, format: binary}
+        default: {$ref: "#/components/responses/error"}
   /files:
     get:
       summary: The caller's files, by path
@@ -704,6 +885,14 @@ components:
       description: Answer for a job that has not finished too, with its `openeo:status` and no data.
       schema: {type: boolean}
   requestBodies:
+    preview:
+      required: true
+      content:
+        application/json:
+          schema:
+            allOf:
+              - $ref: "#/components/schemas/service_fields"
+              - {required: [process]}
     submission:
       required: true
       content:
@@ -880,6 +1069,7 @@ components:
       properties:
         code: {type: string}
         message: {type: string, description: "It starts with the node at fault, if there is one."}
+        node_id: {type: string, description: "From /validation: that node, as provenance spells it."}
     level:
       type: string
       enum: [debug, info, warning, error]

@@ -19,7 +19,7 @@ from lineo.catalog.folders import Catalog
 from lineo.jobs.bells import Bells
 from lineo.store.home import Home
 from tests.conformance.described import OPERATIONS, OURS, operations
-from tests.conformance.things import make_things
+from tests.conformance.things import GRAPH, make_things
 from tests.support import NORTH, UTM, WEST, Call, load, parameter, process, save, wait_until
 
 
@@ -40,6 +40,7 @@ def responses(server):
     walk_jobs(connection)
     walk_stored_processes(connection)
     walk_links(connection, things)
+    walk_page(connection)
     for method in "get", "patch", "delete":
         for path in [path for path, each in reversed(OPERATIONS) if each == method]:
             if not path.startswith(("/oidc/", "/results/", "/tiles/")):
@@ -86,6 +87,20 @@ def walk_links(connection, things):
     connection.get("/impact?file=nope")
 
 
+def walk_page(connection):
+    """What the web page asks for."""
+    for path in "/preview", "/preview/0/0/0.png":
+        connection.post(path, json={"process": GRAPH})
+    connection.post("/layout", json={"boxes": [{"width": 9, "height": 9}] * 2, "arrows": [[0, 1]]})
+    lon, lat = Transformer.from_crs(UTM, 4326, always_xy=True).transform(WEST + 5, NORTH - 5)
+    means = connection.load_collection("scenes").aggregate_spatial(
+        {"type": "Point", "coordinates": [lon, lat]}, "mean"
+    )
+    job = means.create_job().start()
+    wait_until(lambda: job.status() == "finished")
+    connection.get(f"/jobs/{job.job_id}/series")
+
+
 def validate(description, server, responses, **config):
     """Gives the operations that were seen to succeed."""
     media = dict.fromkeys(["application/schema+json", "application/vnd.oai.openapi+json"], loads)
@@ -119,7 +134,8 @@ def test_all_operations_of_the_openeo_api_succeed_and_fit_it(server, responses, 
     schema["anyOf"] = schema.pop("oneOf")
     # Its pattern allows only a link to a log, and Lineo's leads to the provenance.
     del description["paths"]["/result"]["post"]["responses"]["200"]["headers"]["Link"]["schema"]["pattern"]
-    ours_alone = re.compile(rf"{server.url}/(openapi\.json|impact|results/|tiles/|jobs/[^/]+/explain)")
+    own = r"openapi\.json|impact|results/|tiles/|ui/|preview|layout|jobs/[^/]+/(explain|steps|diff|series)"
+    ours_alone = re.compile(rf"{server.url}/({own})")
     standard = [each for each in responses if not ours_alone.match(each.url)]
     succeeded = validate(description, server, standard, spec_validator_cls=None)
     assert (succeeded, len(succeeded)) == (operations(official).keys(), 39)

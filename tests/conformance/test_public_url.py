@@ -17,6 +17,8 @@ from lineo.cli import main
 from tests.conformance.apart import offline_server
 from tests.conformance.things import GRAPH, enter_password
 from tests.support import Call, process
+from tests.ui.page import Page
+from tests.ui.results import ended
 
 PREFIX = "/geo/open-eo"
 
@@ -71,6 +73,14 @@ def test_a_user_logs_in_through_the_proxy(behind, browser, tmp_path, monkeypatch
 
     connection.authenticate_oidc(display=confirm, store_refresh_token=False)
     assert connection.describe_account()["user_id"] == "admin"
+
+    page = Page(browser, public)
+    page.log_in(server)
+    page.complaints(), page.requests()  # those of the other pages
+    page.open(f"jobs/{ended(connection, GRAPH).job_id}")
+    page.map().send_keys("\n")
+    page.find("output")
+    assert page.complaints() == [url for url in page.requests() if not url.startswith(f"{public}/")] == []
 
 
 def test_no_header_changes_the_links(behind):

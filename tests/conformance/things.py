@@ -14,7 +14,9 @@ def make_things(connection):
     wait_until(lambda: job.status() == "finished")
     return {
         "collection_id": "scenes",
+        "file": "main.js",
         "job_id": job.job_id,
+        "other_id": job.job_id,
         "path": "folder/note.txt",
         "process_graph_id": "stored",
         "service_id": service.service_id,

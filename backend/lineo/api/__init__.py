@@ -15,12 +15,15 @@ from lineo.api import (
     errors,
     explain,
     files,
+    insight,
     jobs,
     lineage,
+    previews,
     process_graphs,
     processing,
     results,
     tiles,
+    ui,
 )
 from lineo.api import services as web_services
 from lineo.api.context import Services, authenticate
@@ -94,8 +97,11 @@ def assemble(services: Services, identify: Callable[[], None]) -> Flask:
         explain,
         web_services,
         tiles,
+        previews,
+        insight,
         errors,
         cors,
+        ui,
     ):
         app.register_blueprint(resource.blueprint)
     app.before_request(identify)

@@ -32,6 +32,8 @@ _UNLISTED = (
     "results.download",
     "lineage.impact",
     "tiles.tile",
+    "ui.page",
+    "ui.file",
 )
 
 

@@ -27,7 +27,8 @@ _PATIENCE_SECONDS = 30 * 60  # as long as the Python client waits
 @blueprint.post("/validation")
 def validation() -> dict[str, Any]:
     access = services().access(g.user)
-    return {"errors": [described(error) for error in validate(body(), services().catalog, access)]}
+    errors = validate(body(), services().catalog, access)
+    return {"errors": [described(each) | ({"node_id": each.node} if each.node else {}) for each in errors]}
 
 
 @blueprint.post("/result")

@@ -18,9 +18,7 @@ blueprint = Blueprint("tiles", __name__)
 @public
 def tile(service_id: str, z: str, x: str, y: str) -> Response:
     service = _enabled(service_id)
-    numbers = [int(each) for each in (z, x, y) if each.isdecimal() and len(each) < 10]
-    if len(numbers) < 3 or not (asked := Tile._make([*numbers, service.configuration["tile_size"]])).exists:
-        raise OpenEOError("NotFound", f"A tile's z is from 0 to {MAX_ZOOM}, and its x and y are below 2^z.")
+    asked = numbered(z, x, y, service.configuration["tile_size"])
     response = Response(services().tiles.png(service, asked, caller_has_left), mimetype="image/png")
     _enabled(service_id)  # still, after the wait
     # A browser may keep it, but must ask each time, or it would miss new data and the service's end.
@@ -28,6 +26,13 @@ def tile(service_id: str, z: str, x: str, y: str) -> Response:
     response.add_etag()
     response.make_conditional(request)
     return response
+
+
+def numbered(z: str, x: str, y: str, size: int) -> Tile:
+    numbers = [int(each) for each in (z, x, y) if each.isdecimal() and len(each) < 10]
+    if len(numbers) < 3 or not (asked := Tile._make([*numbers, size])).exists:
+        raise OpenEOError("NotFound", f"A tile's z is from 0 to {MAX_ZOOM}, and its x and y are below 2^z.")
+    return asked
 
 
 def template(service: dict[str, Any]) -> str:

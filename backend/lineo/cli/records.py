@@ -1,6 +1,7 @@
 """`lineo verify`, `reproduce`, `diff` and `impact`."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,7 +17,7 @@ RECORD = click.Path(exists=True, resolve_path=True, path_type=Path)
 _moved = click.option("--data", multiple=True, type=DATA, help="Where the data is now. May be repeated.")
 
 
-def _report(lines: list[str], failure: str) -> None:
+def _report(lines: Sequence[str], failure: str) -> None:
     for line in lines:
         click.echo("".join(each if each.isprintable() else "?" for each in line))
     if lines and failure:

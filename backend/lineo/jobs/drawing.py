@@ -34,6 +34,7 @@ class Drawing:
     attributes: dict[str, Any]  # of the whole map
     map_inputs: Inputs
     notes: list[tuple[str, str]] = field(default_factory=list)
+    dimensions: list[dict[str, Any]] = field(default_factory=list)  # only if no tile was asked for
 
 
 def draw(job: Job, order: Order, home: Home, monitor: Monitor, queue: Queue) -> None:
@@ -95,7 +96,7 @@ def _drawn(map: Map, tile: list[int] | None, monitor: Monitor) -> Drawing:
         map.prepare()
     png, inputs = map.draw(Tile(*tile)) if tile else (b"", map.inputs)
     notes, map.notes = map.notes, []
-    return Drawing(png, inputs, map.attributes, map.inputs, notes)
+    return Drawing(png, inputs, map.attributes, map.inputs, notes, [] if tile else map.dimensions())
 
 
 def _keep(revision: str, map: Map) -> None:

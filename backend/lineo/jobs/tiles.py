@@ -49,9 +49,11 @@ class Tiles:
         self._gates: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
         self._forget_abandoned()
 
-    def try_out(self, owner: str, service: dict[str, Any], has_left: Callable[[], bool]) -> Drawing:
-        """All but a tile, so that a service which could show nothing is refused with the reason."""
-        options = {"service": service["id"], "tile": None}
+    def try_out(
+        self, owner: str, service: dict[str, Any], has_left: Callable[[], bool], tile: Tile | None = None
+    ) -> Drawing:
+        """Of a service that is not stored: a preview, or a new one that may be refused with the reason."""
+        options = {"service": service["id"], "tile": tile}
         options |= {name: service[name] for name in ("revision", "configuration")}
         with self._turn(owner):
             drawing = self._drawn(owner, service["process"], options, has_left)

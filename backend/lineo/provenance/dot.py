@@ -10,7 +10,7 @@ from lineo_processes.errors import OpenEOError
 
 _PROGRAM = "graphviz-pure"
 _MOST_PIXELS = 4096  # on a side
-_DPI = {"svg": 72, "png": 144}
+_DPI = {"svg": 72, "png": 144, "json0": 72}
 
 
 class Markup(str):

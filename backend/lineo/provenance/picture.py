@@ -30,31 +30,30 @@ def drawn(document: dict[str, Any], form: str) -> bytes:
     return dot.render(_Picture(record, _FEW_BOXES).statements(), form, 10 * _LAYOUT_SECONDS)
 
 
+def as_formula(record: Relations, key: str) -> str | None:
+    """A lone callback that ran to its end says more as a formula than as boxes."""
+    inner = record.inside[key]
+    if not inner or "namespace" in record.steps[key]:
+        return None
+    if any(record.inside[each] or record.steps[each]["status"] != "finished" for each in inner):
+        return None
+    arguments = json.loads(record.steps[key]["arguments"]).values()
+    graphs = [
+        each["process_graph"] for each in arguments if isinstance(each, dict) and "process_graph" in each
+    ]
+    with suppress(LookupError, TypeError, StopIteration, RecursionError):  # a refused graph is recorded too
+        return formula(graphs[0]) if len(graphs) == 1 else None
+    return None
+
+
 class _Picture:
     def __init__(self, record: Relations, most: int) -> None:
         self.record, self.most = record, most
-        self.formulas = {key: text for key in record.steps if (text := self._formula(key))}
+        self.formulas = {key: text for key in record.steps if (text := as_formula(record, key))}
         self.shown = dict.fromkeys(self._chosen())
         self._lines: list[str] = []
         self._names: dict[Any, str] = {}  # none of a user's text gets into Graphviz's names
         self._arrows: dict[tuple[str, str], None] = {}
-
-    def _formula(self, key: str) -> str | None:
-        """A lone callback that ran to its end says more as a formula than as boxes."""
-        record, inner = self.record, self.record.inside[key]
-        if not inner or "namespace" in record.steps[key]:
-            return None
-        if any(record.inside[each] or record.steps[each]["status"] != "finished" for each in inner):
-            return None
-        arguments = json.loads(record.steps[key]["arguments"]).values()
-        graphs = [
-            each["process_graph"] for each in arguments if isinstance(each, dict) and "process_graph" in each
-        ]
-        with suppress(
-            LookupError, TypeError, StopIteration, RecursionError
-        ):  # a refused graph is recorded too
-            return formula(graphs[0]) if len(graphs) == 1 else None
-        return None
 
     def _chosen(self) -> list[str]:
         """All steps if they fit, or else the top-level ones, or else those up to the fault or the end."""
