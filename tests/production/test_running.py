@@ -32,7 +32,7 @@ def own(data, tmp_path):
 
 def written(out):
     """Each task's run, which is another one if the task was done again."""
-    items = (json.loads(path.read_text()) for path in out.glob("p/1-0-0/*/*/*/*.stac-item.json"))
+    items = (json.loads(path.read_text()) for path in out.glob("p/1-0-0/x*/*/*/*.stac-item.json"))
     return {item["properties"]["lineo:task"]: item["properties"]["lineo:run_id"] for item in items}
 
 

@@ -17,13 +17,16 @@ from lineo.api import (
     files,
     health,
     inert,
+    insight,
     jobs,
     lineage,
+    previews,
     process_graphs,
     processing,
     results,
     tasks,
     tiles,
+    ui,
 )
 from lineo.api import services as web_services
 from lineo.api.context import Services, authenticate
@@ -105,9 +108,12 @@ def assemble(services: Services, identify: Callable[[], None]) -> Flask:
         web_services,
         tiles,
         health,
+        previews,
+        insight,
         errors,
         cors,
         inert,
+        ui,
     ):
         app.register_blueprint(resource.blueprint)
     app.before_request(identify)

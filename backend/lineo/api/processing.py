@@ -48,7 +48,9 @@ def validation() -> dict[str, Any]:
     finally:
         monitor.stop.set()
         work.cancel()
-    return {"errors": [described(error) for error in work.result()]}
+    return {
+        "errors": [described(each) | ({"node_id": each.node} if each.node else {}) for each in work.result()]
+    }
 
 
 @blueprint.post("/result")
