@@ -5,6 +5,7 @@ The server has no network, and the caller may run no UDF, so a generated URL or 
 
 import os
 import zlib
+from functools import partial
 
 import openeo
 import pytest
@@ -43,7 +44,9 @@ def guest(data, site, tmp_path_factory):
     with offline_server([data], folder, "--allow", site.url.removeprefix("http://")) as server:
         command = ["user", "add", "guest", "--home", str(folder / "home")]
         assert CliRunner().invoke(main, command, env={"LINEO_PASSWORD": server.password}).exit_code == 0
-        yield openeo.connect(server.url).authenticate_basic("guest", server.password)
+        connection = openeo.connect(server.url).authenticate_basic("guest", server.password)
+        connection.log_in = partial(connection.authenticate_basic, "guest", server.password)
+        yield connection
 
 
 @pytest.fixture
@@ -71,3 +74,5 @@ def test_no_request_is_a_fault_of_the_server(case, guest, things):
         case.query["key"] = guest.service(things["service_id"]).describe_service()["url"].partition("key=")[2]
     token = {"Authorization": f"Bearer {guest.auth.bearer}"}
     case.call_and_validate(guest.root_url, headers=token, checks=CHECKS, allow_redirects=False, timeout=120)
+    if (case.method.upper(), case.path) == ("DELETE", "/credentials/basic"):
+        guest.log_in()

@@ -60,6 +60,12 @@ def test_its_tasks_go_to_the_servers_cluster(cluster, data, scenes, tmp_path):  
     assert all('"worker:' in path.read_text() for path in tmp_path.rglob("*.prov.json"))
 
 
+@pytest.mark.parametrize("member", [5, {}, {"interval": ["zz", "2024-01-01"]}])
+def test_a_hand_written_task_is_checked(connection, member):
+    graph = {"process_graph": composite(connection).flat_graph(), "lineo:task": member}
+    assert connection.post("/result", json={"process": graph}, check_error=False).status_code == 400
+
+
 def test_a_wrong_option_is_refused_at_once(connection):
     with pytest.raises(OpenEoApiError, match=r"\[400\].*both 'grid' and 'period'"):
         composite(connection).create_job(job_options={"grid": "global-30"})

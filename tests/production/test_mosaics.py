@@ -191,6 +191,40 @@ def test_the_whole_globe_is_covered_once(tmp_path, grid, west):
     assert sorted(seen) == values.ravel().tolist()
 
 
+def test_hexagons_across_180_degrees_hold_their_own_pixels(tmp_path):
+    for zone, lon, day in (60, 179.6, "20240101"), (1, -179.99, "20240102"):
+        west, north = np.round(
+            Transformer.from_crs(4326, 32700 + zone, always_xy=True).transform(lon, -16.5), -3
+        )
+        values = np.full((30, 44), zone, "uint8")
+        write_tif(
+            tmp_path / "d/s" / f"T{zone:02d}KAA_{day}_B04.tif",
+            values,
+            west,
+            north,
+            1000,
+            crs=CRS(32700 + zone),
+        )
+    produced(median(load("s")), tmp_path / "d", tmp_path / "out", grid="h3-4")
+    count = 0
+    for path in tiles(tmp_path / "out"):
+        found, transform, crs = read(path)
+        rows, columns = np.nonzero(np.isfinite(found))
+        places = Transformer.from_crs(crs, 4326, always_xy=True).transform(
+            *(transform @ (columns + 0.5, rows + 0.5))
+        )
+        assert {h3.latlng_to_cell(lat, lon, 4) for lon, lat in zip(*places, strict=True)} <= {path.parts[-3]}
+        assert found.shape[1] < 100
+        count += len(rows)
+    assert count == pytest.approx(2 * 30 * 44, rel=0.08)
+
+
+def test_a_world_map_is_planned_up_to_the_poles(tmp_path):
+    write_tif(tmp_path / "d/s/20240101_v.tif", np.ones((18, 36), "uint8"), -180, 90, 10, crs=CRS(4326))
+    # EPSG:6933 reaches 17,367,530 m east and west, and 7,342,230 m north and south.
+    assert len(planned(load("s"), tmp_path / "d", "EPSG:6933;100000;10").tasks) == 36 * 16
+
+
 def test_the_named_grid_has_the_bounds_of_the_contract(tmp_path):
     write_tif(
         tmp_path / "data/s/20140601_red.tif", np.full((8, 8), 7, "uint8"), 1_700_000, -100_000, crs=CRS(6933)

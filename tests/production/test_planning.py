@@ -20,6 +20,7 @@ from tests.support import NORTH, WEST, Call, load, parameter, process, reducer, 
 
 ONE = "EPSG:32631;10;1000"  # its tile x050/y559 holds all of `scenes`
 BOX = {"west": WEST, "south": NORTH - 100, "east": WEST + 100, "north": NORTH, "crs": 32631}
+ALL, JANUARY = load("scenes"), load("scenes", temporal_extent=["2024-01-01", "2024-02-01"])
 
 
 def ids(call, data, *given, **options):
@@ -133,6 +134,17 @@ def test_a_parameter_lets_a_baseline_keep_its_dates(data):
         (Call("reduce_dimension", data=load("scenes"), dimension="x", reducer=reducer("max")), "along 'x'"),
         (Call("dimension_labels", data=load("scenes"), dimension="t"), "no raster"),
         (Call("run_udf", data=load("scenes"), udf="pass", runtime="Python"), "apply_neighborhood"),
+        (difference(median(JANUARY), median(load("scenes"))), "different periods"),
+        (
+            difference(median(JANUARY), median(load("scenes", temporal_extent=["2024-02-01", None]))),
+            "different periods",
+        ),
+        (
+            difference(
+                median(Call("filter_temporal", data=ALL, extent=["2024-01-01", "2024-02-01"])), median(ALL)
+            ),
+            "different periods",
+        ),
         (load("dem"), "first and last date"),
         (load("scenes", temporal_extent=["2030-01-01", None]), "nothing for that area"),
         (
@@ -149,6 +161,30 @@ def test_a_parameter_lets_a_baseline_keep_its_dates(data):
 def test_what_cannot_be_tiled_is_refused_with_the_reason(data, call, reason):
     with pytest.raises(OpenEOError, match=reason):
         planned(call, data, period="P1M")
+
+
+def test_a_baseline_may_have_the_dates_of_the_parameters_default(data):
+    spring = ["2024-01-01", "2024-04-01"]
+    now, then = (
+        median(load("scenes", temporal_extent=each)) for each in (parameter("temporal_extent"), spring)
+    )
+    graph = process(difference(now, then)) | {"parameters": [{"name": "temporal_extent", "default": spring}]}
+    assert planned(graph, data, ONE, "P1M").timeless == ["load_collection3"]
+
+
+def test_only_a_source_of_one_date_serves_every_period(tmp_path):
+    days = {"s": ["20240105", "20240205"], "sparse": ["20230601", "20240210"], "map": ["20210101"]}
+    for name, own in days.items():
+        for day in own:
+            write_tif(tmp_path / "d" / name / f"{day}_v.tif", np.ones((4, 4), "uint8"))
+
+    def beside(other, extent, own=("2024-01-01", "2025-01-01")):
+        series = median(load("s", temporal_extent=list(own)))
+        return periods(difference(series, median(load(other, temporal_extent=extent))), tmp_path / "d", "P1M")
+
+    assert beside("sparse", ["2024-01-01", "2025-01-01"]) == ["2024-02--P1M"]
+    assert beside("map", None) == ["2024-01--P1M", "2024-02--P1M"]
+    assert beside("map", None, ["2024-01-05", "2024-01-05"]) == ["2024-01--P1M"]
 
 
 def test_too_many_tiles_are_refused(data):

@@ -9,15 +9,29 @@ import subprocess
 import numpy as np
 import prov.model
 import pytest
+import rasterio
 from click.testing import CliRunner
 from rasterio.transform import from_origin
 
 from lineo.cli import main
 from lineo.production import task
+from lineo.production.product import parse_dates
 from tests.dask_cluster import cluster  # noqa: F401 - a fixture
 from tests.production.making import command, lineo, median, mosaic, produced, smoothed
 from tests.stac_schemas import assert_valid
-from tests.support import NORTH, WEST, evaluate, floats, load, save, wait_until, write_tif
+from tests.support import (
+    NORTH,
+    WEST,
+    Call,
+    evaluate,
+    floats,
+    load,
+    parameter,
+    process,
+    save,
+    wait_until,
+    write_tif,
+)
 
 GRID = "EPSG:32631;10;32"
 pytestmark = pytest.mark.filterwarnings("ignore:All-NaN slice")
@@ -99,7 +113,7 @@ def test_a_product_that_keeps_its_dates_has_a_file_for_each(data, scenes, tmp_pa
     assert sorted(path.name.partition("_2024")[2] for path in tmp_path.glob("out/**/*.tif"))[:3] == [
         "-01--P1M_B08_2024-01-07Z.tif",
         "-01--P1M_B08_2024-01-08Z.tif",
-        "-02--P1M_B08.tif",
+        "-02--P1M_B08_2024-02-10Z.tif",
     ]
     assert np.array_equal(evaluate(load("p"), tmp_path / "out").values[:, 0, :40, :50], scenes["B08"])
 
@@ -136,6 +150,33 @@ def test_only_what_has_changed_is_done_again(own, tmp_path):
     assert (
         again(overlap=1) == again(smoothed(median(load("scenes", bands=["B08"])))) == ["01", "02", "03", "04"]
     )
+
+
+def test_a_product_may_be_made_month_by_month_and_its_data_moved(own, tmp_path):
+    def make(data, dates):
+        call = median(load("scenes", bands=["B08"], temporal_extent=["2024-01-07", "2024-01-07"]))
+        return produced(
+            call, data, tmp_path, grid="EPSG:32631;10;100", period="P1M", dates=dates and parse_dates(dates)
+        )
+
+    assert make(own, None).finished == make(own, "2024-02-01/2024-03-01").finished == 1
+    links = json.loads((tmp_path / "p/1-0-0/collection.json").read_text())["links"]
+    assert sum(link["rel"] == "item" for link in links) == 2
+    outcome = make(own.rename(tmp_path / "moved"), "2024-02-01/..")
+    assert (outcome.skipped, outcome.finished) == (1, 1)
+
+
+def test_all_tiles_have_one_type_and_one_no_data_value(tmp_path):
+    values = np.arange(16 * 24, dtype="uint16").reshape(16, 24).astype("uint8")
+    write_tif(tmp_path / "d/s/20240101_v.tif", values)
+    is_high = process(Call("gt", x=parameter("x"), y=9))
+    for call, expected in (
+        (load("s"), ("int16", -32768)),
+        (Call("apply", data=load("s"), process=is_high), ("uint8", 255)),
+    ):
+        produced(call, tmp_path / "d", tmp_path / "out")
+        files = [rasterio.open(path) for path in tmp_path.glob("out/**/*.tif")]
+        assert [(file.dtypes[0], file.nodata) for file in files] == [expected] * 2
 
 
 def test_a_new_scene_elsewhere_leaves_a_tile_alone(tmp_path):

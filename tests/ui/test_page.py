@@ -232,19 +232,30 @@ def test_tiles_across_the_antimeridian_show_their_status(page, ndvi):
     page.open("jobs")
     page.shows("h1", "Jobs")
     tiles = [
-        tile("a", 179, "empty", "pending"),
+        tile("a", 179, "finished", "pending"),
         tile("b", -180, "finished", "failed"),
         tile("c", -179, "finished", "pending"),
     ]
     page.browser.execute_script(f"{STAND_IN} location.hash = '/jobs/{ndvi.job_id}'", tiles)
     page.shows("td", MARKUP)
-    assert page.texts(".counts .badge") == ["1 failed", "2 pending", "2 finished", "1 empty"]
+    assert page.texts(".counts .badge") == ["1 failed", "2 pending", "3 finished"]
     wait_until(lambda: (colour := page.middle_colour())[0] > colour[1])  # red
     page.choose("Period", "2014--P1Y")
     wait_until(lambda: (colour := page.middle_colour())[0] < colour[1])  # green
     page.shows(".panel", "No task has failed.")
     page.click_map(-200, 0)
     page.shows(".panel h2", "Tile a")
+
+
+def test_a_product_shows_its_tiles_and_explains_a_pixel(page, connection, scenes):
+    cube = connection.load_collection("scenes", bands=["B08"]).median_time()
+    job = cube.execute_batch(job_options={"grid": "EPSG:32631;10;40", "period": "P1Y"}, print=id)
+    page.open(f"jobs/{job.job_id}/tiles")
+    page.shows(".counts .badge", "2 finished")
+    page.open(f"jobs/{job.job_id}/results")
+    page.map()
+    page.click_map(0, 0)
+    assert explained(page) == np.median(scenes["B08"][:, *picked(page)])
 
 
 def test_a_collection_has_a_quick_look_and_a_snippet_that_runs(page, server, scenes, tmp_path, monkeypatch):

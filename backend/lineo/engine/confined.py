@@ -19,12 +19,13 @@ from lineo.catalog.grid import Grid, Zone
 from lineo.engine.confinement import BEYOND, MEMBER, Confinement, Frame
 from lineo.engine.load import Loader
 from lineo.engine.workspace import Workspace
-from lineo.formats.bandwise import BANDWISE
+from lineo.formats.bandwise import bandwise
 from lineo.formats.geotiff import GEOTIFF
 from lineo_processes.backend import Loaded, Selection
 from lineo_processes.cubes.cube import Cube, Recipe, current_node
 from lineo_processes.cubes.dimension import Dimension, same_crs
 from lineo_processes.cubes.features import geometry_dimension
+from lineo_processes.cubes.instant import Instant
 from lineo_processes.cubes.layout import take, unchanged
 from lineo_processes.cubes.region import Region
 from lineo_processes.errors import OpenEOError
@@ -110,10 +111,11 @@ class Confined(Workspace):
         return {axis.name: int(np.clip(middle, 0, len(axis) - 1)) for axis, middle in middles}
 
     def save(self, data: Any, format: str, options: dict[str, Any]) -> None:
-        GEOTIFF.check(data, {})
+        if not (isinstance(data, Cube) and data.is_raster and all(data.whole)):
+            GEOTIFF.check(data, {})  # which says what it lacks
         options = options if formats.named(format) is GEOTIFF else {}
         tile = _inside(data, self._task) if self._task.outline else _on_tile(data, self._task)
-        self._save(tile, BANDWISE, options)
+        self._save(tile, bandwise(self._task.dated), options)
         self.saves[-1] = replace(self.saves[-1], stem=self._task.stem)
 
 
@@ -127,7 +129,9 @@ class _Framed(Loader):
     def times(self, of_parts: Dimension | None) -> Dimension | None:
         if not (own := super().times(of_parts)):
             return None
-        return joint_times([own, replace(own, labels=tuple(map(own.label, self.frame.dates)))])
+        return joint_times(
+            [own, replace(own, labels=tuple(map(Instant.parse_in_any_calendar, self.frame.dates)))]
+        )
 
 
 def _beyond() -> OpenEOError:
@@ -158,6 +162,9 @@ def _inside(cube: Cube, task: Confinement) -> Cube:
     size = max(axis.pixel_size() for axis in cube.grid)
     shapes = geometries_on_grid(features(task.outline, MEMBER), x, MEMBER)
     shapes = shapely.buffer(shapes, task.overlap * size) if task.overlap else shapes
+    # The outline is cut at 180 degrees, and the box around it runs on.
+    (south, north), (west, east) = (axis.edges() for axis in task.tile.grid())
+    box = (west, south, east, north) if x.is_longitude else shapely.total_bounds(shapes)
     # Half a pixel more, since a cell may hold no pixel's centre.
-    bounds = shapely.total_bounds(shapes) + np.array([-0.5, -0.5, 0.5, 0.5]) * size
+    bounds = np.add(box, np.array([-1, -1, 1, 1]) * (0.5 + task.overlap * x.is_longitude) * size)
     return mask_geometries(crop_to(cube, tuple(bounds)), geometry_dimension(list(shapes), x.crs), MEMBER)

@@ -6,12 +6,13 @@ It is a member of the process itself, so the record of a task holds it and can b
 from functools import lru_cache
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 from pyproj import CRS
 
 from lineo.catalog.grid import Grid
 from lineo_processes.cubes.centres import Centres
 from lineo_processes.cubes.dimension import Dimension, crs_name, same_crs
+from lineo_processes.cubes.instant import Instant
 from lineo_processes.errors import OpenEOError
 from lineo_processes.extents import named_crs
 from lineo_processes.limits import GRID_SIDE
@@ -20,6 +21,7 @@ MEMBER = "lineo:task"
 BEYOND = "HaloTooSmall"  # the code with which a run asks for a wider margin
 
 _Pixels = Annotated[int, Field(ge=0, le=GRID_SIDE.value)]
+_Date = Annotated[str, AfterValidator(lambda text: str(Instant.parse_in_any_calendar(text)))]
 Method = Literal[
     "near", "bilinear", "cubic", "cubicspline", "lanczos", "average", "mode", "min", "max", "med"
 ]
@@ -72,7 +74,7 @@ class Frame(_Model):
 
     raster: Raster
     margin: _Pixels  # around the tile
-    dates: list[str] = Field(
+    dates: list[_Date] = Field(
         default=[], max_length=100_000
     )  # that it has even where no file near the tile does
 
@@ -84,7 +86,8 @@ class Confinement(_Model):
     # With one, the result keeps its own pixels, and `tile` is only the box around it.
     outline: dict[str, Any] | None = None
     overlap: _Pixels = 0  # around the outline
-    interval: tuple[str, str]
+    dated: bool = False  # even a single date is named in its file
+    interval: tuple[_Date, _Date]
     timeless: list[str] = []  # the nodes that load all their dates whatever the period
     frames: dict[str, Frame] = {}  # by the node that loads them
 

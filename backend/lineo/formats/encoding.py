@@ -57,14 +57,14 @@ def settle(values: np.ndarray, hint: Encoding, assumed: Mapping[str, Any] | None
         for nodata in hint.nodata, low or high, high, low:
             if nodata is not None and low <= nodata <= high and nodata == int(nodata) and not occurs(nodata):
                 return hint._replace(dtype=dtype, nodata=int(nodata))
-        dtype = _wider(dtype)
+        dtype = wider(dtype)
     return hint._replace(dtype=dtype, nodata=np.nan)
 
 
 def _holding(dtype: np.dtype, found: Spread) -> np.dtype:
     dtype = np.dtype(np.uint8) if dtype.kind == "b" else dtype
     while dtype.kind != "f" and (found.low < _limits(dtype)[0] or found.high > _limits(dtype)[1]):
-        dtype = _wider(dtype)
+        dtype = wider(dtype)
     return dtype
 
 
@@ -73,7 +73,7 @@ def _limits(dtype: np.dtype) -> tuple[int, int]:
     return max(np.iinfo(dtype).min, -(2**53)), min(np.iinfo(dtype).max, 2**53)
 
 
-def _wider(dtype: np.dtype) -> np.dtype:
+def wider(dtype: np.dtype) -> np.dtype:
     return np.dtype(f"i{dtype.itemsize * 2}") if dtype.itemsize < 4 else np.dtype(np.float64)
 
 

@@ -93,6 +93,7 @@ class Backend:
                 return
             _open.remove(self)
             try:
+                self._app.extensions["lineo.validations"].shutdown(wait=False, cancel_futures=True)
                 self.desk.close()
             finally:
                 self.home.database.dispose()

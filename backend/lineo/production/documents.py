@@ -51,11 +51,12 @@ def write_plan(plan: Plan, folder: Folder) -> None:
 def write_standing(ledger: Ledger, run: Run, final: bool) -> None:
     """`run` is that of the whole product."""
     folder, tasks = ledger.folder, ledger.plan.tasks
-    items = {task.id: ledger.items[task.id] for task in tasks if task.id in ledger.items}
+    items = {task.id: ledger.items[task.id] for task in tasks if task.id in ledger.items} | ledger.others
     write_tiles(ledger)
     replace_text(folder.root / FAILED, "".join(f"{task.id}\n" for task in tasks if task.id in ledger.errors))
     if final:
-        parts = [_part(ledger, task.id) for task in tasks if ledger.status(task) != "pending"]
+        parts = [_part(task, item, folder) for task, item in items.items()]
+        parts += [Part(task.id, error=ledger.errors[task.id]) for task in tasks if task.id in ledger.errors]
         for name in provenance.MEDIA_TYPES.keys() - {provenance.DOCUMENT}:
             (folder.root / name).unlink(missing_ok=True)
         replace_text(folder.root / provenance.DOCUMENT, as_json(product_document(run, parts)))
@@ -82,11 +83,9 @@ def write_tiles(ledger: Ledger) -> None:
     replace_text(ledger.folder.root / TILES, with_member(head, "features", f"[{','.join(features)}]"))
 
 
-def _part(ledger: Ledger, task: str) -> Part:
-    if not (item := ledger.items.get(task)):
-        return Part(task, error=ledger.errors[task])
+def _part(task: str, item: dict[str, Any], folder: Folder) -> Part:
     [record] = [each for each in item["assets"].values() if "metadata" in each["roles"]]
-    location = (ledger.folder.inside(task) + record["href"].removeprefix("./")).removeprefix("./")
+    location = (folder.inside(task) + record["href"].removeprefix("./")).removeprefix("./")
     start, end = (datetime.fromisoformat(item[key]) for key in ("lineo:started", "created"))
     return Part(
         task, item["lineo:run_id"], start, end, location, record["file:size"], record["file:checksum"][4:]

@@ -35,6 +35,10 @@ _FILTERS = {
 }
 
 
+class Bound(str):
+    """An end of the period's parameter, which can be told from the same date written in the graph."""
+
+
 def has_period_parameter(order: Order, graph: Graph) -> bool:
     """Then only what is given that parameter follows the period."""
     return DATES in graph.parameter_names() and DATES not in order.parameters
@@ -47,7 +51,10 @@ def with_extents(order: Order, graph: Graph, product: Product) -> Order:
         parameters[AREA] = product.area
     dates = product.dates and [end and str(end) for end in product.dates]
     if has_period_parameter(order, graph):
-        parameters[DATES] = dates or defaults.get(DATES) or ALWAYS
+        ends = dates or defaults.get(DATES) or ALWAYS
+        if not isinstance(ends, list):
+            raise invalid(DATES, "its default must be a start and an end.")
+        parameters[DATES] = [Bound(end) if isinstance(end, str) else end for end in ends]
     elif dates:
         for node, name in _stating_dates(graph):
             changes[node.id] = changes.get(node.id, {"arguments": node.submitted})
@@ -69,6 +76,8 @@ def _for_area(graph: Graph, area: dict[str, Any]) -> Iterator[tuple[str, dict[st
 
 def _stating_dates(graph: Graph) -> list[tuple[Node, str]]:
     """The nodes that state the graph's dates, each with the argument that does."""
+    for fixed in (node.id for node in graph.walk() if node.process_id == "aggregate_temporal"):
+        raise invalid("dates", f"'{fixed}' has intervals of its own. Use aggregate_temporal_period there.")
     named = ((node, _argument(node, DATES) or "") for node in graph.nodes)
     found = [(node, name) for node, name in named if node.arguments.get(name) is not None]
     if len({repr(node.submitted[name]) for node, name in found}) > 1:  # one may be a season, or a baseline

@@ -53,6 +53,15 @@ class Folder:
         for ending in ".error", RECORD_ENDING:
             self.log(task, ending).unlink(missing_ok=True)
 
+    def tasks(self) -> set[str]:
+        """Those that have a folder."""
+        found = (
+            path.relative_to(self.root)
+            for depth in ("x*/y*", "8*")
+            for path in self.root.glob(f"{depth}/*--P*")
+        )
+        return set(map(Path.as_posix, found))
+
     def finished_item(self, task: str) -> dict[str, Any] | None:
         """If all the files that it lists are there."""
         path = self.item(task)

@@ -11,7 +11,7 @@ import shapely
 from pyproj import CRS, Geod
 
 from lineo.engine.confinement import Axis, Raster
-from lineo.production.outlines import as_geojson, check_count
+from lineo.production.outlines import check_count, footprints
 from lineo_processes.cubes.dimension import Dimension
 from lineo_processes.extents import LON_LAT, footprint
 
@@ -51,7 +51,11 @@ class Hexagons:
             Axis(edge=north, step=(south - north) / 16, count=16),
             Axis(edge=west, step=(east - west) / 16, count=16),
         )
-        return {"tile": Raster(crs="EPSG:4326", y=y, x=x), "outline": as_geojson(outline), "overlap": overlap}
+        return {
+            "tile": Raster(crs="EPSG:4326", y=y, x=x),
+            "outline": footprints(np.array([outline]), LON_LAT)[0].__geo_interface__,
+            "overlap": overlap,
+        }
 
     @staticmethod
     def name(tile: str) -> str:

@@ -2,8 +2,9 @@
 
 import hashlib
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,7 @@ def digest(*things: object) -> str:
 class Group:
     """The files that one node loads for one footprint and one period."""
 
+    data: Sequence[Path]  # the folders, which may move
     parts: list[Part] = field(default_factory=list)
     others: list[File] = field(default_factory=list)  # that hold no raster
 
@@ -45,7 +47,7 @@ class Group:
         """It changes when the group has other files, or they are placed, dated or unpacked otherwise."""
         place = [axis.edges() for part in self.parts[:1] for axis in (part.layer.y, part.layer.x)]
         read = [(str(part.band), part.t and part.t.labels[0], part.declared) for part in self.parts]
-        return digest(list(map(str, self.files)), place, read)
+        return digest([_inside(file, self.data) for file in self.files], place, read)
 
     @cached_property
     def state(self) -> str:
@@ -59,6 +61,12 @@ def _locations(part: Part) -> list[Path | str]:
         own if isinstance(own, Path) else without_secrets(own),
         *(file.path for file in part.layer.companions),
     ]
+
+
+def _inside(file: Path | str, data: Sequence[Path]) -> str:
+    return next(
+        (text[len(str(root)) :] for root in data if (text := str(file)).startswith(str(root))), str(file)
+    )
 
 
 def _state(path: Path) -> object:
@@ -77,7 +85,7 @@ class Footprint:
     near: list[int] = field(default_factory=list)  # and those whose halo or overlap it is in
 
 
-def footprints(load: Load, when: Schedule, area: Area, overlap: int) -> list[Footprint]:
+def footprints(load: Load, when: Schedule, area: Area, overlap: int, data: Sequence[Path]) -> list[Footprint]:
     found: list[Footprint] = []
     wanted = {label for (node, _), dates in when.dates.items() if node == load.node for label in dates}
     is_following = load.node in when.following
@@ -89,8 +97,8 @@ def footprints(load: Load, when: Schedule, area: Area, overlap: int) -> list[Foo
         for member, (y, x) in zip(zone.members, zone.grids, strict=True):
             part = load.parts[member]
             if not (own := by_place.get(place := (edges(y), edges(x)))):
-                own = by_place[place] = Footprint((y, x), defaultdict(Group))
-            dates = wanted.intersection(part.t.labels) if part.t else [None]
+                own = by_place[place] = Footprint((y, x), defaultdict(partial(Group, data)))
+            dates = wanted.intersection(part.t.labels) if part.t and load.dates else [None]
             for period in {when.holding(each) if each and is_following else None for each in dates}:
                 own.groups[period].parts.append(part)
         alike = list(by_place.values())

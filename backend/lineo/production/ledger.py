@@ -12,7 +12,9 @@ from lineo.production.folder import Folder
 from lineo.production.plan import Plan, Task
 from lineo.provenance.recorded import read
 from lineo.record import Step
+from lineo.replay.order import moved
 from lineo.replay.verify import changed_inputs
+from lineo_processes.cubes.instant import Instant
 from lineo_processes.errors import OpenEOError
 
 
@@ -20,6 +22,7 @@ class Ledger:
     def __init__(self, plan: Plan, folder: Folder) -> None:
         self.plan, self.folder = plan, folder
         self.items: dict[str, dict[str, Any]] = {}  # of the finished tasks
+        self.others: dict[str, dict[str, Any]] = {}  # and of those that this plan has no say in
         self.errors: dict[str, str] = {}
         self._work: dict[str, tuple[float, str | None]] = {}
 
@@ -30,6 +33,18 @@ class Ledger:
                 self._finish(task, item)
             elif error := self.folder.error(task.id):
                 self.errors[task.id] = error
+
+    def look_beyond(self) -> None:
+        """For the tasks of runs for other dates or another area, which belong to the product all the same."""
+        plan, folder = self.plan, self.folder
+        tiles = set(map(plan.product.grid.name, plan.area.tiles))
+        for task in sorted(folder.tasks() - plan.by_id.keys()):
+            properties = (item := folder.finished_item(task) or {}).get("properties", {})
+            if properties.get(stac.TILING) == plan.product.tiling:
+                start, end = (Instant.parse(properties[key]) for key in ("start_datetime", "end_datetime"))
+                low, high = plan.when.limits
+                if task.rpartition("/")[0] not in tiles or (low and end < low) or (high and high <= start):
+                    self.others[task] = stac.abridged(item)
 
     def settle(self, task: Task, error: str | None) -> None:
         if not error and (item := self.folder.finished_item(task.id)):
@@ -74,6 +89,9 @@ class Ledger:
             recorded = read(self.folder.record(task.id))
         except (OpenEOError, OSError):
             return False
+        data = self.plan.order.catalog.data
         describers = set[Path | str]().union(*(group.describers for group in task.inputs))
-        recorded.inputs[:] = [file for file in recorded.inputs if Path(file.location) not in describers]
-        return not changed_inputs(recorded, self.plan.order.checksum_cache)
+        recorded.inputs[:] = [
+            file for file in recorded.inputs if moved(recorded, Path(file.location), data) not in describers
+        ]
+        return not changed_inputs(recorded, self.plan.order.checksum_cache, data)

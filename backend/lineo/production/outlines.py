@@ -34,10 +34,17 @@ def moved(outlines: np.ndarray, source: CRS, target: CRS | None) -> np.ndarray:
     if same_crs(source, target):
         return outlines
     step = np.maximum(_STRAIGHT / metres(source), shapely.length(outlines) / 256)
-    found = reprojected(shapely.segmentize(outlines, step), source, target)
-    for index in np.flatnonzero(~np.isfinite(shapely.length(found))):  # partly off the globe
-        points = shapely.get_coordinates(found[index])
-        found[index] = shapely.multipoints(points[np.isfinite(points).all(axis=1)]).convex_hull
+    dense = shapely.segmentize(outlines, step)
+    points, owners = shapely.get_coordinates(dense, return_index=True)
+    points = np.stack(transformer(source, target).transform(*points.T), axis=1)
+    is_placed = np.isfinite(points).all(axis=1)
+    found = shapely.set_coordinates(dense.copy(), np.where(is_placed[:, None], points, 0))
+    west, _, east, _ = shapely.bounds(found).T
+    off_the_globe = np.isin(np.arange(len(found)), owners[~is_placed])
+    if target.is_geographic and (maybe_torn := (east - west > 180) & ~off_the_globe).any():
+        found[maybe_torn] = reprojected(dense[maybe_torn], source, target)
+    for index in np.flatnonzero(off_the_globe):
+        found[index] = _up_to_the_rim(points[slice(*np.searchsorted(owners, [index, index + 1]))], target)
     for pole in (-90, 90) if target.is_geographic and source.is_projected else ():
         for index in np.flatnonzero(
             shapely.contains_xy(outlines, *transformer(target, source).transform(0, pole))
@@ -46,6 +53,16 @@ def moved(outlines: np.ndarray, source: CRS, target: CRS | None) -> np.ndarray:
                 [(-180, pole), (180, pole), *shapely.get_coordinates(found[index])]
             ).envelope
     return found
+
+
+def _up_to_the_rim(points: np.ndarray, crs: CRS) -> shapely.Geometry:
+    """Of an outline that a map of the world holds only part of. The rest lies beyond a pole."""
+    points = points[np.isfinite(points).all(axis=1)]
+    if crs.is_geographic and len(points):
+        if np.ptp(points[:, 0]) > 180:
+            points[:, 0] %= 360
+        points = np.concatenate([points, points * [1, 0] + [0, np.copysign(90, points[0, 1])]])
+    return shapely.multipoints(points).convex_hull if len(points) else shapely.Polygon()
 
 
 def boxes(grids: Sequence[Grid], reach: float = 0) -> np.ndarray:
@@ -71,10 +88,6 @@ def footprints(outlines: np.ndarray, crs: CRS) -> np.ndarray:
         parts = shapely.get_parts(shapely.intersection(copies, shapely.box(-180, -90, 180, 90)))
         found[index] = shapely.union_all(parts[shapely.area(parts) > 0])
     return shapely.orient_polygons(found)
-
-
-def as_geojson(shape: shapely.Geometry) -> dict[str, Any]:
-    return shapely.geometry.mapping(shape)
 
 
 def _turned(shapes: Any, degrees: int) -> Any:

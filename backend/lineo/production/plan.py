@@ -1,7 +1,7 @@
 """A product's tasks: each tile and period that has data, with its input files."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -22,7 +22,7 @@ from lineo.production.outlines import check_count
 from lineo.production.periods import Period
 from lineo.production.product import Product
 from lineo.production.schedule import Schedule, schedule
-from lineo.production.survey import Load, Survey, survey
+from lineo.production.survey import Load, Survey, dates_of, survey
 from lineo.record import as_json
 from lineo.sources.files import File
 from lineo.sources.reading import Reading
@@ -59,6 +59,7 @@ class Plan:
     timeless: list[str]
     frames: dict[str, Frame]
     keeps_dates: bool  # a tile has the dates of the whole area, and not just its own
+    is_dated: bool  # a task may have several dates, so all files name theirs
     recipe: str  # a digest of all that the tasks share and that bears on their values
     _dates: dict[Period, dict[str, list[str]]] = field(default_factory=dict)
 
@@ -69,6 +70,7 @@ class Plan:
             resampling=product.resampling,  # type: ignore[arg-type]
             interval=self.when.interval(task.period),
             timeless=self.timeless,
+            dated=self.is_dated,
             frames={
                 node: each.model_copy(update={"dates": dates[node]}) for node, each in self.frames.items()
             },
@@ -110,7 +112,7 @@ def make_plan(product: Product, order: Order, monitor: Monitor) -> Plan:
     when = schedule(product, graph, found, bound, lambda text: monitor.log("warning", text))
     covered = [found.result.grid] if found.result else [load.area for load in loads]
     area = Area(product.grid, covered, extents.stated_shapes(order, graph))
-    tasks = list(_tasks(product, found, when, area))
+    tasks = list(_tasks(product, found, when, area, order.catalog.data))
     if not tasks:
         raise OpenEOError("NoDataAvailable", "No tile has data in the product's area and dates.")
     frames = {
@@ -125,16 +127,28 @@ def make_plan(product: Product, order: Order, monitor: Monitor) -> Plan:
             "warning",
             f"A period has over {MOST_EMPTY_DATES:,} dates, so each tile has only those of its own files.",
         )
+    is_dated = _is_dated(found, when)
     recipe = digest(
         as_json(
             [given.process["process_graph"], given.process.get("parameters"), given.parameters, library.found]
         ),
         [code.source for code in found.workspace.udfs.used()],
-        (product.grid, product.overlap, product.resampling, as_json(product.area), timeless),
+        (product.grid, product.overlap, product.resampling, as_json(product.area), timeless, is_dated),
         [_lattice(load, traits.counts_from_the_corner(graph)) for load in loads],
     )
     return Plan(
-        product, order, graph, area, when, tasks, library.found, timeless, frames, keeps_dates, recipe
+        product,
+        order,
+        graph,
+        area,
+        when,
+        tasks,
+        library.found,
+        timeless,
+        frames,
+        keeps_dates,
+        is_dated,
+        recipe,
     )
 
 
@@ -148,6 +162,13 @@ def _checked(graph: Graph) -> Graph:
 def _is_mosaic(load: Load) -> bool:
     footprints = {(y.edges(), x.edges()) for zone in load.zones for y, x in set(zone.grids)}
     return (len(footprints) > 1 or len(load.zones) > 1) and all(axis.step for axis in load.grid)
+
+
+def _is_dated(found: Survey, when: Schedule) -> bool:
+    if found.result is None:
+        return any(len(dates) > 1 for dates in when.dates.values())
+    dates = dates_of(found.result)
+    return len(set(map(when.holding, dates))) < len(dates)
 
 
 def _is_one_series(loads: list[Load], when: Schedule) -> bool:
@@ -164,12 +185,14 @@ def _lattice(load: Load, from_the_corner: bool) -> object:
     return str(load.grid[1].crs), [step for _, step in places], [round(each, 3) for each in phases]
 
 
-def _tasks(product: Product, found: Survey, when: Schedule, area: Area) -> Iterator[Task]:
+def _tasks(
+    product: Product, found: Survey, when: Schedule, area: Area, data: Sequence[Path]
+) -> Iterator[Task]:
     periods = {period: number for number, period in enumerate(when.periods)}
     inputs: dict[tuple[int, int | None], list[Group]] = defaultdict(list)  # by tile and period
     wanted: set[tuple[int, int]] = set()
     for load in found.loads:
-        for footprint in footprints(load, when, area, product.overlap):
+        for footprint in footprints(load, when, area, product.overlap, data):
             for period, group in footprint.groups.items():
                 if period and period not in periods:
                     continue
@@ -183,7 +206,7 @@ def _tasks(product: Product, found: Survey, when: Schedule, area: Area) -> Itera
                     check_count(len(wanted), "tasks")
     read = (each for touched in found.workspace.touched.values() for each in touched.companions)
     others = sorted({each for each in read if isinstance(each, File)})
-    shared = [Group(others=others)] if others else []
+    shared = [Group(data, others=others)] if others else []
     names = [product.grid.name(tile) for tile in area.tiles]
     for tile, number in sorted(wanted):
         period = when.periods[number]

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any, get_args
 
 from lineo.engine.confinement import Method
@@ -43,6 +43,12 @@ class Product:
     @property
     def place(self) -> str:
         return f"{self.name}/{self.version.replace('.', '-')}"
+
+    @property
+    def tiling(self) -> str:
+        """Tasks that have this in common fit together."""
+        grid = ";".join(map(str, astuple(self.grid)))
+        return f"{grid} +{self.overlap} P{self.periods.count}{self.periods.unit}"
 
     def stem(self, task: str) -> str:
         tile, _, period = task.rpartition("/")

@@ -42,6 +42,7 @@ def produce(
     run = replace(run, stored_processes=plan.stored_processes, data=order.catalog.data)
     write_plan(plan, ledger.folder)
     ledger.look(plan.tasks)
+    ledger.look_beyond()
     due = [task for task in tasks if task.id not in ledger.items]
     settled(0, len(due))
     write_standing(ledger, run, final=False)
@@ -59,6 +60,7 @@ def produce(
         fault = error
     # Other commands may have done some meanwhile.
     ledger.look(task for task in plan.tasks if task.id not in ledger.items)
+    ledger.look_beyond()
     failed = [task.id for task in due if task.id in ledger.errors]
     if run.status != "canceled" and (fault := fault or _fault(ledger, tasks, failed)):
         run = replace(run, status="error", error=fault)

@@ -3,12 +3,13 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, timedelta
 from functools import cache
 from typing import Any
 
+from lineo.graph.flow import inputs
 from lineo.graph.model import Graph
-from lineo.production.extents import ADVICE, ALWAYS, DATES
+from lineo.production.extents import ADVICE, ALWAYS, DATES, Bound
 from lineo.production.outlines import check_count
 from lineo.production.periods import Period, Periods, day_of, midnight
 from lineo.production.product import Dates, Product
@@ -39,15 +40,10 @@ def schedule(
 ) -> Schedule:
     """`bound` is the value of the graph's parameter for the period, if it has one."""
     dated = [load for load in found.loads if load.dates]
-    if bound:
-        following = [load for load in dated if load.selection.interval == bound]
-    else:  # one date beside a series is a map, such as of land cover, for all periods
-        following = [load for load in dated if len(load.dates) > 1] or dated
-    stated = (
-        [_read(bound)] if bound else [_read(load.selection.interval) for load in following or found.loads]
-    )
-    limits = product.dates or next(filter(any, stated), (None, None))
-    known = [load.dates[0] for load in following]
+    following = _following(dated, bound, warn)
+    stated = [bound] if bound else [load.selection.interval for load in following or found.loads]
+    limits = product.dates or next(filter(any, map(_read, stated)), (None, None))
+    known = [load.dates[0] for load in following] or list(found.filtered or ())
     if not (known or all(limits)):
         raise invalid(
             "dates", "no data follows the period, so the product's first and last date must be given."
@@ -55,7 +51,7 @@ def schedule(
     periods = product.periods.counted_from(day_of(limits[0] or Instant(min(known).year, 1, 1)))
     holding = cache(lambda instant: periods.holding(day_of(instant)))
     if not bound:
-        _check_one_interval(graph, following, holding)
+        _check_one_interval(graph, found, following, holding)
 
     def is_within(instant: Instant) -> bool:
         return (limits[0] or instant) <= instant and not (limits[1] and limits[1] <= instant)
@@ -65,8 +61,11 @@ def schedule(
     for load in dated:
         for instant in filter(is_within, load.dates) if load.node in nodes else load.dates:
             dates[load.node, holding(instant) if load.node in nodes else None].append(instant)
-    some = {period for _, period in dates if period} if following else set(_spanned(periods, limits))
-    if found.filtered is not None and not bound:
+    if following:
+        some = {period for _, period in dates if period}
+    else:
+        some = set(_spanned(periods, limits)) if all(limits) else set(map(holding, filter(is_within, known)))
+    if found.filtered is not None:
         some &= set(map(holding, found.filtered))
     if lacking := {period for period in some if not all((node, period) in dates for node in nodes)}:
         warn(f"Left out {listing(each.name for each in sorted(lacking))}, for which a source has no data.")
@@ -75,8 +74,26 @@ def schedule(
     return Schedule(sorted(some - lacking), nodes, bool(bound), limits, holding, dict(dates), damaged)
 
 
+def _following(dated: list[Load], bound: Any, warn: Callable[[str], None]) -> list[Load]:
+    if bound:
+        return [
+            load for load in dated if any(isinstance(end, Bound) for end in load.selection.interval or ())
+        ]
+    # A source of one date beside a series is a map, such as of land cover. One that is asked for the
+    # series' own interval may be a series of which that interval has just one date.
+    intervals = [load.selection.interval for load in dated if load.is_series and load.selection.interval]
+    following = [load for load in dated if load.is_series or load.selection.interval in intervals]
+    for load in dated if following else ():
+        if load not in following:
+            warn(f"'{load.collection}' has one date, {load.dates[0]}, so it serves every period.")
+    return following or dated
+
+
 def _read(extent: Any) -> Dates:
-    return interval(extent, "360_day", DATES) if extent and extent != ALWAYS else (None, None)
+    if not extent or extent == ALWAYS:
+        return None, None
+    start, end = interval(extent, "360_day", DATES)
+    return start, midnight(day_of(end) + timedelta(1)) if end and end.hour == 24 else end
 
 
 def _spanned(periods: Periods, limits: Any) -> Iterator[Period]:
@@ -87,21 +104,30 @@ def _spanned(periods: Periods, limits: Any) -> Iterator[Period]:
         day = period.end
 
 
-def _check_one_interval(graph: Graph, following: list[Load], holding: Callable[[Instant], Period]) -> None:
-    """A baseline that was cut to the period would be no baseline."""
-    loaded = {load.node: load.selection.interval for load in following}
-    filters = {
-        node.id: node.arguments.get("extent") for node in graph.walk() if node.process_id == "filter_temporal"
-    }
-    for extents in loaded, filters:
-        spans = {}
-        for node, extent in extents.items():
-            if isinstance(extent, list) and all(isinstance(end, str) for end in extent) and extent != ALWAYS:
-                start, end = _read(extent)
-                assert start and end
-                last = holding(end)  # which it does not reach into if it ends at its start
-                spans[holding(start), last.start if end == midnight(last.start) else last.end] = node
-        if len(spans) > 1:
-            raise untileable(None, f"{listing(spans.values())} take different periods. {ADVICE}")
+def _check_one_interval(
+    graph: Graph, found: Survey, following: list[Load], holding: Callable[[Instant], Period]
+) -> None:
+    """A baseline that was cut to the period would be no baseline. So all ways to the result span the same."""
+    loads, taken = {load.node: load for load in following}, inputs(graph)
+    if not loads:
+        return
+    first, last = min(load.dates[0] for load in following), max(load.dates[-1] for load in following)
+    spans: dict[tuple[date, date], str] = {}
+    stack, seen = [(graph.result, holding(first).start, holding(last).end, "")], set()
+    while stack:
+        node, start, end, culprit = here = stack.pop()
+        if here in seen:
+            continue
+        seen.add(here)
+        if node in loads or node in found.extents:
+            low, high = _read(loads[node].selection.interval if node in loads else found.extents[node])
+            start, culprit = max(start, holding(low).start) if low else start, culprit or node
+            if high:  # it does not reach into the period at whose start it ends
+                end = min(end, day_of(high) if high == midnight(holding(high).start) else holding(high).end)
+        if node in loads:
+            spans.setdefault((start, end), culprit)
+        stack += [(source, start, end, culprit) for source in taken[node]]
+    if len(spans) > 1:
+        raise untileable(None, f"{listing(sorted(spans.values()))} take different periods. {ADVICE}")
     for normal in (node.id for node in graph.walk() if node.process_id == "climatological_normal"):
         raise untileable(normal, f"a normal needs more dates than those of one period. {ADVICE}")

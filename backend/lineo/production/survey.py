@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 from lineo.catalog.collection import Collection
-from lineo.catalog.grid import Grid, Zone, joint_grid
+from lineo.catalog.grid import Grid, Zone, joint_bounds, joint_grid
 from lineo.catalog.part import Damage, Part
-from lineo.engine.evaluate import UNKNOWN, Evaluator
+from lineo.engine.evaluate import UNKNOWN, Evaluator, Scope
 from lineo.engine.execute import Order
 from lineo.engine.load import Loader
 from lineo.engine.monitor import Monitor
@@ -18,24 +19,26 @@ from lineo.engine.trace import Trace
 from lineo.engine.workspace import Workspace
 from lineo.formats.geotiff import GEOTIFF
 from lineo.graph.flow import inputs
-from lineo.graph.model import Graph
+from lineo.graph.model import Graph, Node
 from lineo.graph.parse import own_signature
 from lineo.production.grids import Squares, Tiling
 from lineo.production.outlines import metres
 from lineo.production.traits import untileable
 from lineo.sources.reading import Reading
-from lineo_processes.backend import Loaded, Selection
+from lineo_processes.backend import Loaded, Selection, Unknown
 from lineo_processes.cubes.centres import Centres
 from lineo_processes.cubes.cube import Cube, current_node
 from lineo_processes.cubes.dimension import Dimension, same_crs
 from lineo_processes.cubes.instant import Instant
 from lineo_processes.cubes.region import Region, hull, union
+from lineo_processes.errors import OpenEOError
 from lineo_processes.warping.target import bounds_in
 
-_FOR_HEXAGONS = Squares("EPSG:6933", 1, 1)  # on which sources in several CRS meet
+# On which files in several CRS meet for H3. The first would tear a cell that lies across 180 degrees.
+_EQUAL_AREA, _DEGREES = Squares("EPSG:6933", 1, 1), Squares("EPSG:4326", 1, 1)
 
 
-@dataclass
+@dataclass(eq=False)
 class Load:
     """A node that loads a raster."""
 
@@ -43,6 +46,7 @@ class Load:
     collection: str
     selection: Selection
     damage: Sequence[Damage]
+    is_series: bool  # its collection has several dates
     parts: list[Part] = field(default_factory=list)
     zones: list[Zone] = field(default_factory=list)  # of the parts
     cube: Cube | None = None
@@ -66,6 +70,7 @@ class Survey:
     loads: list[Load]
     result: Cube | None  # unless only its pixels can tell, as after a UDF
     workspace: Workspace
+    extents: dict[str, Any]  # of each filter_temporal
     filtered: set[Instant] | None  # the dates that filters let through to the result, if all must pass one
 
 
@@ -76,7 +81,8 @@ def survey(order: Order, graph: Graph, grid: Tiling, reading: Reading, monitor: 
     parameters = signature.defaults | order.parameters
     for fault in workspace.udfs.faults(graph, parameters):
         raise fault
-    result = Evaluator(workspace, trace, monitor, {}).graph(graph, parameters)
+    evaluator = _Watching(workspace, trace, monitor, {})
+    result = evaluator.graph(graph, parameters)
     if sum(node.process_id == "save_result" and not node.passes_on for node in graph.walk()) > 1:
         raise untileable(
             None, "it saves several results, and a product is one cube. Join them with merge_cubes"
@@ -88,18 +94,21 @@ def survey(order: Order, graph: Graph, grid: Tiling, reading: Reading, monitor: 
     if result is not UNKNOWN:
         if not (isinstance(result, Cube) and result.is_raster and result.grid[1].crs):
             raise untileable(graph.result, "its result is no raster on a map")
-        GEOTIFF.check(result, {})
+        if not all(result.whole):
+            raise OpenEOError("DataCubeEmpty", "A filter has left nothing of the result.", graph.result)
+        if not (isinstance(grid, Squares) or all(axis.step for axis in result.grid)):
+            raise untileable(None, "H3 keeps its pixels, which are unevenly spaced. Add resample_spatial")
     loads = list(workspace.loads.values())
     _trace_back(_last_known(graph, trace.cubes) if result is UNKNOWN else [result], loads)
     for load in loads:
-        load.dates = _dates(trace.cubes[load.node])
+        load.dates = dates_of(trace.cubes[load.node])
         if not load.needed:  # its labels still count
             _trace_back([trace.cubes[load.node]], loads)
-    filtered = _filtered(graph, trace.cubes, {load.node for load in loads if len(load.dates) > 1})
-    return Survey(loads, None if result is UNKNOWN else result, workspace, filtered)
+    filtered = _filtered(graph, trace.cubes, {load.node for load in loads if load.is_series})
+    return Survey(loads, None if result is UNKNOWN else result, workspace, evaluator.extents, filtered)
 
 
-def _dates(cube: Cube) -> list[Instant]:
+def dates_of(cube: Cube) -> list[Instant]:
     labels = (label for each in cube.dimensions if each.type == "temporal" for label in each.labels)
     return [label for label in labels if isinstance(label, Instant)]
 
@@ -111,11 +120,23 @@ def _filtered(graph: Graph, cubes: dict[str, Cube], series: set[str]) -> set[Ins
         if (node := stack.pop()) in series:
             return None
         if node in filters and node in cubes:
-            dates.update(_dates(cubes[node]))
+            dates.update(dates_of(cubes[node]))
         else:
             stack += set(taken[node]) - seen
             seen.update(taken[node])
     return dates if filters & seen else None
+
+
+@dataclass
+class _Watching(Evaluator):
+    extents: dict[str, Any] = field(default_factory=dict)
+
+    def node(self, node: Node, values: Scope, parameters: Scope) -> Any:
+        value = super().node(node, values, parameters)
+        if node.process_id == "filter_temporal" and not node.call:
+            with suppress(Unknown):
+                self.extents[node.id] = self._resolve(node.arguments["extent"], values, parameters)
+        return value
 
 
 class _Values(Trace):
@@ -151,7 +172,7 @@ def _trace_back(results: list[Cube], loads: list[Load]) -> None:
 class _Surveyor(Workspace):
     def __init__(self, grid: Tiling, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self._grid = grid if isinstance(grid, Squares) else _FOR_HEXAGONS
+        self._grid = grid
         self.loads: dict[str, Load] = {}
 
     def _load(self, found: Collection, selection: Selection, kind: Callable[..., Loader] = Loader) -> Loaded:
@@ -159,7 +180,7 @@ class _Surveyor(Workspace):
             return super()._load(found, selection)
         if (node := current_node.get() or "") in self.loads:
             raise untileable(node, "it loads data inside a loop")
-        load = Load(node, found.id, selection, found.damage)
+        load = Load(node, found.id, selection, found.damage, len(found.t or ()) > 1)
         # A damaged file fails the tasks of its period, and not the plan.
         loaded = super()._load(
             replace(found, damage=()), selection, partial(_Noting, load=load, to=self._grid)
@@ -172,7 +193,7 @@ class _Surveyor(Workspace):
 @dataclass(kw_only=True)
 class _Noting(Loader):
     load: Load
-    to: Squares
+    to: Tiling
 
     def parts(self, bands: Dimension, selection: Selection) -> list[Part]:
         self.load.parts = super().parts(bands, selection)
@@ -183,20 +204,25 @@ class _Noting(Loader):
         self.load.zones = list(found)
         if not all(zone.grid[1].crs for zone in found):
             raise untileable(self.load.node, "its data has no coordinate reference system")
+        if len(found) == 1:
+            return found[0].grid
+        west, _, east, _ = joint_bounds(found) or (0, 0, 0, 0)
+        is_across = not -180 < west < east < 180
+        to = self.to if isinstance(self.to, Squares) else _DEGREES if is_across else _EQUAL_AREA
         finest = min(zone.resolution for zone in found)
         for zone in found:
-            if len(found) == 1 or (
-                zone.resolution <= 1.01 * finest and same_crs(zone.grid[1].crs, self.to.crs)
-            ):
+            if zone.resolution <= 1.01 * finest and same_crs(zone.grid[1].crs, to.crs):
                 return joint_grid(zone, found)
-        size = finest / metres(self.to.crs)
-        size = self.to.resolution if math.isclose(size, self.to.resolution, rel_tol=0.01) else size
-        wests, souths, easts, norths = zip(
-            *(bounds_in(*zone.grid, self.to.crs) for zone in found), strict=True
-        )
-        return self._axis("y", -size, max(norths), min(souths)), self._axis("x", size, min(wests), max(easts))
+        size = finest / metres(to.crs)
+        size = to.resolution if math.isclose(size, to.resolution, rel_tol=0.01) else size
+        wests, souths, easts, norths = zip(*(bounds_in(*zone.grid, to.crs) for zone in found), strict=True)
+        if to.crs.is_geographic and is_across:
+            wests, easts = (-180,), (180,)
+            size = 180 / math.ceil(180 / size - 1e-6)  # so that the pixels go round
+        return _axis(to, "y", -size, max(norths), min(souths)), _axis(to, "x", size, min(wests), max(easts))
 
-    def _axis(self, name: str, step: float, start: float, stop: float) -> Dimension:
-        origin = self.to.origin[name == "y"]
-        pixels = range(math.floor((start - origin) / step), math.ceil((stop - origin) / step))
-        return Dimension(name, "spatial", Centres(origin, step, pixels), name, self.to.crs, step)
+
+def _axis(grid: Squares, name: str, step: float, start: float, stop: float) -> Dimension:
+    origin = grid.origin[name == "y"]
+    pixels = range(math.floor((start - origin) / step + 1e-6), math.ceil((stop - origin) / step - 1e-6))
+    return Dimension(name, "spatial", Centres(origin, step, pixels), name, grid.crs, step)

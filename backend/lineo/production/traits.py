@@ -1,6 +1,6 @@
 """What a graph's processes mean for tiling it."""
 
-from lineo.graph.model import Graph, Node, Parameter
+from lineo.graph.model import Graph, Node, Parameter, Reference, leaves
 from lineo_processes.errors import OpenEOError
 from lineo_processes.families import PROCESSES
 
@@ -15,7 +15,7 @@ _FROM_THE_CORNER = {"aggregate_spatial_window", "apply_neighborhood", "resample_
 
 # These give no-data for a date that has none, or pass over it.
 _KEEP_GAPS = {
-    *("load_collection", "load_stac", "save_result", "ndvi", "mask", "mask_polygon", "to_scl_dilation_mask"),
+    *("load_collection", "load_stac", "save_result", "ndvi", "mask", "mask_polygon"),
     *("filter_bands", "filter_bbox", "filter_spatial", "filter_temporal", "rename_labels", "add_dimension"),
     *("apply", "reduce_dimension", "apply_dimension", "merge_cubes", "resample_spatial", "array_create"),
     *("aggregate_temporal", "aggregate_temporal_period", "eq", "neq", "gt", "gte", "lt", "lte", "between"),
@@ -52,7 +52,16 @@ def counts_from_the_corner(graph: Graph) -> bool:
 def ignores_empty_dates(graph: Graph) -> bool:
     """Whether a date that is all no-data surely changes no value. A kernel, for one, makes zeros of it."""
     nodes = {node.id: node for node in graph.walk()}
-    return all(_keeps_gaps(node, nodes.get(node.parent or "")) for node in nodes.values())
+    # A cloud mask has values where the data has none, which is harmless as long as it only masks.
+    clouds = {id for id, node in nodes.items() if node.process_id == "to_scl_dilation_mask"}
+    for node in nodes.values():
+        used = [
+            value for name, value in node.arguments.items() if (node.process_id, name) != ("mask", "mask")
+        ]
+        if any(isinstance(each, Reference) and each.node in clouds for each in leaves(used)):
+            return False
+    clouds.discard(graph.result)
+    return all(id in clouds or _keeps_gaps(node, nodes.get(node.parent or "")) for id, node in nodes.items())
 
 
 def _keeps_gaps(node: Node, parent: Node | None) -> bool:

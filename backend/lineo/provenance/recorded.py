@@ -37,10 +37,14 @@ class Recorded:
     software: dict[str, str]  # versions, by name
     tasks: list[RecordedFile] | None  # if it is a product's: the records of its finished tasks
 
-    def of_one_run(self) -> "Recorded":
+    def of_one_run(self, output: str | None = None) -> "Recorded":
+        """Of a product, that of the task which wrote the file `output`."""
+        for task in self.tasks or ():
+            if (output or "").startswith(Path(task.location).name.removesuffix(".prov.json") + "_"):
+                return read(self.path.parent / task.location)
         if self.tasks is not None:
             example = "".join(f", such as {each.location}" for each in self.tasks[:1])
-            message = f"This is the record of a whole product. Take that of one of its tasks{example}."
+            message = f"This is a whole product's record. Take that of one of its tasks{example}."
             raise OpenEOError("ProcessParameterInvalid", message)
         return self
 

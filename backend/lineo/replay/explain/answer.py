@@ -29,6 +29,7 @@ def explain(
     recorded: Recorded, base: Order, question: Question, monitor: Monitor, data: Sequence[Path] = ()
 ) -> dict[str, Any]:
     """`base` says who asks, and its folder is for scratch files. `data` is where moved data now is."""
+    recorded = recorded.of_one_run(question.output)
     if (status := recorded.run.get("status")) != "finished":
         raise OpenEOError("JobNotFinished", f"The run has no result to explain: its status is {status}.")
     _refuse(changed_inputs(recorded, base.checksum_cache, data))

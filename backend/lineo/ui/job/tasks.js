@@ -10,7 +10,7 @@ import { empty } from "../parts/states.js";
 import { counted, whole } from "../words.js";
 import { isActive } from "./status.js";
 
-const STATUSES = ["failed", "pending", "finished", "empty"]; // a tile shows the first that any task has
+const STATUSES = ["failed", "pending", "finished"]; // a tile shows the first that any task has
 
 export async function tasks(job, signal) {
   const [counts, chosen, failures] = [h("div.row.counts"), h("div"), h("div")];
