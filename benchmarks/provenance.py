@@ -19,7 +19,9 @@ import lineo.run
 from benchmarks.case import Case, Source
 from benchmarks.scenes import Stack
 from benchmarks.workloads import WORKLOADS, ndvi
+from lineo.engine.lazy_run import LazyRun
 from lineo.engine.monitor import Monitor
+from lineo.engine.order import Order
 from lineo.engine.trace import Trace
 from lineo.server.local import local_server
 from lineo.store import lineage
@@ -27,7 +29,8 @@ from lineo.store.home import Home
 
 # All that a run does only for its record, apart from reading the clock at each step.
 RECORDING = [
-    *((lineo.engine.execute, name) for name in ("inputs", "_checksums")),
+    (LazyRun, "inputs"),
+    (lineo.engine.execute, "_checksums"),
     *((Trace, name) for name in ("steps", "add_work", "produced")),
     (lineo.run, "write_document"),
     (lineage, "remember"),
@@ -37,7 +40,7 @@ SLOW = Case(
 )
 
 
-def recording_share(order: lineo.engine.execute.Order, home: Home) -> float:
+def recording_share(order: Order, home: Home) -> float:
     spent: Counter[str] = Counter()
 
     def timed(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
@@ -57,7 +60,7 @@ def recording_share(order: lineo.engine.execute.Order, home: Home) -> float:
         return sum(spent.values()) / (time.perf_counter() - start)
 
 
-def accounted(order: lineo.engine.execute.Order) -> tuple[float, str, float]:
+def accounted(order: Order) -> tuple[float, str, float]:
     """On one thread: the nodes' share of the run's time, and the slowest with its share of theirs."""
     start = time.perf_counter()
     record = lineo.run.run(replace(order, tuning=replace(order.tuning, threads=1)), Monitor())

@@ -9,10 +9,11 @@ from typing import Any
 import platformdirs
 
 from lineo.catalog.folders import Catalog
-from lineo.cluster.execution import Spreading
+from lineo.cluster.execution import spread
 from lineo.engine.deadline import in_time
-from lineo.engine.execute import Order, execute
+from lineo.engine.execute import execute
 from lineo.engine.monitor import Monitor
+from lineo.engine.order import Order
 from lineo.engine.tuning import Tuning
 from lineo.memory import budget
 from lineo.provenance.files import write_document
@@ -23,7 +24,7 @@ from lineo.stac.results import write_stac
 
 def run(order: Order, monitor: Monitor) -> Run:
     """Leaves the results and their STAC in the order's folder, and the provenance however it ends."""
-    record = in_time(lambda: execute(order, monitor, Spreading if order.scheduler else None), monitor)
+    record = in_time(lambda: (spread if order.scheduler else execute)(order, monitor), monitor)
     write_document(record, order.folder)
     if record.status == "finished":
         write_stac(record, order.folder)

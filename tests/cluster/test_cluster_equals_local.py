@@ -13,8 +13,8 @@ from random import Random
 import pytest
 
 from lineo.catalog.folders import Catalog
-from lineo.engine.execute import Order
 from lineo.engine.monitor import Monitor
+from lineo.engine.order import Order
 from lineo.engine.tuning import PLAIN
 from lineo.run import run
 from tests.dask_cluster import cluster  # noqa: F401 - a fixture

@@ -20,8 +20,8 @@ from prov.model import ProvDocument
 from lineo.catalog.folders import Catalog
 from lineo.cluster.connection import connected
 from lineo.cluster.worker import on_this_worker
-from lineo.engine.execute import Order
 from lineo.engine.monitor import Canceled, Monitor
+from lineo.engine.order import Order
 from lineo.engine.tuning import Tuning
 from lineo.provenance.environment import software
 from lineo.run import run

@@ -8,8 +8,9 @@ import xarray as xr
 import zarr
 
 from lineo.catalog.folders import Catalog
-from lineo.engine.execute import Order, execute
+from lineo.engine.execute import execute
 from lineo.engine.monitor import Monitor
+from lineo.engine.order import Order
 from lineo.stac.results import write_stac
 from lineo_processes.cubes.cube import from_array
 from lineo_processes.cubes.dimension import Band, Dimension

@@ -22,8 +22,8 @@ from hypothesis import strategies as st
 from prov.model import ProvDocument
 
 from lineo.catalog.folders import Catalog
-from lineo.engine.execute import Order
 from lineo.engine.monitor import Monitor
+from lineo.engine.order import Order
 from lineo.engine.tuning import Tuning
 from lineo.provenance.forms import FORMS
 from lineo.run import run

@@ -12,16 +12,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lineo import pages
+from lineo.catalog.folders import Catalog
 from lineo.cluster import task
 from lineo.cluster.messages import Brief, Piece
 from lineo.cluster.roll import Roll
 from lineo.cluster.script import Remembering, Script, detached, settled
 from lineo.engine import chunks, cuts
 from lineo.engine.compute import Due
-from lineo.engine.execute import Order, _Execution
+from lineo.engine.execute import Execution, execute
 from lineo.engine.fill import Filler, part, regions, view
 from lineo.engine.monitor import Monitor
+from lineo.engine.order import Order
 from lineo.engine.plan import Held, Step
+from lineo.engine.workspace import Hooks
 from lineo.provenance.environment import software
 from lineo.record import Run
 from lineo.sources.reading import Reading
@@ -36,12 +39,15 @@ _UDF_WORK = 100  # how much longer a graph is taken to run if it has a UDF
 _MOST_PIECES_SENT = 4  # what is sent at once is at most as large as so many pieces of a result
 
 
-class Spreading(_Execution):
+def spread(order: Order, monitor: Monitor) -> Run:
+    """As `execute`, with the cluster that the order names."""
+    return execute(replace(order, access=Remembering(**vars(order.access))), monitor, _Spreading)
+
+
+class _Spreading(Execution):
     def __init__(self, order: Order, monitor: Monitor, reading: Reading, scratch: Path) -> None:
-        reading.access = Remembering(**vars(reading.access))
-        super().__init__(order, monitor, reading, scratch)
-        self.elsewhere = self._spread
-        self._script = Script(self.workspace)
+        self._script = Script()
+        super().__init__(order, monitor, reading, scratch, Hooks(relay=self._script.answer))
         self._roll = Roll(self.workspace, self.trace, monitor)
         self._parcels: dict[str, Any] = {}  # that of the present outline
         self._most_bytes = _MOST_PIECES_SENT * order.tuning.piece_bytes
@@ -53,17 +59,17 @@ class Spreading(_Execution):
         usage = usage and replace(usage, cpu_seconds=round(usage.cpu_seconds + cpu, 6))
         return replace(record, workers=workers, usage=usage)
 
-    def _evaluate(self) -> None:
+    def evaluate(self) -> None:
         with self._script.evaluating():
-            super()._evaluate()
+            super().evaluate()
 
     @cached_property
     def _cluster(self) -> "Cluster":
         from lineo.cluster.connection import connected  # a small run does without dask.distributed
 
-        return self.workspace.reading.enter_context(connected(self.order.scheduler or "", self.monitor))
+        return self.reading.enter_context(connected(self.order.scheduler or "", self.monitor))
 
-    def _spread(self, due: Due, filler: Filler, monitor: Monitor) -> bool:
+    def elsewhere(self, due: Due, filler: Filler, monitor: Monitor) -> bool:
         cube, tuning = part(due.cube, due.region), self.order.tuning
         planner = partial(filler.plan, cube, due.staged)
         if not self._is_worth_it(due, cube, planner):
@@ -123,7 +129,7 @@ class Spreading(_Execution):
 
     def _parcel(self) -> Any:
         if (outline := f"{self._script.outline} {len(self._script.answers)}") not in self._parcels:
-            script, started = self._script, self.workspace.reading.started_ns
+            script, started = self._script, self.reading.started_ns
             brief = Brief(self._order_for_workers(), script.answers, script.outline, started)
             key = f"brief-{uuid.uuid4().hex}"
             parcel = self._cluster.hold(key, partial(task.Parcel, key), software(), pickle.dumps(brief))
@@ -132,10 +138,8 @@ class Spreading(_Execution):
 
     def _order_for_workers(self) -> Order:
         """With what this run has looked up, in place of the means to look it up."""
-        access = detached(
-            settled(self.workspace.reading.access, self.library.found, self.workspace.udfs.used())
-        )
-        return replace(self.order, catalog=None, access=access, seed=self.workspace.seed)  # type: ignore[arg-type]
+        access = detached(settled(self.reading.access, self.library.found, self.workspace.udfs.used()))
+        return replace(self.order, catalog=Catalog(()), access=access, seed=self.workspace.seed)
 
 
 def _needs(steps: list[Step], staged: Held) -> dict[Cube, Region]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from lineo.cluster.notes import Note
-from lineo.engine.execute import Order
+from lineo.engine.order import Order
 from lineo.record import Worker
 from lineo_processes.cubes.region import Region
 from lineo_processes.errors import OpenEOError

@@ -10,48 +10,46 @@ from pathlib import Path
 import numpy as np
 from distributed import Reschedule, get_worker
 
-from lineo.catalog.folders import Catalog
 from lineo.cluster.messages import Brief, Piece, Report
 from lineo.cluster.notes import Notebook, check_same_files
 from lineo.cluster.script import Paused, Script
 from lineo.cluster.worker import Unwanted, on_this_worker
-from lineo.engine.execute import _Execution
 from lineo.engine.fill import Filler, part
+from lineo.engine.lazy_run import LazyRun
 from lineo.engine.monitor import Canceled, Monitor
 from lineo.engine.trace import blame
-from lineo.sources.reading import Reading
+from lineo.engine.workspace import Hooks
 from lineo_processes.cubes.region import shape, size
 from lineo_processes.errors import OpenEOError
 
 
-class Replica(_Execution):
+class Replica(LazyRun):
     def __init__(self, pickled: bytes) -> None:
         brief: Brief = pickle.loads(pickled)
-        order = replace(brief.order, catalog=Catalog(()))  # its answers are in the brief
-        self._id, self._own = uuid.uuid4().hex, on_this_worker(order)
-        self._reading = reading = Reading(order.tuning.direct_decoding, order.access)
-        reading.tiles.limit, reading.started_ns = self._own.tuning.cache_bytes, brief.started_ns
+        self._id, self._own = uuid.uuid4().hex, on_this_worker(brief.order)
+        reading, script = self._own.reading(), Script(brief.answers)
+        reading.started_ns = brief.started_ns
         scratch = reading.enter_context(
             tempfile.TemporaryDirectory("", "lineo-", get_worker().local_directory)
         )
         logs: list[tuple[str, str]] = []
         monitor = Monitor(lambda *entry: logs.append(entry), stop=Unwanted())
-        super().__init__(order, monitor, reading, Path(scratch))
+        super().__init__(brief.order, monitor, reading, Path(scratch), Hooks(relay=script.answer))
         try:
-            self._repeat(brief)
+            self._repeat(script, brief.outline)
         except BaseException:
             self.close()
             raise
         self._notebook = Notebook(self.workspace, self.trace, logs)
 
     def close(self) -> None:
-        self._reading.close()
+        self.reading.close()
 
-    def _repeat(self, brief: Brief) -> None:
-        script, address = Script(self.workspace, brief.answers), get_worker().address
+    def _repeat(self, script: Script, outline: str) -> None:
+        address = get_worker().address
         try:
             with script.evaluating():
-                self._evaluate()
+                self.evaluate()
         except Paused as pause:
             self._awaited = pause.args  # which nothing else holds
         except Canceled:
@@ -60,7 +58,7 @@ class Replica(_Execution):
             raise OpenEOError(
                 error.code, f"On the dask worker {address}: {error.message}", error.node
             ) from None
-        if script.outline != brief.outline:
+        if script.outline != outline:
             message = (
                 f"The graph gives other cubes on the dask worker {address}: its data changed while it ran."
             )

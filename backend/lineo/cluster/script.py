@@ -8,14 +8,11 @@ make their cubes in the same order, so a cube's number names it.
 import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from copy import copy
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from lineo.engine.workspace import Workspace
 from lineo.record import Code, without_secrets
 from lineo.sources.access import Access
 from lineo_processes.cubes.cube import Cube, on_made
@@ -28,14 +25,11 @@ class Paused(BaseException):
 
 
 class Script:
-    def __init__(self, workspace: Workspace, given: list[Any] | None = None) -> None:
-        """It steps between the workspace and those whom it asks. `given` are the answers of the first."""
+    def __init__(self, given: list[Any] | None = None) -> None:
+        """`given` are the answers of the first evaluation."""
         self.answers: list[Any] = []
         self.numbers = WeakKeyDictionary[Cube, int]()
         self._given, self._count, self._outline = given, 0, hashlib.sha256()
-        workspace._catalog = catalog = copy(workspace._catalog)  # other runs share it
-        for asked, name in (catalog, "located"), (workspace, "_compute"), (workspace.udfs, "ask"):
-            setattr(asked, name, partial(self._answer, getattr(asked, name)))
 
     @property
     def outline(self) -> str:
@@ -55,7 +49,8 @@ class Script:
         self._count += 1
         self._outline.update(ascii((cube.node, cube.dtype, *map(_extent, cube.dimensions))).encode())
 
-    def _answer(self, ask: Callable[..., Any], *question: Any) -> Any:
+    def answer(self, ask: Callable[..., Any], *question: Any) -> Any:
+        """The workspace's relay."""
         if on_made.get() is None:  # a block asks, and not the evaluation
             return ask(*question)
         if self._given is None:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from distributed import get_worker
 from distributed.worker import thread_state
 
-from lineo.engine.execute import Order
+from lineo.engine.order import Order
 from lineo.memory import LEAST, budget
 from lineo.provenance.environment import software
 from lineo.record import Worker

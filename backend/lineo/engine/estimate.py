@@ -1,19 +1,16 @@
 """How large a run's results will be and how long it will take, by its plan. No pixel is read."""
 
+from dataclasses import dataclass
 from typing import Any
 
-from lineo import formats
 from lineo.engine import costs
-from lineo.engine.evaluate import UNKNOWN, Evaluator
-from lineo.engine.execute import Order
-from lineo.engine.library import Library
+from lineo.engine.evaluate import UNKNOWN, Evaluator, Scope
+from lineo.engine.lazy_run import LazyRun
 from lineo.engine.monitor import Monitor
+from lineo.engine.order import Order
 from lineo.engine.plan import plan
-from lineo.engine.trace import Trace
-from lineo.engine.workspace import Save, Workspace
-from lineo.graph.check import faults
-from lineo.graph.parse import own_signature, parse
-from lineo.graph.twins import twins
+from lineo.engine.workspace import Hooks, Save, Workspace
+from lineo.graph.model import Node
 from lineo.record import as_json
 from lineo.sources.reading import Reading
 from lineo_processes.cubes.cube import Cube
@@ -29,7 +26,7 @@ _HEADER_BYTES = 10_000
 
 def estimate(order: Order, monitor: Monitor) -> tuple[int, float]:
     """Bytes before compression, and seconds."""
-    with Reading(access=order.access.including(*order.catalog.data)) as reading:
+    with order.reading() as reading:
         saves = _saves(order, reading, monitor)
         nbytes = sum(map(_bytes, saves))
         work = sum(_work(save.data) for save in saves if isinstance(save.data, Cube))
@@ -37,31 +34,34 @@ def estimate(order: Order, monitor: Monitor) -> tuple[int, float]:
 
 
 def _saves(order: Order, reading: Reading, monitor: Monitor) -> list[Save]:
-    graph = parse(order.process, Library(reading, monitor).find)
-    for fault in faults(graph):
-        raise fault
-    workspace, trace = Workspace(order.catalog, reading, monitor), _Watch()
-    evaluator = Evaluator(workspace, trace, monitor, twins(graph))
-    result = evaluator.graph(graph, own_signature(order.process, graph).defaults)
-    if trace.unknown:
+    run = _Dry(order, monitor, reading)
+    run.evaluate()
+    if run.unknown:
         message = "There is no estimate: what this node gives is not known until it has run."
-        raise OpenEOError("EstimateComplexity", message, trace.unknown[0])
-    if not workspace.saves:
-        workspace.save(result, formats.suitable(result).name, {})
-    return workspace.saves
+        raise OpenEOError("EstimateComplexity", message, run.unknown[0])
+    return run.workspace.saves
 
 
-class _Watch(Trace):
-    """Notes the nodes that a dry run cannot evaluate, such as a UDF."""
+class _Dry(LazyRun):
+    def __init__(self, order: Order, monitor: Monitor, reading: Reading) -> None:
+        super().__init__(order, monitor, reading, order.folder)
+        self.unknown: list[str] = []  # the nodes that a dry run cannot evaluate, such as a UDF
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.unknown: list[str] = []
+    def new_workspace(self, hooks: Hooks) -> Workspace:
+        return Workspace(self.order.catalog, self.reading, self.monitor)
 
-    def produced(self, node: str, value: Any, pending: bool) -> None:
-        if value is UNKNOWN:
-            self.unknown.append(node)
-        super().produced(node, value, pending)
+    def new_evaluator(self) -> Evaluator:
+        return _Noting(self.workspace, self.trace, self.monitor, self.twins, unknown=self.unknown)
+
+
+@dataclass(kw_only=True)
+class _Noting(Evaluator):
+    unknown: list[str]
+
+    def node(self, node: Node, values: Scope, parameters: Scope) -> Any:
+        if (value := super().node(node, values, parameters)) is UNKNOWN:
+            self.unknown.append(node.id)
+        return value
 
 
 def _bytes(save: Save) -> int:

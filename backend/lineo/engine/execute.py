@@ -3,95 +3,47 @@
 import operator
 import tempfile
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from lineo import formats, parallel
-from lineo.catalog.folders import Catalog
-from lineo.engine.compute import Elsewhere, compute, compute_all
-from lineo.engine.confined import workspace_for
-from lineo.engine.evaluate import Evaluator
+from lineo import parallel
+from lineo.engine.compute import compute_all
 from lineo.engine.fingerprint import fingerprint
-from lineo.engine.inputs import inputs
-from lineo.engine.library import Library
+from lineo.engine.lazy_run import LazyRun
 from lineo.engine.monitor import Canceled, Monitor
+from lineo.engine.order import Order
 from lineo.engine.sizes import check_saved
-from lineo.engine.trace import Trace, blame
-from lineo.engine.tuning import Tuning
+from lineo.engine.trace import blame
 from lineo.engine.usage import Meter
-from lineo.engine.workspace import Save
+from lineo.engine.workspace import NO_HOOKS, Hooks, Save
 from lineo.formats.pieces import on_threads
-from lineo.graph.calls import USER
-from lineo.graph.check import faults
-from lineo.graph.model import Graph
-from lineo.graph.parse import own_signature, parse
-from lineo.graph.twins import twins
-from lineo.record import Input, Output, Run, Usage, Worker, Written
-from lineo.sources.access import Access
+from lineo.record import Input, Output, Run, Usage, Written
 from lineo.sources.files import sha256, unreadable
 from lineo.sources.reading import Reading
 from lineo_processes.cubes.cube import Cube
 from lineo_processes.errors import OpenEOError
-from lineo_processes.families import PROCESSES
 
 
-@dataclass(frozen=True)
-class Order:
-    """What to run, for whom, and where."""
+class Execution(LazyRun):
+    """Goes on from the lazy results to their files and the record."""
 
-    id: str
-    user: str
-    process: Any
-    catalog: Catalog
-    folder: Path  # for the results
-    checksum_cache: Path
-    parameters: dict[str, Any] = field(default_factory=dict)
-    default_format: str | None = None  # for a graph with no save_result; None chooses one that suits
-    access: Access = field(default_factory=Access)  # besides the catalog's data folders
-    tuning: Tuning = field(default_factory=Tuning)
-    seed: str | None = None  # of an earlier run, to draw its random numbers again
-    scheduler: str | None = None  # the address of a dask cluster, for the blocks of a large run
-    worker: Worker | None = None  # the dask worker that this whole run is a task on
-    synchronous: bool = False  # somebody waits for the results, so they must be smaller
-
-
-def execute(order: Order, monitor: Monitor, kind: "type[_Execution] | None" = None) -> Run:
-    """A fault or a stop ends up in the record, and leaves no data file."""
-    order.folder.mkdir(parents=True, exist_ok=True)
-    with (
-        tempfile.TemporaryDirectory(prefix=".partial-", dir=order.folder) as scratch,
-        Reading(order.tuning.direct_decoding, order.access.including(*order.catalog.data)) as reading,
-    ):
-        reading.tiles.limit = order.tuning.cache_bytes
-        return (kind or _Execution)(order, monitor, reading, Path(scratch)).run()
-
-
-class _Execution:
-    evaluator: Callable[..., Evaluator] = Evaluator
-    elsewhere: Elsewhere | None = None
-
-    def __init__(self, order: Order, monitor: Monitor, reading: Reading, scratch: Path) -> None:
-        self.order, self.monitor, self.scratch = order, monitor, scratch
-        self.trace = Trace()
+    def __init__(
+        self, order: Order, monitor: Monitor, reading: Reading, scratch: Path, hooks: Hooks = NO_HOOKS
+    ) -> None:
         self.meter = Meter()
-        self.workspace = workspace_for(order.process)(
-            order.catalog, reading, monitor, self._compute_ahead, order.seed, scratch, order.tuning
-        )
-        self.library = Library(reading, monitor)
-        self.graph = Graph((), "")
-        self.twins: dict[str, str] = {}
+        super().__init__(order, monitor, reading, scratch, hooks)
 
     def run(self) -> Run:
         status, error, outputs, read, usage = "finished", None, [], None, None
         try:
-            self._evaluate()
+            self.evaluate()
             outputs = self._save_all()
             usage = self._usage(outputs)  # first, as the inputs' checksums are not the run's work
-            read = self._inputs()
+            read = self.inputs()
             for each in read:
                 if each.sha256 is None and isinstance(each.path, Path):
                     raise blame(unreadable(each.path, "it changed while the job ran"), each.nodes[0])
@@ -101,7 +53,7 @@ class _Execution:
         except Exception as fault:
             status, error, outputs = "error", blame(fault, None), []
         if read is None:
-            usage, read = self._usage([]), self._inputs()
+            usage, read = self._usage([]), self.inputs()
         return self._record(status, error, read, outputs, usage)
 
     def _record(
@@ -142,33 +94,6 @@ class _Execution:
     def _usage(self, outputs: list[Output]) -> Usage:
         return self.meter.usage(self.workspace.reading.web.fetched, sum(output.size for output in outputs))
 
-    def _evaluate(self) -> None:
-        try:
-            self.graph = parse(self.order.process, self.library.find)
-        except OpenEOError:
-            self.graph = parse(self.order.process)  # the record lists the submitted nodes all the same
-            raise
-        self.monitor.resolved(self.library.found)
-        for fault in faults(self.graph):
-            raise fault
-        for name in sorted(self.library.found.get(USER, {}).keys() & PROCESSES.keys()):
-            self.monitor.log("warning", f"Your stored process '{name}' is used, and not the predefined one.")
-        if self.order.tuning.merge_twins:
-            self.twins = twins(self.graph)
-        signature = own_signature(self.order.process, self.graph)
-        signature.check_known(self.order.parameters)
-        for name, value in self.order.parameters.items():
-            signature.check_value(name, value)
-        parameters = signature.defaults | self.order.parameters
-        for fault in self.workspace.udfs.faults(self.graph, parameters):
-            raise fault
-        evaluator = self.evaluator(self.workspace, self.trace, self.monitor, self.twins)
-        result = evaluator.graph(self.graph, parameters)
-        self.trace.add_work({node: [seconds, 0] for node, seconds in self.workspace.udfs.seconds.items()})
-        if not self.workspace.saves:
-            with self.trace.at(self.graph.result):
-                self.workspace.save(result, self.order.default_format or formats.suitable(result).name, {})
-
     def _save_all(self) -> list[Output]:
         saves = self.workspace.saves
         check_saved(saves, self.order.synchronous)
@@ -197,15 +122,15 @@ class _Execution:
         path = output.file.path.replace(self.order.folder / output.file.path.name)
         return replace(output, file=replace(output.file, path=path))
 
-    def _inputs(self) -> list[Input]:
-        return inputs(self.workspace.touched, self.workspace.reading, self.order.checksum_cache)
 
-    def _compute_ahead(self, cube: Cube) -> np.ndarray:
-        """What the node then does with the values is work on the data too."""
-        monitor = Monitor(stop=self.monitor.stop)
-        values = compute(cube, self.trace, monitor, self.order.tuning, self.scratch, self.elsewhere)
-        self.trace.resume(unless=self.workspace.udfs.nodes)  # a UDF is timed by its session
-        return values
+def execute(order: Order, monitor: Monitor, kind: type[Execution] = Execution) -> Run:
+    """A fault or a stop ends up in the record, and leaves no data file."""
+    order.folder.mkdir(parents=True, exist_ok=True)
+    with (
+        tempfile.TemporaryDirectory(prefix=".partial-", dir=order.folder) as scratch,
+        order.reading() as reading,
+    ):
+        return kind(order, monitor, reading, Path(scratch)).run()
 
 
 def _checksums(data: Any, values: np.ndarray | None, files: list[Written], threads: int) -> list[Any]:

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from lineo.record import Input
 from lineo.sources.files import File, checksums
-from lineo.sources.mosaic import Touched
 from lineo.sources.reading import Reading
 from lineo.sources.remote import Remote
+from lineo.sources.touched import Touched
 
 
 def inputs(touched: Mapping[str, Touched], reading: Reading, cache: Path) -> list[Input]:

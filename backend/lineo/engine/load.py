@@ -18,9 +18,10 @@ from lineo.engine.load_table import nothing, vector_cube
 from lineo.sources.describe import IMAGES
 from lineo.sources.files import unreadable
 from lineo.sources.layer import Layer
-from lineo.sources.mosaic import Mosaic, Touched
+from lineo.sources.mosaic import Mosaic
 from lineo.sources.overviews import coarsened
 from lineo.sources.reading import Reading
+from lineo.sources.touched import Touched
 from lineo.sources.web import CONNECTIONS
 from lineo_processes.backend import Selection
 from lineo_processes.cubes.cube import Cube, Encoding, common_encoding

@@ -5,9 +5,9 @@ from functools import partial
 import numpy as np
 
 from lineo.sources.describe import blaming
-from lineo.sources.mosaic import Touched
 from lineo.sources.reading import Reading
 from lineo.sources.tables import Column, Table
+from lineo.sources.touched import Touched
 from lineo_processes.cubes.cube import Cube, Encoding, Recipe
 from lineo_processes.cubes.dimension import Dimension
 from lineo_processes.cubes.features import bare

@@ -1,5 +1,6 @@
 """The back-end that processes see during one run."""
 
+import operator
 import os
 import secrets
 from collections import defaultdict
@@ -24,10 +25,12 @@ from lineo.engine.load import Loader
 from lineo.engine.monitor import Monitor
 from lineo.engine.tuning import Tuning
 from lineo.formats.format import Format
+from lineo.formats.stems import Stems, usual_stem
 from lineo.record import Source
 from lineo.sources.files import File
-from lineo.sources.mosaic import Touched
+from lineo.sources.pieces import Piece
 from lineo.sources.reading import Reading
+from lineo.sources.touched import Touched
 from lineo.udf.session import Session, Udf
 from lineo_processes.backend import Loaded, Selection, Unknown
 from lineo_processes.cubes.cube import Cube, InMemory, current_node
@@ -45,6 +48,18 @@ class Save:
     options: dict[str, Any]
 
 
+@dataclass(frozen=True)
+class Hooks:
+    """For a run that looks on, or answers from memory."""
+
+    # Makes each call that asks for a collection, a cube's values or a UDF's reply.
+    relay: Callable[..., Any] = operator.call
+    watch: Callable[[Piece, np.ndarray], None] | None = None  # hears of all values that are read, as stored
+
+
+NO_HOOKS = Hooks()
+
+
 class Workspace:
     def __init__(
         self,
@@ -55,21 +70,25 @@ class Workspace:
         seed: str | None = None,
         scratch: Path | None = None,
         tuning: Tuning | None = None,
+        hooks: Hooks = NO_HOOKS,
     ) -> None:
         """Without `compute` it is a dry run, which reads no pixel."""
         self._catalog, self.reading, self._monitor, self._dry = catalog, reading, monitor, not compute
-        self._compute = compute
-        self.touched: dict[str, Touched] = defaultdict(Touched)  # by node
+        self._compute, self._relay = compute, hooks.relay
+        self.ahead: set[str] = set()  # the nodes that needed values to be evaluated at all
+        self.touched: dict[str, Touched] = defaultdict(partial(Touched, watch=hooks.watch))  # by node
         self._sources: dict[str, Source] = {}
         self.seed = seed  # None until one is needed
         self._generators: dict[str, np.random.Generator] = {}  # by node
         self.saves: list[Save] = []
+        self._stems = Stems()
         tuning = tuning or Tuning()
         self.memory = tuning.memory
-        self.udfs = Session(reading, monitor, self.touched, self._dry, Shelf(scratch, tuning.shelf_bytes))
+        shelf = Shelf(scratch, tuning.shelf_bytes)
+        self.udfs = Session(reading, monitor, self.touched, self._dry, shelf, hooks.relay)
 
     def load_collection(self, collection: str, selection: Selection) -> Loaded:
-        found, path = self._catalog.located(collection, selection)
+        found, path = self._relay(self._catalog.located, collection, selection)
         self._sources[_node()] = Source(path, collection)
         if found.link:
             found = fetch_linked(found, selection, self.reading, self._monitor.check)
@@ -122,10 +141,11 @@ class Workspace:
     def compute(self, cube: Cube) -> np.ndarray:
         if self._compute is None:
             raise Unknown
+        self.ahead.add(_node())
         if isinstance(cube.recipe, InMemory):
             return cube.numbers(cube.recipe.values)
         with self.udfs.timed_by_engine():
-            return self._compute(cube)
+            return self._relay(self._compute, cube)
 
     def focus(self, cube: Cube) -> dict[str, int]:
         return {}
@@ -146,9 +166,7 @@ class Workspace:
         chosen.check(data, options)
         if unknown := options.keys() - formats.OPTIONS.keys() - chosen.options.keys() - {"format"}:
             self.log("warning", f"{chosen.name} has no option {listing(sorted(unknown))}. That is ignored.")
-        stem = formats.free_stem(
-            options, formats.usual_stem(data, chosen), [save.stem for save in self.saves]
-        )
+        stem = self._stems.take(options, usual_stem(data, chosen))
         self.saves.append(Save(_node(), data, chosen, stem, options))
 
     def log(self, level: str, message: str) -> None:

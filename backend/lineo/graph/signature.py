@@ -23,6 +23,13 @@ class Signature:
             if "default" in each or each.get("optional")
         }
 
+    def bind(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """The checked arguments, with the defaults of the others."""
+        self.check_known(arguments)
+        for name, value in arguments.items():
+            self.check_value(name, value)
+        return self.defaults | arguments
+
     def check_known(self, names: Iterable[str]) -> None:
         for name in names:
             if name not in self.declared and name not in self.undeclared:

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from lineo.engine.execute import Order
+from lineo.engine.order import Order
 from lineo.provenance.recorded import Recorded
 from lineo.record import job_of, uploads_of
 from lineo.stac.results import COLLECTION

@@ -5,14 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from lineo.engine.compute import compute
-from lineo.engine.execute import Order, _Execution
+from lineo.engine.lazy_run import LazyRun
 from lineo.engine.monitor import Monitor
+from lineo.engine.order import Order
 from lineo.engine.plan import plan
 from lineo.engine.trace import Trace
 from lineo.graph.model import Node
 from lineo.services.inputs import Inputs, Watched
 from lineo.sources.files import File
-from lineo.sources.reading import Reading
 from lineo_processes.cubes.cube import Cube
 from lineo_processes.cubes.region import size
 from lineo_processes.limits import TILE_VALUES
@@ -35,16 +35,15 @@ _SPATIAL = {
 }
 
 
-class Evaluation(_Execution):
+class Evaluation(LazyRun):
     def __init__(self, order: Order, monitor: Monitor, inputs: Inputs, coarsest: float = 0) -> None:
         """It reads overviews whose pixels are up to `coarsest` metres high, and adds to `inputs`."""
         order = replace(order, catalog=Watched(order.catalog, inputs), access=inputs.watching(order.access))
-        self.reading = Reading(access=order.access.including(*order.catalog.data))
-        self.reading.coarsest, self.reading.tiles.limit = coarsest, order.tuning.cache_bytes
         order.folder.mkdir(exist_ok=True)
-        super().__init__(order, monitor, self.reading, order.folder)
+        super().__init__(order, monitor, order.reading(), order.folder)
+        self.reading.coarsest = coarsest
         try:
-            self._evaluate()
+            self.evaluate()
         except BaseException:
             self.reading.close()
             raise
@@ -69,7 +68,7 @@ class Evaluation(_Execution):
         finally:
             self.reading.tiles.clear()
 
-    def _compute_ahead(self, cube: Cube) -> np.ndarray:
+    def compute_ahead(self, cube: Cube) -> np.ndarray:
         return self.values(cube)
 
     def files_read(self) -> set[File]:

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from lineo.engine.execute import Order
 from lineo.engine.monitor import Monitor
+from lineo.engine.order import Order
 from lineo.services import picture
 from lineo.services.choice import shown
 from lineo.services.configuration import palette

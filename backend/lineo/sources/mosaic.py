@@ -1,55 +1,28 @@
 """The layers of one band, as one lazy cube on a given grid and time axis."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
 from functools import cache, partial
 
 import numpy as np
 
 from lineo import parallel
 from lineo.sources.describe import blaming
-from lineo.sources.files import File, Span
+from lineo.sources.files import Span
 from lineo.sources.images import Image
 from lineo.sources.layer import Layer, Packing
 from lineo.sources.pieces import Piece, Pieces
 from lineo.sources.reading import Reading
 from lineo.sources.remote import Remote, RemoteBlock
+from lineo.sources.touched import Touched
 from lineo.sources.web import CONNECTIONS
 from lineo_processes.cubes.cube import Cube, Recipe, common_encoding
 from lineo_processes.cubes.dimension import Dimension
-from lineo_processes.cubes.instant import Instant
 from lineo_processes.cubes.pixelwise import pixelwise
 from lineo_processes.cubes.region import Region, shape
 from lineo_processes.errors import OpenEOError, listing
 
 _WORTH_THREADS = 2_000_000  # values
-
-
-@dataclass
-class Touched:
-    """What was really read."""
-
-    files: set[File | Remote] = field(default_factory=set)
-    companions: set[File | Remote] = field(default_factory=set)  # that describe them
-    bands: set[str] = field(default_factory=set)
-    times: set[Instant] = field(default_factory=set)
-    values: int = 0  # read from them
-    watch: Callable[[Piece, np.ndarray], None] | None = None  # hears of the stored values too
-
-    def summary(self) -> dict[str, object]:
-        dates = (
-            {"dates": len(self.times), "from": str(min(self.times)), "to": str(max(self.times))}
-            if self.times
-            else {}
-        )
-        return {"bands": sorted(self.bands), **dates, "files": len(self.files), "values": self.values}
-
-    def __str__(self) -> str:
-        dates = f" on {len(self.times)} dates" if len(self.times) > 1 else ""
-        return (
-            f"{listing(sorted(self.bands))}{dates} from {len(self.files)} file{'s' * (len(self.files) > 1)}"
-        )
 
 
 class Mosaic:

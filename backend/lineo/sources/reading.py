@@ -28,9 +28,8 @@ class Reading(ExitStack):
         self.coarsest = 0.0  # in metres: images give overviews with pixels up to this size
         self.access = access or Access()
         self.web = Web(self.access)
-        self.members: dict[Hashable, set[File | Remote]] = defaultdict(
-            set
-        )  # what was read of each Zarr store
+        # What was read of each Zarr store.
+        self.members: dict[Hashable, set[File | Remote]] = defaultdict(set)
         self.stated: dict[str, str] = {}  # the checksums that STAC gives, by URL
         self.bands: dict[Hashable, set[int]] = defaultdict(set)  # that are going to be read of each image
         self._kept: dict[Hashable, Any] = {}

@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -13,8 +13,8 @@ from lineo.graph.model import Graph, Parameter
 from lineo.record import Code, without_secrets
 from lineo.sources.access import is_url
 from lineo.sources.files import File, unreadable
-from lineo.sources.mosaic import Touched
 from lineo.sources.reading import Reading
+from lineo.sources.touched import Touched
 from lineo.udf.checks import MOST_BYTES, check_code
 from lineo.udf.child import Child
 from lineo.udf.log import Log
@@ -43,17 +43,17 @@ class Session:
         touched: dict[str, Touched],
         dry: bool,
         shelf: Shelf,
+        relay: Callable[..., Any],
     ) -> None:
-        """A dry one checks code, and runs none."""
+        """A dry one checks code, and runs none. `relay` makes each call that asks a UDF."""
         self._reading, self._monitor, self._touched, self._dry = reading, monitor, touched, dry
         self._log = Log(monitor.log)
         self._opened: dict[tuple[str, str, str, str | None], Udf] = {}
         self._idle: list[Child] = []
         self._failure: OpenEOError | None = None
-        self.shelf = shelf
-        self.seconds: dict[str, float] = defaultdict(
-            float
-        )  # by node, of the calls that the engine did not time
+        self.shelf, self._relay = shelf, relay
+        # By node, of the calls that the engine did not time.
+        self.seconds: dict[str, float] = defaultdict(float)
 
     def faults(self, graph: Graph, parameters: Mapping[str, Any]) -> Iterator[OpenEOError]:
         """Of every UDF, before any runs. Code that another node makes is checked when its turn comes."""
@@ -115,6 +115,9 @@ class Session:
             raise unreadable(place if isinstance(place, Path) else remote.path, "it is not UTF-8") from None
 
     def ask(self, udf: "Udf", *request: Any) -> Any:
+        return self._relay(self._ask, udf, *request)
+
+    def _ask(self, udf: "Udf", *request: Any) -> Any:
         """Each thread that asks gets a process to itself, and none outlives the run."""
         if self._dry:
             raise Unknown

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from lineo.engine.execute import Order
 from lineo.engine.monitor import Monitor
+from lineo.engine.order import Order
 from lineo.engine.workspace import Save
 from lineo.provenance.recorded import Recorded
 from lineo.record import Input, without_secrets
@@ -19,7 +19,6 @@ from lineo.replay.explain.saved import why_unchecked
 from lineo.replay.explain.trail import COUNTS, Part, Trail
 from lineo.replay.order import again, moved
 from lineo.replay.verify import changed_inputs
-from lineo.sources.reading import Reading
 from lineo_processes.cubes.cube import Cube
 from lineo_processes.cubes.region import Region
 from lineo_processes.errors import OpenEOError, listing
@@ -36,7 +35,7 @@ def explain(
     order.folder.mkdir(parents=True, exist_ok=True)
     with (
         tempfile.TemporaryDirectory(dir=order.folder) as scratch,
-        Reading(order.tuning.direct_decoding, order.access.including(*order.catalog.data)) as reading,
+        order.reading() as reading,
     ):
         rerun = Rerun(order, monitor, reading, Path(scratch))
         save, question = chosen(rerun.workspace.saves, recorded, question)
@@ -135,7 +134,7 @@ def _doubts(rerun: Rerun, trail: Trail) -> Iterator[str]:
         )
     for node in sorted(filter(None, trail.wide)):
         yield f"All that '{node}' is handed for this place is shown, and some of that may not count."
-    for node in sorted(filter(None, rerun.seen.ahead)):
+    for node in sorted(filter(None, rerun.workspace.ahead)):
         if processes.get(node) != "run_udf" and node not in trail.udfs:
             yield f"'{node}' looked at whole cubes beforehand. Their source pixels are not shown."
     for node in sorted({cube.node or "" for cube in trail.parts if cube.geometries}):

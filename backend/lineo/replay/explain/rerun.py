@@ -3,21 +3,20 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from lineo.engine.evaluate import Evaluator, Scope
-from lineo.engine.execute import Order, _Execution
+from lineo.engine.lazy_run import LazyRun
 from lineo.engine.monitor import Monitor
+from lineo.engine.order import Order
+from lineo.engine.workspace import Hooks
 from lineo.graph.model import Graph, Node, leaves
-from lineo.record import Input
-from lineo.sources.mosaic import Touched
 from lineo.sources.pieces import Piece
 from lineo.sources.reading import Reading
-from lineo_processes.cubes.cube import Cube, current_node
+from lineo_processes.cubes.cube import Cube
 from lineo_processes.cubes.series import Series
 
 # These hand their callback the cube itself, so the nodes around a UDF in it can be followed.
@@ -37,7 +36,6 @@ class Seen:
     gave: dict[str, list[Any]] = field(default_factory=lambda: defaultdict(list))  # each time, by node
     udfs: dict[Cube, tuple[str, list[Cube]]] = field(default_factory=dict)  # by result: the node and its data
     masks: set[Cube] = field(default_factory=set)
-    ahead: set[str | None] = field(default_factory=set)  # nodes that needed values to be evaluated at all
     fetched: list[Fetched] | None = None  # while somebody listens
 
     def hear(self, piece: Piece, stored: np.ndarray) -> None:
@@ -69,26 +67,16 @@ def _hides_udf(node: Node) -> bool:
     return any(each.process_id == "run_udf" for each in (node, *inside))
 
 
-class Rerun(_Execution):
+class Rerun(LazyRun):
     """A run that stops before its results are computed."""
 
     def __init__(self, order: Order, monitor: Monitor, reading: Reading, scratch: Path) -> None:
-        super().__init__(order, monitor, reading, scratch)
         self.seen = Seen()
-        self.evaluator = partial(_Watching, seen=self.seen)
-        self.workspace.touched.default_factory = partial(Touched, watch=self.seen.hear)  # type: ignore[attr-defined]
-        self.whole = self.workspace.compute
+        super().__init__(order, monitor, reading, scratch, Hooks(watch=self.seen.hear))
+        self.evaluate()
 
-        def noting(cube: Cube) -> np.ndarray:
-            self.seen.ahead.add(current_node.get())
-            return self.whole(cube)
-
-        self.workspace.compute = noting  # type: ignore[method-assign]
-        self._evaluate()
-
-    def inputs(self) -> list[Input]:
-        """The files that were read so far."""
-        return self._inputs()
+    def new_evaluator(self) -> Evaluator:
+        return _Watching(self.workspace, self.trace, self.monitor, self.twins, seen=self.seen)
 
     def nodes(self, graph: Graph | None = None) -> Iterator[Node]:
         """In the order in which they get their values: a callback's before its node's."""

@@ -93,7 +93,7 @@ def _netcdf(save: Save, files: dict[str, Path], region: Region, values: np.ndarr
 
 def _rewritten(rerun: Rerun, save: Save, files: dict[str, Path]) -> Verdicts:
     """Any format writes the same result as the same bytes."""
-    values = rerun.whole(save.data)
+    values = rerun.workspace.compute(save.data)
     for file in save.format.write(save.data, values, rerun.scratch / save.stem, save.options):
         if path := files.get(file.path.name):
             yield path, sha256(path) == sha256(file.path)
