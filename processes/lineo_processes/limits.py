@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
 
-from lineo_processes.errors import OpenEOError
+from lineo_processes.errors import OpenEOError, listing
 
 PREFIX = "LINEO_LIMIT_"
 LIMITS: dict[str, "Limit"] = {}
@@ -20,6 +20,7 @@ class Limit:
     default: int
     unit: str = ""
     highest: int = 10**18
+    lowest: int = 1
 
     def __post_init__(self) -> None:
         LIMITS[self.name] = self
@@ -29,12 +30,19 @@ class Limit:
         return PREFIX + self.name.upper().replace("-", "_")
 
     @property
+    def setting(self) -> int | None:
+        return _parsed(self, text) if (text := os.environ.get(self.variable)) else None
+
+    @property
     def value(self) -> int:
-        return _parsed(self, text) if (text := os.environ.get(self.variable)) else self.default
+        return self.setting or self.default
 
     def __str__(self) -> str:
+        return self.stated(self.value)
+
+    def stated(self, value: int) -> str:
         """The last sentence of each refusal."""
-        amount = f"{self.value:,} {self.unit}".strip()
+        amount = f"{value:,} {self.unit}".strip()
         return f"The limit '{self.name}' is {amount}, and --limit or {self.variable} changes it."
 
     def exceeded(self, what: str, code: str = "ProcessGraphComplexity") -> OpenEOError:
@@ -54,10 +62,11 @@ def _parsed(limit: Limit, text: str) -> int:
 
     timed = limit.unit == "s"
     with suppress(ValueError, LookupError, OverflowError):
-        if 1 <= (value := int(parse_timedelta(text) if timed else parse_bytes(text))) <= limit.highest:
+        value = int(parse_timedelta(text) if timed else parse_bytes(text))
+        if limit.lowest <= value <= limit.highest:
             return value
-    example = "90s, 30m or 12h" if timed else "64MB" if limit.unit else "80, 20k or 1e9"
-    bounds = f"from 1 to {limit.highest:,} {limit.unit}".strip()
+    example = "90s, 30m or 12h" if timed else "256MB" if limit.unit else "80, 20k or 1e9"
+    bounds = f"from {limit.lowest:,} to {limit.highest:,} {limit.unit}".strip()
     raise ValueError(f"The limit '{limit.name}' must be {bounds}, written as {example}, not '{text}'.")
 
 
@@ -71,6 +80,9 @@ VALIDATION_TIME = Limit("validation-time", 300, "s", _LONGEST_WAIT)
 PIXELS = Limit("pixels", 10**12)
 SYNC_PIXELS = Limit("sync-pixels", 2 * 10**9)
 TILE_VALUES = Limit("tile-values", 250_000_000)  # which is some seconds' work
+STAC_ITEMS = Limit("stac-items", 100_000)
+UDF_TIME = Limit("udf-time", 3600, "s", _LONGEST_WAIT)
+UDF_MEMORY = Limit("udf-memory", 4 * 10**9, "bytes", lowest=128 * 10**6)  # unless set, no less than a job's
 TASKS = Limit("tasks", 1_000_000)
 
 NODES = Limit("nodes", 10_000)
@@ -88,6 +100,15 @@ SMALL_WINDOWS = Limit("small-windows", 100_000)
 LOOP_NODES = Limit("loop-nodes", 500_000)
 LOOP_ELEMENTS = Limit("loop-elements", 50_000_000)
 LOOP_VALUES = Limit("loop-values", 10_000_000)
+
+
+def check_settings() -> None:
+    """So that a mistake shows at the start, as a ValueError, and not in some job."""
+    known = {limit.variable: limit for limit in LIMITS.values()}
+    for variable in (name for name in os.environ if name.startswith(PREFIX)):
+        if variable not in known:
+            raise ValueError(f"{variable} is none of the limits {listing(LIMITS, len(LIMITS))}.")
+        _ = known[variable].value
 
 
 def check_array_length(length: float, parameter: str) -> None:

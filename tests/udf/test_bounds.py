@@ -10,8 +10,10 @@ import psutil
 import pytest
 from openeo.rest import OpenEoApiError
 
+import lineo
 from lineo.server.local import local_server
-from lineo.udf.bounds import bounds
+from lineo.udf.bounds import most_memory
+from lineo_processes.limits import LIMITS
 from tests.support import process, wait_until
 from tests.udf.writing import udf
 
@@ -31,7 +33,11 @@ ENDLESS = "    sum(iter(int, 1))"  # which never lets go of the GIL
 
 @pytest.fixture(scope="module")
 def bounded(data, tmp_path_factory):
-    settings = {"LINEO_UDF_MEMORY": "600MB", "LINEO_UDF_SECONDS": str(SECONDS), "LINEO_UDF_VARIABLES": "MY_*"}
+    settings = {
+        "LINEO_LIMIT_UDF_MEMORY": "600MB",
+        "LINEO_LIMIT_UDF_TIME": str(SECONDS),
+        "LINEO_UDF_VARIABLES": "MY_*",
+    }
     with pytest.MonkeyPatch.context() as patch:
         for name, value in (settings | dict.fromkeys(SECRETS, "made up") | {"MY_MODELS": "here"}).items():
             patch.setenv(name, value)
@@ -77,9 +83,9 @@ def test_a_udf_gets_no_secret_and_no_open_file(bounded, tmp_path):
 @pytest.mark.parametrize(
     ("ending", "words"),
     [
-        (ENDLESS, f"more than {SECONDS} s.*LINEO_UDF_SECONDS"),
-        ("    held = np.ones(10**9, 'u1')\n    time.sleep(60)", "more than 600 MB.*LINEO_UDF_MEMORY"),
-        ("    os.fork(), os.fork()\n    held = np.ones(2 * 10**8, 'u1')\n    time.sleep(60)", "600 MB"),
+        (ENDLESS, f"'udf-time' is {SECONDS} s"),
+        ("    held = np.ones(10**9, 'u1')\n    time.sleep(60)", "'udf-memory' is 600,000,000 bytes"),
+        ("    os.fork(), os.fork()\n    held = np.ones(2 * 10**8, 'u1')\n    time.sleep(60)", "udf-memory"),
     ],
     ids=["endless", "hungry", "hungry-together"],
 )
@@ -115,9 +121,18 @@ def test_nothing_of_a_udf_outlives_its_job_or_its_worker(connection, tmp_path, e
     job.delete()
 
 
-@pytest.mark.parametrize("name", ["LINEO_UDF_MEMORY", "LINEO_UDF_SECONDS"])
+@pytest.mark.parametrize("name", ["udf-memory", "udf-time"])
 @pytest.mark.parametrize("value", ["0", "-1", "nan", "inf", "soon"])
-def test_a_wrong_limit_is_named(monkeypatch, name, value):
-    monkeypatch.setenv(name, value)
-    with pytest.raises(ValueError, match=name):
-        bounds()
+def test_a_wrong_limit_is_refused_on_connecting(monkeypatch, name, value):
+    monkeypatch.setenv(LIMITS[name].variable, value)
+    with pytest.raises(ValueError, match=f"The limit '{name}' must be"):
+        lineo.connect()
+
+
+@pytest.mark.parametrize(
+    ("job", "own", "expected"), [("1GB", "", 4e9), ("9GB", "", 9e9), ("9GB", "1GB", 1e9)]
+)
+def test_unless_its_memory_is_set_a_udf_may_take_as_much_as_a_job(monkeypatch, job, own, expected):
+    monkeypatch.setenv("LINEO_MEMORY", job)
+    monkeypatch.setenv("LINEO_LIMIT_UDF_MEMORY", own)
+    assert most_memory() == expected

@@ -19,6 +19,7 @@ from lineo.catalog.survey import Survey
 from lineo.sources.access import Access
 from lineo_processes.backend import Selection
 from lineo_processes.errors import OpenEOError, listing
+from lineo_processes.limits import STAC_ITEMS
 
 logger = logging.getLogger(__name__)
 
@@ -75,7 +76,8 @@ class Catalog:
         return self._index.get(*self._recipe(collection_id, entry), needed)
 
     def _recipe(self, collection_id: str, entry: Entry) -> tuple[str, Callable[[Survey], Collection]]:
-        key = repr((collection_id, entry.path, sorted(entry.without), self.data))
+        # With the limit, since the index keeps a refusal too.
+        key = repr((collection_id, entry.path, sorted(entry.without), self.data, STAC_ITEMS.value))
         return key, partial(_guarded, collection_id, entry, Access(self.data, follows_links=True))
 
     def _contents(self) -> tuple[dict[str, Entry], list[Path]]:

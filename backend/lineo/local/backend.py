@@ -25,6 +25,7 @@ from lineo.run import local_order
 from lineo.store.home import Home
 from lineo.store.signing import Links
 from lineo_processes.errors import OpenEOError
+from lineo_processes.limits import check_settings
 
 ROOT = "http://lineo.invalid/"  # a name that is reserved never to exist
 _LINK_SECONDS = 30 * 86400
@@ -37,6 +38,7 @@ class Backend:
     """A WSGI application."""
 
     def __init__(self, data: Sequence[Path], home: Path | None, memory: str | int | None) -> None:
+        check_settings()
         job_memory = budget(memory, MOST_JOBS)
         for path in data:
             if not path.exists():

@@ -16,11 +16,12 @@ from contextlib import suppress
 from typing import Any
 
 from lineo.udf import preloading
-from lineo.udf.bounds import bounds, environment
+from lineo.udf.bounds import environment, most_memory
 from lineo.udf.checks import at_line
 from lineo.udf.keeper import OUT_OF_MEMORY
 from lineo.udf.log import MOST_CHARACTERS
 from lineo_processes.errors import OpenEOError
+from lineo_processes.limits import UDF_MEMORY, UDF_TIME
 
 # The nursery must have no threads, and the job's processes already fill the cores.
 _SETTINGS = {"OPENBLAS_NUM_THREADS": "1", "JE_ARROW_MALLOC_CONF": "background_thread:false"}
@@ -63,24 +64,17 @@ class _Nursery:
 _nursery = _Nursery()
 
 
-def _past(what: str, limit: str) -> OpenEOError:
-    return OpenEOError("UdfLimitExceeded", f"{what}, the limit. The operator sets it with LINEO_UDF_{limit}.")
-
-
 class Child:
     def __init__(self, code: str) -> None:
         """`code` is the first that it will run."""
-        try:
-            self._bounds = bounds()
-        except ValueError as error:
-            raise OpenEOError("Internal", str(error)) from None
+        self._memory = most_memory()
         ours, theirs = zip(*(socket.socketpair() for _ in range(3)), strict=True)
         self._channel, self._output, self._lifeline = ours
-        _nursery.fork([end.fileno() for end in theirs], code, self._bounds.memory)
+        _nursery.fork([end.fileno() for end in theirs], code, self._memory)
         for end in theirs:
             end.close()
         self._output.setblocking(False)
-        self._channel.settimeout(self._bounds.seconds)
+        self._channel.settimeout(UDF_TIME.value)
         self._is_up = False
         self._selector = selectors.PollSelector()
         for end in self._channel, self._output:
@@ -104,7 +98,7 @@ class Child:
                 pickle.dump((code, *request), stream, pickle.HIGHEST_PROTOCOL)
         except OSError:
             raise self._death(code) from None
-        self._wait(self._bounds.seconds, hear, check)
+        self._wait(UDF_TIME.value, hear, check)
         self._listen(hear, to_the_end=True)
         try:
             with self._channel.makefile("rb") as stream:
@@ -122,7 +116,7 @@ class Child:
             check()
             if time.monotonic() > deadline:
                 self.close()
-                raise _past(f"One call of the UDF took more than {seconds:g} s", "SECONDS")
+                raise UDF_TIME.exceeded("One call of the UDF took too long.", "UdfLimitExceeded")
 
     def _listen(self, hear: Callable[[str], None], to_the_end: bool = False) -> None:
         heard = b""
@@ -143,7 +137,8 @@ class Child:
         if status is None:
             return OpenEOError("Internal", "The UDF's process was lost. The server's log may tell why.")
         if status == OUT_OF_MEMORY:
-            return _past(f"The UDF took more than {self._bounds.memory / 1e6:,.0f} MB of memory", "MEMORY")
+            message = f"The UDF took too much memory. {UDF_MEMORY.stated(self._memory)}"
+            return OpenEOError("UdfLimitExceeded", message)
         cause = f"signal {-status}, {signal.strsignal(-status)}" if status < 0 else f"exit code {status}"
         # faulthandler prints the stack of a crash, innermost call first.
         frame = re.search(r'File "<udf \d+>", line (\d+) in', "\n".join(self._last_lines))

@@ -4,6 +4,7 @@ import pytest
 
 from lineo.catalog.folders import Catalog
 from lineo.stac.collections import describe
+from lineo_processes.errors import OpenEOError
 from tests import loopback
 from tests.loopback import Reply
 from tests.stac_documents import (
@@ -48,6 +49,16 @@ def test_a_static_catalog_loads_by_path_url_or_id_even_with_a_cycle(web):
     urls = path, path.parent, path.as_uri(), "top/catalog.json", f"{web.url}/top/catalog.json"
     for call in *map(stac, urls), stac("s3://top/catalog.json"), load("top"):
         assert by_band(read(call, web.folder)) == {"a": [1, 2]}
+
+
+def test_a_catalog_past_the_limit_loads_once_that_is_raised(tmp_path, monkeypatch):
+    static_catalog(tmp_path / "data" / "top")
+    folders = [tmp_path / "data"], tmp_path / "index"
+    monkeypatch.setenv("LINEO_LIMIT_STAC_ITEMS", "1")
+    with pytest.raises(OpenEOError, match="The limit 'stac-items' is 1,"):
+        Catalog(*folders).collection("top")
+    monkeypatch.setenv("LINEO_LIMIT_STAC_ITEMS", "10")
+    assert len(Catalog(*folders).collection("top").t) == 2
 
 
 def test_relative_links_start_where_a_redirect_ends(web):

@@ -16,10 +16,9 @@ from lineo.sources.remote import Remote
 from lineo.sources.web import CONNECTIONS
 from lineo_processes.backend import Selection
 from lineo_processes.cubes.instant import STANDARD_CALENDAR
-from lineo_processes.errors import OpenEOError
 from lineo_processes.extents import LON_LAT, bounding_box, interval, transformer
+from lineo_processes.limits import STAC_ITEMS
 
-MOST_ITEMS = 100_000
 _PAGE = 100  # items, which every API allows
 
 
@@ -77,11 +76,8 @@ class Crawler:
         while level:
             found += [item for document in level for item in _own_items(document)]
             links = [each for document in level for each in _onward(document, selection or Selection())]
-            if len(found) + len(links) > MOST_ITEMS or len(self._seen) > 2 * MOST_ITEMS:
-                message = (
-                    f"The STAC has more than {MOST_ITEMS:,} items, the limit. Ask for less area or time."
-                )
-                raise OpenEOError("ProcessGraphComplexity", message)
+            if len(found) + len(links) > STAC_ITEMS.value or len(self._seen) > 2 * STAC_ITEMS.value:
+                raise STAC_ITEMS.exceeded("The STAC has too many items. Ask for less area or time.")
             threads = CONNECTIONS if any(is_url(link.href) for link in links) else 1
             opened = parallel.each(lambda to: self.open(to.href, to.collection, **to.request), links, threads)
             level = list(filter(None, opened))
