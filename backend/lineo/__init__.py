@@ -1,14 +1,15 @@
 """Lineo: the openEO back-end that you run on your own data."""
 
 from collections.abc import Iterable
-from importlib.metadata import version
 from os import PathLike
 from typing import TYPE_CHECKING
+
+from lineo.version import VERSION
 
 if TYPE_CHECKING:
     from lineo.local.connection import Connection
 
-__version__ = version("lineo")
+__version__ = VERSION
 
 _Path = str | PathLike[str]
 

@@ -5,7 +5,6 @@ import gc
 import hashlib
 import logging
 import pickle
-import tempfile
 import threading
 import time
 from collections import defaultdict
@@ -16,6 +15,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import lineo_processes.cubes
+from lineo.atomic import replace_file
 from lineo.catalog.survey import Survey
 from lineo.sources.files import File, is_unchanged
 from lineo_processes.errors import OpenEOError
@@ -110,11 +110,8 @@ def _code_version() -> bytes:
 
 
 def _load(path: Path) -> _Kept | None:
-    with (
-        suppress(Exception),
-        _without_collector(),
-        path.open("rb") as stream,
-    ):  # whatever is wrong with it, it is made anew
+    """Whatever is wrong with it, it is made anew."""
+    with suppress(Exception), _without_collector(), path.open("rb") as stream:
         if stream.read(len(_code_version())) == _code_version():
             return pickle.load(stream)
     return None
@@ -122,9 +119,7 @@ def _load(path: Path) -> _Kept | None:
 
 def _store(path: Path, kept: _Kept) -> None:
     try:
-        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-            (draft := Path(scratch, path.name)).write_bytes(_code_version() + pickle.dumps(kept))
-            draft.replace(path)
+        replace_file(path, _code_version() + pickle.dumps(kept))
     except OSError as error:
         logger.warning("The index could not be saved: %s", error)
 

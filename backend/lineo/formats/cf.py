@@ -16,7 +16,6 @@ from typing import Any
 
 import numpy as np
 
-from lineo import __version__
 from lineo.formats import cf_frame
 from lineo.formats.encoding import encode, settle
 from lineo.formats.features import has_values, property_columns
@@ -24,6 +23,7 @@ from lineo.formats.labelled import SCALING, UNNAMED, besides_bands, by_band, fre
 from lineo.formats.options import FEATURE_ID, metadata_options
 from lineo.formats.pieces import Piece, run_sizes, streamed, tiling
 from lineo.lazy import xr
+from lineo.version import VERSION
 from lineo_processes.cubes.cube import Cube, Encoding
 from lineo_processes.cubes.dimension import Dimension
 from lineo_processes.errors import listing
@@ -83,7 +83,7 @@ def dataset(
     """The frame, and the bands by name. `assumed` is as for `settle`."""
     order = sorted(besides_bands(cube), key=lambda each: {"y": 1, "x": 2}.get(each.axis or "", 0))
     frame, links = cf_frame.frame(order)
-    frame.attrs |= {"Conventions": "CF-1.9", "source": f"Lineo {__version__}"}
+    frame.attrs |= {"Conventions": "CF-1.9", "source": f"Lineo {VERSION}"}
     frame.attrs |= _attributes(options["file_metadata"] or {})
     taken = {"crs", *map(str, frame.variables)}
     variables: dict[str, Variable] = {}

@@ -13,11 +13,11 @@ import requests
 from requests.adapters import HTTPAdapter
 from urllib3.exceptions import ConnectTimeoutError, LocationValueError
 
-from lineo import __version__
 from lineo.record import without_secrets
 from lineo.sources import s3
 from lineo.sources.access import Access, refused
 from lineo.sources.downloads import Downloads
+from lineo.version import VERSION
 from lineo_processes.errors import OpenEOError
 
 Result = TypeVar("Result")
@@ -44,7 +44,7 @@ class Web:
         self._gated, self._open = _Gated(access), HTTPAdapter(**_POOL)
         self._session = requests.Session()
         self._session.trust_env = access.own_machine  # or users would get the passwords in .netrc
-        self._session.headers["User-Agent"] = f"Lineo/{__version__}"
+        self._session.headers["User-Agent"] = f"Lineo/{VERSION}"
         self._environment = cache(_environment)
 
     def close(self) -> None:
