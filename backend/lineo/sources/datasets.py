@@ -13,7 +13,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from lineo.lazy import xr
-from lineo.sources import cf
+from lineo.sources import cf, cf_axes
+from lineo.sources.cf_packing import packing
 from lineo.sources.files import File, Unsuitable
 from lineo.sources.layer import Layer
 from lineo.sources.reading import Reading
@@ -51,8 +52,8 @@ def layers(
 ) -> list[Layer]:
     with opened(file, reading) as dataset:
         variables = cf.variables(dataset)
-        roles = cf.roles(variables)
-        axes = cache(partial(cf.axes, variables))
+        roles = cf_axes.roles(variables)
+        axes = cache(partial(cf_axes.axes, variables))
         measured = cf.measurements(dataset)
         rasters = _rasters(measured, roles, variables)
         skipped = tuple(name for name, each in measured.items() if name not in rasters and each.ndim > 1)
@@ -69,11 +70,9 @@ def layers(
             tags = cf.variant(dataset, variable)
             for band, index in _bands(name, variable, order, variables):
                 reader = Slice(opened, located, file, name, variable.shape, index)
-                found.append(
-                    Layer(file, band, t, y, x, cf.packing(variable), reader, companions, tags, skipped)
-                )
+                found.append(Layer(file, band, t, y, x, packing(variable), reader, companions, tags, skipped))
     if not found:
-        curved = any(cf.role(name, each) == "x" and each.ndim == 2 for name, each in variables.items())
+        curved = any(cf_axes.role(name, each) == "x" and each.ndim == 2 for name, each in variables.items())
         raise Unsuitable(
             "its grid is curvilinear or a swath. Regrid it first, as cdo remapnn does"
             if curved

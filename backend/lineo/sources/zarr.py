@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from lineo.lazy import xr
-from lineo.sources import cf
+from lineo.sources import cf, cf_axes
 from lineo.sources.datasets import UNDECODED, Stored, checked
 from lineo.sources.files import File, Unsuitable
 from lineo.sources.reading import Reading
@@ -73,7 +73,7 @@ def opened(file: File | Remote, reading: Reading) -> Iterator[xr.Dataset]:
         dataset = checked(xr.open_dataset(store, **UNDECODED))
         if isinstance(file, File):  # the catalog remembers its labels, but their chunks are inputs too
             for name, each in cf.variables(dataset).items():
-                if each.ndim == 1 and (name in each.dims or cf.role(name, each)):
+                if each.ndim == 1 and (name in each.dims or cf_axes.role(name, each)):
                     each.load()
         return dataset
 

@@ -131,7 +131,7 @@ def _band_labels(file: Written) -> list[str]:
     ]
 
 
-def _collection(run: Run, items: list[pystac.Item], shared: _Shared) -> pystac.Collection:
+def _extent(items: list[pystac.Item]) -> pystac.Extent:
     area = [item.bbox for item in items if item.bbox] or [list(cubes.WORLD)]
     box = [min(each[side] for each in area) for side in (0, 1)] + [
         max(each[side] for each in area) for side in (2, 3)
@@ -144,6 +144,10 @@ def _collection(run: Run, items: list[pystac.Item], shared: _Shared) -> pystac.C
         for date in (item.datetime, item.common_metadata.start_datetime, item.common_metadata.end_datetime)
         if date
     ]
+    return pystac.Extent(pystac.SpatialExtent([box]), pystac.TemporalExtent([[min(dates), max(dates)]]))
+
+
+def _collection(run: Run, items: list[pystac.Item], shared: _Shared) -> pystac.Collection:
     assets = {
         name: copy.copy(asset)
         for item in items
@@ -157,20 +161,12 @@ def _collection(run: Run, items: list[pystac.Item], shared: _Shared) -> pystac.C
         bands = {
             label: bands.get(label) or cubes.band(label) for label in map(own.label, map(str, own.labels))
         }
+    described = fields, shared.processing, *bands.values(), *(each.extra_fields for each in assets.values())
     collection = pystac.Collection(
         run.id,
         f"The results of run {run.id}.",
-        pystac.Extent(pystac.SpatialExtent([box]), pystac.TemporalExtent([[min(dates), max(dates)]])),
-        stac_extensions=sorted(
-            {
-                *cubes.extensions(
-                    fields,
-                    shared.processing,
-                    *bands.values(),
-                    *(each.extra_fields for each in assets.values()),
-                )
-            }
-        ),
+        _extent(items),
+        stac_extensions=sorted(set(cubes.extensions(*described))),
         extra_fields=fields,
         summaries=pystac.Summaries({"bands": list(bands.values())} if bands else {}, maxcount=len(bands) + 1),
         assets=assets,
