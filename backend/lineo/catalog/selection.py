@@ -60,8 +60,9 @@ def choose_parts(collection: Collection, bands: Dimension, selection: Selection,
         kept &= (first < 0) | ((last >= low) & (first < high))
     if selection.properties:
         kept &= np.append(passing(collection, selection, warn), True)[item]
-    for zone in collection.zones if selection.box is not None else ():
-        kept[zone.members] &= ~np.isnan(zone.overlaps(selection.box))  # type: ignore[arg-type]
+    if selection.box is not None:
+        for zone in collection.zones:
+            kept[zone.members] &= ~np.isnan(zone.overlaps(selection.box))
     return [collection.parts[position] for position in np.flatnonzero(kept).tolist()]
 
 

@@ -113,8 +113,8 @@ class _Cutter:
         """The sample may fall where little is read, as between polygons. A piece costs at least its share."""
         own, total = self._sampled(staged, shape), self._sampled(staged, self._whole)
         share = size(self._sample(shape)) / size(self._sample(self._whole))
-        least = int(total.values * share), int(total.held * share), total.work, total.reading
-        return _Cost(*map(max, own, least))  # type: ignore[arg-type]
+        values, held = max(own.values, int(total.values * share)), max(own.held, int(total.held * share))
+        return _Cost(values, held, max(own.work, total.work), max(own.reading, total.reading))
 
     def _sampled(self, staged: set[Cube], shape: Shape) -> _Cost:
         steps, region = self._plan(shape), self._sample(shape)

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from lineo.engine import costs
-from lineo.engine.evaluate import UNKNOWN, Evaluator, Scope
+from lineo.engine.branches import Scope
+from lineo.engine.evaluate import UNKNOWN, Evaluator
 from lineo.engine.lazy_run import LazyRun
 from lineo.engine.monitor import Monitor
 from lineo.engine.order import Order

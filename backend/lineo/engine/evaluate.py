@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
-from lineo.engine.branches import live_arguments, needed
+from lineo.engine.branches import Scope, live_arguments, needed
 from lineo.engine.monitor import Monitor
 from lineo.engine.sizes import check_size
 from lineo.engine.trace import Trace
@@ -22,8 +22,6 @@ from lineo_processes.limits import NESTING, NODES
 from lineo_processes.loops import check_looped
 
 UNKNOWN = object()  # in a validation, a value that is not to be had
-
-Scope = Mapping[str, Any]
 
 _depth: ContextVar[int] = ContextVar("depth", default=0)
 

@@ -22,9 +22,11 @@ def upload(document: bytes, service: str, document_id: str, user: str, password:
     api = service.rstrip("/").removesuffix(_API) + _API
     answer = _ask("the login", "POST", f"{api}/auth/login", json={"user": user, "password": password})
     try:
-        token = re.fullmatch(r"[!-~]+", answer.json()["result"])[0]  # type: ignore[index]
+        token = answer.json()["result"]
     except (ValueError, LookupError, TypeError):
-        raise _failure(f"'{service}' gave no token. Is it a yProv service?") from None
+        token = None
+    if not (isinstance(token, str) and re.fullmatch(r"[!-~]+", token)):
+        raise _failure(f"'{service}' gave no token. Is it a yProv service?")
 
     def bearer(request: requests.PreparedRequest) -> requests.PreparedRequest:
         """As `auth`, since a plain header would give way to an entry in .netrc."""

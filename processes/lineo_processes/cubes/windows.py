@@ -88,7 +88,7 @@ def windowed(cube: Cube, tilings: Mapping[str, Tiling]) -> Series:
         def compute(block: np.ndarray) -> np.ndarray:
             if any(map(any, margins)):
                 block = np.pad(cube.numbers(block), margins, constant_values=np.nan)
-            view = sliding_window_view(block, [each.length for each in laid.values()], axes)  # type: ignore
+            view = sliding_window_view(block, [each.length for each in laid.values()], axes)  # type: ignore[call-overload]
             view = view[tuple(np.s_[:: laid[axis].size if axis in laid else 1] for axis in range(len(held)))]
             table = np.moveaxis(view, range(len(held), view.ndim), range(len(laid)))
             return crop(table.reshape(len(array), *shape(held)), (range(len(array)), *held), region)

@@ -9,18 +9,18 @@ from lineo_processes.limits import TEXT_LENGTH
 from lineo_processes.registry import process
 
 
-def _folded(case_sensitive: bool, *texts: str) -> list[str]:
-    return [text if case_sensitive else text.casefold() for text in texts]
+def _folded(case_sensitive: bool, data: str, pattern: str) -> tuple[str, str]:
+    return (data, pattern) if case_sensitive else (data.casefold(), pattern.casefold())
 
 
 @process
 def text_begins(data: str | None, pattern: str, case_sensitive: bool) -> bool | None:
-    return None if data is None else str.startswith(*_folded(case_sensitive, data, pattern))  # type: ignore[arg-type]
+    return None if data is None else str.startswith(*_folded(case_sensitive, data, pattern))
 
 
 @process
 def text_ends(data: str | None, pattern: str, case_sensitive: bool) -> bool | None:
-    return None if data is None else str.endswith(*_folded(case_sensitive, data, pattern))  # type: ignore[arg-type]
+    return None if data is None else str.endswith(*_folded(case_sensitive, data, pattern))
 
 
 @process

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from lineo.engine.evaluate import Evaluator, Scope
+from lineo.engine.branches import Scope
+from lineo.engine.evaluate import Evaluator
 from lineo.engine.lazy_run import LazyRun
 from lineo.engine.monitor import Monitor
 from lineo.engine.order import Order
