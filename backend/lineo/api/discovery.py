@@ -10,11 +10,12 @@ import pystac
 import yaml
 from flask import Blueprint, Response, current_app, jsonify, request, url_for
 
-from lineo import __version__, formats
+from lineo import formats
 from lineo.api import paging
 from lineo.api.context import public
 from lineo.catalog.urls import INPUT_FORMATS
 from lineo.udf.runtime import runtimes
+from lineo.version import VERSION
 from lineo_processes.families import PROCESSES
 
 blueprint = Blueprint("discovery", __name__)
@@ -54,7 +55,7 @@ def capabilities() -> dict[str, Any]:
     }
     return {
         "api_version": API_VERSION,
-        "backend_version": __version__,
+        "backend_version": VERSION,
         "stac_version": pystac.get_stac_version(),
         "type": "Catalog",
         "id": "lineo",

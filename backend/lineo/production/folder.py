@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from lineo.atomic import replace_file
 from lineo.production.product import Product
 from lineo.stac.results import ITEM_ENDING
 from lineo.store.disk import discard, flush
@@ -100,6 +101,4 @@ class Folder:
 def replace_text(path: Path, text: str) -> None:
     """A reader sees all of the file or none."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid.uuid4().hex}")
-    partial.write_text(text, errors="backslashreplace")
-    partial.replace(path)
+    replace_file(path, text.encode(errors="backslashreplace"))
