@@ -169,7 +169,7 @@ def test_a_baseline_may_have_the_dates_of_the_parameters_default(data):
         median(load("scenes", temporal_extent=each)) for each in (parameter("temporal_extent"), spring)
     )
     graph = process(difference(now, then)) | {"parameters": [{"name": "temporal_extent", "default": spring}]}
-    assert planned(graph, data, ONE, "P1M").timeless == ["load_collection3"]
+    assert planned(graph, data, ONE, "P1M").shared.timeless == ["load_collection3"]
 
 
 def test_only_a_source_of_one_date_serves_every_period(tmp_path):
@@ -185,6 +185,15 @@ def test_only_a_source_of_one_date_serves_every_period(tmp_path):
     assert beside("sparse", ["2024-01-01", "2025-01-01"]) == ["2024-02--P1M"]
     assert beside("map", None) == ["2024-01--P1M", "2024-02--P1M"]
     assert beside("map", None, ["2024-01-05", "2024-01-05"]) == ["2024-01--P1M"]
+
+
+def test_a_kernel_over_countless_dates_is_refused_unless_time_is_reduced_first(tmp_path, monkeypatch):
+    monkeypatch.setattr("lineo.production.plan.MOST_EMPTY_DATES", 1)
+    for day in 1, 2:
+        write_tif(tmp_path / f"d/s/2024010{day}_v.tif", np.ones((4, 4), "uint8"), WEST + 40 * day)
+    assert planned(smoothed(median(load("s"))), tmp_path / "d").dates == {}
+    with pytest.raises(OpenEOError, match="Reduce time first"):
+        planned(median(smoothed(load("s"))), tmp_path / "d")
 
 
 def test_too_many_tiles_are_refused(data):

@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import subprocess
+from functools import partial
 
 import numpy as np
 import prov.model
@@ -16,8 +17,11 @@ from rasterio.transform import from_origin
 from lineo.cli import main
 from lineo.production import task
 from lineo.production.product import parse_dates
+from lineo_processes.errors import OpenEOError
 from tests.dask_cluster import cluster  # noqa: F401 - a fixture
+from tests.loopback import Server
 from tests.production.making import command, lineo, median, mosaic, produced, smoothed
+from tests.stac_documents import image, item, page, stac, write
 from tests.stac_schemas import assert_valid
 from tests.support import (
     NORTH,
@@ -164,6 +168,36 @@ def test_a_product_may_be_made_month_by_month_and_its_data_moved(own, tmp_path):
     assert sum(link["rel"] == "item" for link in links) == 2
     outcome = make(own.rename(tmp_path / "moved"), "2024-02-01/..")
     assert (outcome.skipped, outcome.finished) == (1, 1)
+
+
+def test_the_collection_never_mixes_two_graphs(data, tmp_path):
+    for band, month in ("B04", 1), ("B08", 2):
+        call = median(
+            load("scenes", bands=[band], temporal_extent=[f"2024-0{month}-01", f"2024-0{month + 1}-01"])
+        )
+        produced(call, data, tmp_path, grid="EPSG:32631;10;100", period="P1M")
+    assert list(evaluate(load("p"), tmp_path).bands.values) == ["B08"]
+    shutil.copytree(tmp_path / "p/1-0-0", tmp_path / "p/2-0-0")
+    with pytest.raises(OpenEOError, match="holds the products"):
+        evaluate(load("p"), tmp_path)
+    assert evaluate(load("2-0-0"), tmp_path / "p").size
+
+
+def test_a_remote_input_is_asked_whether_it_has_changed(tmp_path):
+    with Server(tmp_path / "site") as site:
+        items = [
+            item({"v": image(site.folder, f"{day}.tif", [1, 2])}, day) for day in ("2024-01-07", "2024-02-07")
+        ]
+        write(site.folder / "items.json", page(*items))
+        (tmp_path / "d").mkdir()
+        make = partial(
+            produced, stac(f"{site.url}/items.json"), tmp_path / "d", tmp_path / "out", period="P1M"
+        )
+        assert (make().finished, make().finished) == (2, 0)
+        image(site.folder, "2024-02-07.tif", [7, 9])
+        site.etag = '"2"'
+        assert make().finished == 2
+    assert evaluate(load("p"), tmp_path / "out").values[:, 0, 0, :2].tolist() == [[1, 2], [7, 9]]
 
 
 def test_all_tiles_have_one_type_and_one_no_data_value(tmp_path):

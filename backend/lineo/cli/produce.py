@@ -19,6 +19,7 @@ from lineo.cli.scheduler import scheduler_option
 from lineo.cli.serve import memory_option, organisation_option
 from lineo.cluster import scheduler_address
 from lineo.memory import budget
+from lineo.production import FAILED
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from lineo.engine.monitor import Monitor
     from lineo.production.plan import Plan, Task
     from lineo.production.product import Product
+    from lineo.production.runner import Outcome
 
 
 @click.command()
@@ -87,7 +89,7 @@ def produce(
         multiprocessing.forkserver.ensure_running()
     with long_imports():
         from lineo.parallel import THREADS
-        from lineo.production import FAILED, documents, runner
+        from lineo.production import documents, runner
         from lineo.production.folder import Folder
         from lineo.production.ledger import Ledger
         from lineo.production.plan import make_plan
@@ -116,17 +118,21 @@ def produce(
             outcome = runner.produce(ledger, tasks, monitor, retries, workers, _Counter(bar, phase))
     if plan_only:
         click.echo("".join(f"{task.id}\n" for task in tasks), nl=False)
-        return
+    else:
+        _summarise(outcome, len(tasks), folder.root)
+
+
+def _summarise(outcome: "Outcome", tasks: int, root: Path) -> None:
     record = outcome.record
     click.echo(
         f"{outcome.finished:,} finished, {outcome.skipped:,} already up to date and "
-        f"{len(outcome.failed):,} failed, of {len(tasks):,} tasks, in "
-        f"{(record.end - record.start).total_seconds():.1f} s: {folder.root}"
+        f"{len(outcome.failed):,} failed, of {tasks:,} tasks, in "
+        f"{(record.end - record.start).total_seconds():.1f} s: {root}"
     )
     if record.status == "canceled":
         raise click.Abort
     if record.error:
-        listed = f" They are listed in {folder.root / FAILED}." if outcome.failed else ""
+        listed = f" They are listed in {root / FAILED}." if outcome.failed else ""
         raise click.ClickException(f"{record.error}{listed}")
 
 

@@ -4,8 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from lineo import provenance
-from lineo.engine.execute import Order
 from lineo.engine.monitor import Canceled, Monitor
+from lineo.engine.order import Order
 from lineo.jobs.endings import unfinished
 from lineo.jobs.job import Job
 from lineo.production import TILES

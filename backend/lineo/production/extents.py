@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import shapely
 
-from lineo.engine.execute import Order
+from lineo.engine.order import Order
 from lineo.graph.model import Graph, Node, Parameter, Reference
 from lineo.graph.parse import own_signature
 from lineo.production.product import Product
@@ -86,6 +86,19 @@ def _stating_dates(graph: Graph) -> list[tuple[Node, str]]:
             "dates", f"{nodes} state different dates, so it is not clear which to replace. {ADVICE}."
         )
     return found
+
+
+def without_extents(order: Order, graph: Graph) -> Any:
+    """What runs for different areas and dates have in common."""
+    nodes = {}
+    for node in graph.nodes:
+        extents = _argument(node, AREA), _argument(node, DATES)
+        nodes[node.id] = (
+            node.process_id,
+            {key: each for key, each in node.submitted.items() if key not in extents},
+        )
+    parameters = own_signature(order.process, graph).defaults | order.parameters
+    return nodes, {name: value for name, value in parameters.items() if name not in (AREA, DATES)}
 
 
 def stated_shapes(order: Order, graph: Graph) -> np.ndarray | None:

@@ -11,10 +11,10 @@ from typing import Any
 from lineo.catalog.grid import Grid
 from lineo.catalog.part import Part
 from lineo.production.area import Area
+from lineo.production.loads import Load
 from lineo.production.outlines import metres
 from lineo.production.periods import Period
 from lineo.production.schedule import Schedule
-from lineo.production.survey import Load
 from lineo.record import without_secrets
 from lineo.sources.files import File
 from lineo_processes.cubes.dimension import Dimension
@@ -34,8 +34,16 @@ class Group:
 
     @cached_property
     def files(self) -> list[Path | str]:
-        found = [location for part in self.parts for location in _locations(part)]
-        return list(dict.fromkeys([*found, *(file.path for file in self.others)]))
+        own = (
+            each if isinstance(each, Path) else without_secrets(each) for each in map(_location, self.parts)
+        )
+        beside = [*(file for part in self.parts for file in part.layer.companions), *self.others]
+        return list(dict.fromkeys([*own, *(file.path for file in beside)]))
+
+    @cached_property
+    def urls(self) -> dict[str, str]:
+        """Of the remote files, by how records spell them."""
+        return {without_secrets(url): url for url in map(_location, self.parts) if isinstance(url, str)}
 
     @cached_property
     def describers(self) -> set[Path | str]:
@@ -55,12 +63,9 @@ class Group:
         return digest([_state(path) for path in self.files if isinstance(path, Path)])
 
 
-def _locations(part: Part) -> list[Path | str]:
-    own = part.unopened.location if part.unopened else part.layer.file.path
-    return [
-        own if isinstance(own, Path) else without_secrets(own),
-        *(file.path for file in part.layer.companions),
-    ]
+def _location(part: Part) -> Path | str:
+    file = part.layer.file
+    return part.unopened.location if part.unopened else file.path if isinstance(file, File) else file.url
 
 
 def _inside(file: Path | str, data: Sequence[Path]) -> str:

@@ -10,10 +10,10 @@ from lineo.engine.trace import Trace
 from lineo.production import STATUSES, stac
 from lineo.production.folder import Folder
 from lineo.production.plan import Plan, Task
-from lineo.provenance.recorded import read
+from lineo.provenance.recorded import Recorded, read
 from lineo.record import Step
 from lineo.replay.order import moved
-from lineo.replay.verify import changed_inputs
+from lineo.replay.verify import changed_inputs, changed_remotes
 from lineo_processes.cubes.instant import Instant
 from lineo_processes.errors import OpenEOError
 
@@ -24,6 +24,7 @@ class Ledger:
         self.items: dict[str, dict[str, Any]] = {}  # of the finished tasks
         self.others: dict[str, dict[str, Any]] = {}  # and of those that this plan has no say in
         self.errors: dict[str, str] = {}
+        self._same: set[tuple] = set()  # remote files that are as a task has read them
         self._work: dict[str, tuple[float, str | None]] = {}
 
     def look(self, tasks: Iterable[Task]) -> None:
@@ -34,17 +35,21 @@ class Ledger:
             elif error := self.folder.error(task.id):
                 self.errors[task.id] = error
 
-    def look_beyond(self) -> None:
-        """For the tasks of runs for other dates or another area, which belong to the product all the same."""
-        plan, folder = self.plan, self.folder
-        tiles = set(map(plan.product.grid.name, plan.area.tiles))
-        for task in sorted(folder.tasks() - plan.by_id.keys()):
-            properties = (item := folder.finished_item(task) or {}).get("properties", {})
-            if properties.get(stac.TILING) == plan.product.tiling:
-                start, end = (Instant.parse(properties[key]) for key in ("start_datetime", "end_datetime"))
-                low, high = plan.when.limits
-                if task.rpartition("/")[0] not in tiles or (low and end < low) or (high and high <= start):
-                    self.others[task] = stac.abridged(item)
+    def look_beyond(self) -> list[str]:
+        """For the tasks of runs for other dates or another area. It gives those that were made otherwise."""
+        plan, foreign = self.plan, []
+        tiles, (low, high) = set(map(plan.product.grid.name, plan.area.tiles)), plan.when.limits
+        for task in sorted(self.folder.tasks() - plan.by_id.keys()):
+            if not (item := self.folder.finished_item(task)):
+                continue
+            start, end = (
+                Instant.parse(item["properties"][key]) for key in ("start_datetime", "end_datetime")
+            )
+            if item["properties"].get(stac.METHOD) != plan.method:
+                foreign.append(task)
+            elif task.rpartition("/")[0] not in tiles or (low and end < low) or (high and high <= start):
+                self.others[task] = stac.abridged(item)
+        return foreign
 
     def settle(self, task: Task, error: str | None) -> None:
         if not error and (item := self.folder.finished_item(task.id)):
@@ -81,17 +86,40 @@ class Ledger:
     def _is_current(self, task: Task, properties: dict[str, Any]) -> bool:
         if properties.get(stac.FINGERPRINT) != self.plan.fingerprint(task):
             return False
-        return properties.get(stac.STATE) == task.state or self._has_same_inputs(task)
-
-    def _has_same_inputs(self, task: Task) -> bool:
-        """By their checksums, since a file that was only touched or copied is no reason to run again."""
+        is_untouched = properties.get(stac.STATE) == task.state
+        urls = {name: url for group in task.inputs for name, url in group.urls.items()}
+        if is_untouched and not urls:
+            return True
         try:
             recorded = read(self.folder.record(task.id))
         except (OpenEOError, OSError):
             return False
+        return (is_untouched or self._has_same_files(task, recorded)) and self._has_same_remotes(
+            urls, recorded
+        )
+
+    def _has_same_files(self, task: Task, recorded: Recorded) -> bool:
+        """By their checksums, since a file that was only touched or copied is no reason to run again."""
         data = self.plan.order.catalog.data
         describers = set[Path | str]().union(*(group.describers for group in task.inputs))
-        recorded.inputs[:] = [
+        files = [
             file for file in recorded.inputs if moved(recorded, Path(file.location), data) not in describers
         ]
-        return not changed_inputs(recorded, self.plan.order.checksum_cache, data)
+        return not changed_inputs(replace(recorded, inputs=files), self.plan.order.checksum_cache, data)
+
+    def _has_same_remotes(self, urls: dict[str, str], recorded: Recorded) -> bool:
+        """By what their servers state. Tasks share files, and each is asked about once."""
+        files = {
+            (*file[:3], file.attributes.get("etag")): file
+            for file in recorded.inputs
+            if file.location in urls
+        }
+        asked = [
+            file._replace(location=urls[file.location])
+            for key, file in files.items()
+            if key not in self._same
+        ]
+        if asked and changed_remotes(replace(recorded, inputs=asked), self.plan.order.access)[0]:
+            return False
+        self._same.update(files)
+        return True

@@ -2,33 +2,36 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from lineo.cluster.script import Remembering, settled
 from lineo.engine.confinement import Confinement, Frame, Raster
-from lineo.engine.execute import Order
 from lineo.engine.library import Library
 from lineo.engine.monitor import Monitor
+from lineo.engine.order import Order
 from lineo.graph.check import faults
 from lineo.graph.model import Graph
 from lineo.graph.parse import parse
 from lineo.production import extents, traits
 from lineo.production.area import Area
 from lineo.production.inputs import Group, digest, footprints
+from lineo.production.loads import Load
 from lineo.production.outlines import check_count
 from lineo.production.periods import Period
 from lineo.production.product import Product
 from lineo.production.schedule import Schedule, schedule
-from lineo.production.survey import Load, Survey, dates_of, survey
+from lineo.production.survey import Survey, dates_of, survey
 from lineo.record import as_json
 from lineo.sources.files import File
 from lineo.sources.reading import Reading
 from lineo_processes.errors import OpenEOError
 
 MOST_EMPTY_DATES = 1000  # in a period. With more, as over a continent, a tile has only its own dates
+
+Dates = dict[tuple[str, Period | None], list[str]]  # by node and period, as in the schedule
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +50,7 @@ class Task:
         return digest(sorted(group.state for group in self.inputs))
 
 
-@dataclass
+@dataclass(frozen=True)
 class Plan:
     product: Product
     order: Order  # with the product's extents in its graph
@@ -55,42 +58,36 @@ class Plan:
     area: Area
     when: Schedule
     tasks: list[Task]
-    stored_processes: dict[str, dict[str, Any]]
-    timeless: list[str]
-    frames: dict[str, Frame]
-    keeps_dates: bool  # a tile has the dates of the whole area, and not just its own
-    is_dated: bool  # a task may have several dates, so all files name theirs
-    recipe: str  # a digest of all that the tasks share and that bears on their values
-    _dates: dict[Period, dict[str, list[str]]] = field(default_factory=dict)
+    shared: Confinement  # the part that all tasks have in common
+    dates: Dates
+    method: str  # a digest of how values are made, whatever the area and the dates
+    recipe: str  # and one of all that the tasks share and that bears on their values
 
     def confinement(self, task: Task) -> Confinement:
-        dates, product = self._shared_dates(task.period), self.product
-        return Confinement(
-            stem=product.stem(task.id),
-            resampling=product.resampling,  # type: ignore[arg-type]
-            interval=self.when.interval(task.period),
-            timeless=self.timeless,
-            dated=self.is_dated,
-            frames={
-                node: each.model_copy(update={"dates": dates[node]}) for node, each in self.frames.items()
-            },
-            **product.grid.confining(self.area.tiles[task.tile], product.overlap),
+        dates, product = self._dates(task.period), self.product
+        frames = {
+            node: each.model_copy(update={"dates": dates[node]}) for node, each in self.shared.frames.items()
+        }
+        own = {"stem": product.stem(task.id), "interval": self.when.interval(task.period), "frames": frames}
+        return self.shared.model_copy(
+            update=own | product.grid.confining(self.area.tiles[task.tile], product.overlap)
         )
 
     def fingerprint(self, task: Task) -> str:
         """It changes with anything that bears on the task's values, besides the content of its files."""
         inputs = sorted(group.meaning for group in task.inputs)
-        return digest(
-            self.recipe, task.id, self.when.interval(task.period), self._shared_dates(task.period), inputs
-        )
+        dates = list(filter(None, self._dates(task.period).values()))
+        return digest(self.recipe, task.id, self.when.interval(task.period), dates, inputs)
 
-    def _shared_dates(self, period: Period) -> dict[str, list[str]]:
-        if period not in self._dates:
-            self._dates[period] = defaultdict(list)
-            for node in self.frames if self.keeps_dates else ():
-                dates = self.when.dates.get((node, period if node in self.when.following else None), [])
-                self._dates[period][node] = list(map(str, dates)) if len(dates) <= MOST_EMPTY_DATES else []
-        return self._dates[period].copy()
+    def _dates(self, period: Period) -> dict[str, list[str]]:
+        return {
+            node: self.dates.get((node, period)) or self.dates.get((node, None), [])
+            for node in self.shared.frames
+        }
+
+    @property
+    def stored_processes(self) -> dict[str, dict[str, Any]]:
+        return {name: dict(each) for name, each in (self.order.access.recorded_processes or {}).items()}
 
     @cached_property
     def by_id(self) -> dict[str, Task]:
@@ -118,38 +115,49 @@ def make_plan(product: Product, order: Order, monitor: Monitor) -> Plan:
     frames = {
         load.node: Frame(raster=Raster.of(*load.grid), margin=load.halo) for load in loads if _is_mosaic(load)
     }
-    timeless = sorted(load.node for load in found.loads if load.node not in when.following)
-    keeps_dates = not (traits.ignores_empty_dates(graph) and _is_one_series(loads, when))
-    if keeps_dates and any(
-        len(dates) > MOST_EMPTY_DATES for (node, _), dates in when.dates.items() if node in frames
-    ):
-        monitor.log(
-            "warning",
-            f"A period has over {MOST_EMPTY_DATES:,} dates, so each tile has only those of its own files.",
-        )
-    is_dated = _is_dated(found, when)
-    recipe = digest(
-        as_json(
-            [given.process["process_graph"], given.process.get("parameters"), given.parameters, library.found]
-        ),
+    shared = Confinement.model_construct(
+        resampling=product.resampling,
+        timeless=sorted(load.node for load in loads if load.node not in when.following),
+        dated=_is_dated(found, when),
+        frames=frames,
+    )
+    method = digest(
+        product.tiling,
+        product.resampling,
+        as_json([extents.without_extents(given, submitted), library.found]),
         [code.source for code in found.workspace.udfs.used()],
-        (product.grid, product.overlap, product.resampling, as_json(product.area), timeless, is_dated),
-        [_lattice(load, traits.counts_from_the_corner(graph)) for load in loads],
     )
-    return Plan(
-        product,
-        order,
-        graph,
-        area,
-        when,
-        tasks,
-        library.found,
-        timeless,
-        frames,
-        keeps_dates,
-        is_dated,
-        recipe,
+    recipe = digest(
+        method,
+        as_json(
+            [given.process["process_graph"], given.process.get("parameters"), given.parameters, product.area]
+        ),
+        (
+            shared.timeless,
+            shared.dated,
+            [_lattice(load, traits.counts_from_the_corner(graph)) for load in loads],
+        ),
     )
+    dates = _dates_of_all_tiles(graph, found, when, set(frames), monitor)
+    return Plan(product, order, graph, area, when, tasks, shared, dates, method, recipe)
+
+
+def _dates_of_all_tiles(
+    graph: Graph, found: Survey, when: Schedule, framed: set[str], monitor: Monitor
+) -> Dates:
+    """Those that a tile must have even if none of its files has, since they may bear on its values."""
+    if traits.ignores_empty_dates(graph, found.after_time) and _is_one_series(found.loads, when):
+        return {}
+    dates = {key: each for key, each in when.dates.items() if key[0] in framed}
+    if crowded := {key for key, each in dates.items() if len(each) > MOST_EMPTY_DATES}:
+        many = f"a period has over {MOST_EMPTY_DATES:,} dates"
+        for node in graph.walk():
+            if node.process_id == "apply_kernel" and node.id not in found.after_time:
+                raise traits.untileable(
+                    node.id, f"{many}, and a kernel makes zeros of each. Reduce time first"
+                )
+        monitor.log("info", f"As {many}, each tile has those of its own files, like a job on that box.")
+    return {key: list(map(str, each)) for key, each in dates.items() if key not in crowded}
 
 
 def _checked(graph: Graph) -> Graph:

@@ -14,8 +14,8 @@ from functools import partial
 
 from lineo.cluster.script import detached
 from lineo.cluster.task import whole
-from lineo.engine.execute import Order
 from lineo.engine.monitor import Monitor
+from lineo.engine.order import Order
 from lineo.production.task import Assignment, perform
 from lineo.provenance.environment import software
 from lineo_processes.errors import OpenEOError

@@ -42,7 +42,9 @@ def produce(
     run = replace(run, stored_processes=plan.stored_processes, data=order.catalog.data)
     write_plan(plan, ledger.folder)
     ledger.look(plan.tasks)
-    ledger.look_beyond()
+    if foreign := ledger.look_beyond():
+        message = f"The collection leaves out {listing(foreign, 3)}, which another graph or grid has made."
+        monitor.log("warning", f"{message} Run those again too, or give each graph a version of its own.")
     due = [task for task in tasks if task.id not in ledger.items]
     settled(0, len(due))
     write_standing(ledger, run, final=False)

@@ -10,10 +10,11 @@ from typing import Any
 from lineo.graph.flow import inputs
 from lineo.graph.model import Graph
 from lineo.production.extents import ADVICE, ALWAYS, DATES, Bound
+from lineo.production.loads import Load
 from lineo.production.outlines import check_count
 from lineo.production.periods import Period, Periods, day_of, midnight
 from lineo.production.product import Dates, Product
-from lineo.production.survey import Load, Survey
+from lineo.production.survey import Survey
 from lineo.production.traits import untileable
 from lineo_processes.cubes.instant import Instant
 from lineo_processes.errors import OpenEOError, invalid, listing

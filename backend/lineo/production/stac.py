@@ -15,7 +15,7 @@ from lineo.stac import cubes, origin, places
 from lineo.stac.results import COLLECTION, asset, file_fields, plain
 from lineo_processes.cubes.instant import Instant
 
-FINGERPRINT, STATE, TILING = "lineo:fingerprint", "lineo:input_state", "lineo:tiling"
+FINGERPRINT, STATE, METHOD = "lineo:fingerprint", "lineo:input_state", "lineo:method"
 WORK = "lineo:work"  # by node, its seconds and what it was fused into: the product's record sums them
 RECORD = "provenance"  # the key of that asset
 
@@ -41,7 +41,6 @@ def item(
     properties = projection | origin.processing(run)
     properties |= {
         "lineo:task": task,
-        TILING: product.tiling,
         "lineo:run_id": run.id,
         "lineo:started": pystac.utils.datetime_to_str(run.start),
     }

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from lineo.engine.confinement import BEYOND, MEMBER, Confinement
-from lineo.engine.execute import Order, execute
+from lineo.engine.execute import execute
 from lineo.engine.monitor import Canceled, Monitor
+from lineo.engine.order import Order
 from lineo.production import extents, stac
 from lineo.production.folder import RECORD_ENDING, Folder, replace_text
 from lineo.production.plan import Plan, Task
@@ -26,6 +27,7 @@ class Assignment:
     confinement: Confinement
     parameters: dict[str, Any]
     footprint: dict[str, Any]
+    method: str
     fingerprint: str
     state: str  # of its input files
     foreseen: frozenset[Path | str]  # those files, and the ones that describe them
@@ -38,7 +40,15 @@ class Assignment:
         foreseen = frozenset(task.files).union(*(group.describers for group in task.inputs))
         footprint = plan.area.footprints[task.tile].__geo_interface__
         return cls(
-            task.id, folder, confinement, parameters, footprint, plan.fingerprint(task), task.state, foreseen
+            task.id,
+            folder,
+            confinement,
+            parameters,
+            footprint,
+            plan.method,
+            plan.fingerprint(task),
+            task.state,
+            foreseen,
         )
 
 
@@ -95,5 +105,5 @@ def _describe(assignment: Assignment, record: Run, workshop: Path) -> None:
     )
     origin = {stac.FINGERPRINT: assignment.fingerprint, stac.STATE: assignment.state if is_foreseen else None}
     item = stac.item(record, written, task, folder, assignment.confinement.interval, assignment.footprint)
-    item["properties"] |= origin
+    item["properties"] |= origin | {stac.METHOD: assignment.method}
     (workshop / folder.item(task).name).write_text(as_json(item))

@@ -49,19 +49,21 @@ def counts_from_the_corner(graph: Graph) -> bool:
     return any(node.process_id in _FROM_THE_CORNER for node in graph.walk())
 
 
-def ignores_empty_dates(graph: Graph) -> bool:
+def ignores_empty_dates(graph: Graph, after_time: set[str]) -> bool:
     """Whether a date that is all no-data surely changes no value. A kernel, for one, makes zeros of it."""
     nodes = {node.id: node for node in graph.walk()}
     # A cloud mask has values where the data has none, which is harmless as long as it only masks.
     clouds = {id for id, node in nodes.items() if node.process_id == "to_scl_dilation_mask"}
-    for node in nodes.values():
+    for node in (node for id, node in nodes.items() if id not in after_time):
         used = [
             value for name, value in node.arguments.items() if (node.process_id, name) != ("mask", "mask")
         ]
         if any(isinstance(each, Reference) and each.node in clouds for each in leaves(used)):
             return False
-    clouds.discard(graph.result)
-    return all(id in clouds or _keeps_gaps(node, nodes.get(node.parent or "")) for id, node in nodes.items())
+    harmless = clouds - {graph.result} | after_time
+    return all(
+        id in harmless or _keeps_gaps(node, nodes.get(node.parent or "")) for id, node in nodes.items()
+    )
 
 
 def _keeps_gaps(node: Node, parent: Node | None) -> bool:

@@ -68,13 +68,13 @@ def _zipped(path: Path, sizes: set[int]) -> Iterator[str]:
                 yield hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
 
 
-def changed_remotes(recorded: Recorded) -> tuple[list[str], list[str]]:
+def changed_remotes(recorded: Recorded, access: Access | None = None) -> tuple[list[str], list[str]]:
     """By what their servers state, or by their checksums. Then the URLs of which that cannot tell."""
     remotes = [file for file in recorded.inputs if file.is_remote]
     unchecked = [
         file for file in remotes if "REDACTED" in file.location or (file.sha256 and "?" in file.location)
     ]
-    with Reading(access=Access(own_machine=True)) as reading:
+    with Reading(access=access or Access(own_machine=True)) as reading:
 
         def change(file: RecordedFile) -> str | None:
             remote = reading.remote(file.location)

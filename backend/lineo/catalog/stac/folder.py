@@ -55,6 +55,13 @@ def describe(
         return survey.layers(location, format) if isinstance(location, Path) else None
 
     collections = [each for each in documents if each.kind == "Collection"]
+    if products := [each for each in collections if "lineo:version" in each.content]:
+        if len(products) > 1:
+            folders = listing(Path(each.source.path).parent for each in products)
+            raise OpenEOError(
+                "FileContentInvalid", f"It holds the products {folders}. Serve the folder that they are in."
+            )
+        documents = products  # a product's folder may still hold tasks that are out of date
     by_id = {str(each.content.get("id")): each for each in collections}
     only = collections[0] if len(collections) == 1 else None
     roots = [
