@@ -58,9 +58,8 @@ def describe(
     if products := [each for each in collections if "lineo:version" in each.content]:
         if len(products) > 1:
             folders = listing(Path(each.source.path).parent for each in products)
-            raise OpenEOError(
-                "FileContentInvalid", f"It holds the products {folders}. Serve the folder that they are in."
-            )
+            message = f"It holds the products {folders}. Serve the folder that they are in."
+            raise OpenEOError("FileContentInvalid", message)
         documents = products  # a product's folder may still hold tasks that are out of date
     by_id = {str(each.content.get("id")): each for each in collections}
     only = collections[0] if len(collections) == 1 else None
