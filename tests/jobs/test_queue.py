@@ -144,7 +144,7 @@ def test_metrics_count_each_attempt_once_and_outlive_the_jobs(store, desk, queue
     slow = replace(slow, queued=slow.started - 57, started=slow.started - 50)
     assert [queue.end(slow, "finished", []) for _ in range(2)] == [True, False]
     queue.end(replace(failed, queued=failed.started), "error", [], {"code": "BandNotFound"})
-    queue.requeue(lost, "Gone.", True)
+    queue.requeue(lost, "Gone.", "interruptions")
     for job in slow, failed:
         desk.delete(job)
     assert (value("jobs", status="queued"), value("jobs", status="running")) == (1, 1)

@@ -7,6 +7,7 @@ from flask import Blueprint, request
 from werkzeug.exceptions import HTTPException
 
 from lineo.redaction import for_users
+from lineo.store.disk import NO_ROOM
 from lineo_processes.errors import OpenEOError
 from lineo_processes.limits import BODY
 
@@ -60,4 +61,6 @@ def _not_routed(error: HTTPException) -> tuple[dict[str, Any], int, list[tuple[s
 @blueprint.app_errorhandler(Exception)
 def _broken(error: Exception) -> tuple[dict[str, Any], int]:
     logger.error("%s %r failed", request.method, request.path, exc_info=error)
+    if isinstance(error, OSError) and error.errno in NO_ROOM:
+        return _refused(OpenEOError("StorageFailure", "The server's disk has no room."))
     return {"code": "Internal", "message": "Lineo has a fault. The server's log has the details."}, 500

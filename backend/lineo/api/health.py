@@ -8,7 +8,7 @@ from sqlalchemy import select
 from sqlalchemy.exc import OperationalError
 
 from lineo.api.context import public, services
-from lineo.store.database import cause
+from lineo.store.database import cause, is_full
 from lineo.store.tables import ADMIN, users
 from lineo_processes.errors import OpenEOError
 
@@ -44,4 +44,6 @@ def metrics() -> Response:
 def _no_database(error: OperationalError) -> tuple[dict[str, Any], int]:
     """With 503, clients that poll a job ask again. The cause may name hosts, so it is only logged."""
     logger.error("The database cannot be used: %s", cause(error))
-    return {"code": "InfrastructureMaintenance", "message": "The database cannot be used just now."}, 503
+    reason = ": its disk has no room" if is_full(error) else ""
+    message = f"The database cannot be used just now{reason}."
+    return {"code": "InfrastructureMaintenance", "message": message}, 503

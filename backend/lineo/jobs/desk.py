@@ -5,18 +5,20 @@ import threading
 import time
 import uuid
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from sqlalchemy import ColumnElement, Row, bindparam, case, delete, insert, select, tuple_, update
+from sqlalchemy.exc import OperationalError
 
 from lineo.jobs import logs, relay
 from lineo.jobs.allowance import check_queue
 from lineo.jobs.bells import Bells
-from lineo.jobs.job import ACTIVE, BATCH, ENDED, SYNC, Job
+from lineo.jobs.job import ACTIVE, BATCH, ENDED, IDLE, SYNC, Job
 from lineo.record import as_json
-from lineo.store import tables
+from lineo.store import leftovers, tables
 from lineo.store.columns import MOST_ROWS, NOW
-from lineo.store.database import is_shared, read, transaction
+from lineo.store.database import is_full, is_shared, read, transaction
 from lineo.store.home import Home
 from lineo.store.tables import graphs, jobs
 from lineo_processes.errors import OpenEOError
@@ -24,6 +26,7 @@ from lineo_processes.errors import OpenEOError
 _STOP_SECONDS = 5
 _BY_ID = select(jobs).where(jobs.c.id == bindparam("id"))  # building it takes longer than running it
 _INSERT = insert(jobs).values(created=NOW, updated=NOW)
+_UNHARMED = {"interruptions": 0, "desertions": 0}
 
 
 class Desk:
@@ -35,12 +38,13 @@ class Desk:
 
     def _take_over(self) -> None:
         threading.Thread(target=self._relay_endings, daemon=True).start()
-        self._stop(jobs.c.lane == SYNC)  # whoever waited for these was talking to an earlier process
+        with suppress(OperationalError):  # on a full disk, the API must start all the same
+            self._stop(jobs.c.lane != BATCH)  # whoever waited for these was talking to an earlier process
 
     def create(self, owner: str, lane: str, process: dict[str, Any], **fields: Any) -> Job:
         row: dict[str, Any] = {"id": f"{lane[0]}-{uuid.uuid4().hex}", "owner": owner, "lane": lane}
         graph = {"job": row["id"], "process": as_json(process)}
-        row |= {"status": "created", "progress": 0, "attempt": 0, "interruptions": 0, "stopping": False}
+        row |= {"status": "created", "progress": 0, "attempt": 0, "stopping": False} | _UNHARMED
         with transaction(self._database, lasting=lane == BATCH) as connection:
             connection.execute(_INSERT, row | fields)
             connection.execute(insert(graphs), graph)
@@ -91,15 +95,17 @@ class Desk:
             "progress": 0,
             "error": None,
             "usage": None,
-            "interruptions": 0,
             "stopping": False,
             "started": None,
         }
         with transaction(self._database, lasting=job.lane == BATCH) as connection:
-            queued = idle.values(status="queued", attempt=job.attempt + 1, queued=NOW, updated=NOW, **fresh)
+            queued = idle.values(
+                status="queued", attempt=job.attempt + 1, queued=NOW, updated=NOW, **fresh | _UNHARMED
+            )
             if not connection.execute(queued).rowcount:
                 return
             check_queue(connection, job)
+            leftovers.note(connection, [job.id])
             connection.execute(delete(tables.logs).where(tables.logs.c.job == job.id))
             relay.tell(connection, job.lane, relay.QUEUED)
         self._bells.queued[job.lane].ring()
@@ -124,18 +130,18 @@ class Desk:
 
     def delete(self, job: Job) -> None:
         self.stop(job)
-        with transaction(self._database, lasting=job.lane == BATCH) as connection:
-            connection.execute(delete(jobs).where(jobs.c.id == job.id))
-        shutil.rmtree(self._home.job_folder(job.id), ignore_errors=True)
+        try:
+            leftovers.erase(self._home, jobs.c.id == job.id, lasting=job.lane == BATCH)
+        except OperationalError as error:
+            if not is_full(error):
+                raise
+            shutil.rmtree(self._home.job_folder(job.id), ignore_errors=True)  # or nobody could make room
+            leftovers.erase(self._home, jobs.c.id == job.id, lasting=job.lane == BATCH)
 
     def forget_requests(self, before: float) -> None:
         """Remove the synchronous requests whose provenance links have expired, which nobody can reach."""
-        idle = jobs.c.status.in_(("created", *ENDED))  # named, so that the index passes over the batch jobs
-        old = delete(jobs).where(idle, jobs.c.lane == SYNC, jobs.c.updated < before)
-        with transaction(self._database, lasting=False) as connection:
-            forgotten = connection.scalars(old.returning(jobs.c.id)).all()
-        for job_id in forgotten:
-            shutil.rmtree(self._home.job_folder(job_id), ignore_errors=True)
+        old = jobs.c.status.in_(IDLE) & (jobs.c.lane == SYNC) & (jobs.c.updated < before)
+        leftovers.erase(self._home, old, lasting=False)
 
     def wait(self, job: Job, seconds: float) -> Job:
         """The job once it is neither queued nor running, or as it is when the time is up."""

@@ -2,11 +2,14 @@
 
 import json
 import logging
+import shutil
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
+
+from sqlalchemy import select
 
 from lineo import provenance
 from lineo.engine.execute import Order
@@ -18,13 +21,17 @@ from lineo.provenance.files import write_document
 from lineo.record import Run, Step
 from lineo.stac.results import item_name
 from lineo.store import lineage
+from lineo.store.database import read
 from lineo.store.disk import discard, flush_tree
 from lineo.store.home import Home
+from lineo.store.tables import jobs
 from lineo_processes.errors import OpenEOError, listing
 
 logger = logging.getLogger(__name__)
 
 MOST_INTERRUPTIONS = 2  # a job that kills its worker must not do so for ever
+MOST_DESERTIONS = 9  # one that is there when a whole server dies is seldom the cause, but it may be
+_MOST = {"interruptions": MOST_INTERRUPTIONS, "desertions": MOST_DESERTIONS}
 NOTE = ".begun.json"  # in a running job's folder: what only its worker knows
 
 
@@ -38,13 +45,24 @@ def leave_note(order: Order, stored_processes: dict[str, dict[str, Any]]) -> Non
 
 def take_over(job: Job, home: Home) -> None:
     """A product goes on with the tasks of its last attempt. Whatever else earlier ones have left goes."""
-    folders = (each for each in home.job_folder(job.id).glob("[0-9]*") if int(each.name) < job.attempt)
-    earlier = sorted(folders, key=lambda each: int(each.name))
-    with suppress(FileNotFoundError):
-        if job.is_product and earlier:
-            earlier.pop().rename(home.results(job.id, job.attempt))
-    for folder in earlier:
+    if job.is_product and (earlier := _earlier(job, home)):
+        with suppress(FileNotFoundError):
+            folder = earlier[-1].rename(home.results(job.id, job.attempt))
+            for path in list(folder.rglob(".*")):  # what it was writing
+                shutil.rmtree(path, ignore_errors=True) if path.is_dir() else path.unlink(missing_ok=True)
+    clear_earlier(job, home)
+
+
+def clear_earlier(job: Job, home: Home) -> None:
+    for folder in _earlier(job, home):
         discard(folder)
+    for folder in home.job_folder(job.id).glob(".*"):  # half discarded
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _earlier(job: Job, home: Home) -> list[Path]:
+    folders = (each for each in home.job_folder(job.id).glob("*") if each.name.isdecimal())
+    return sorted((each for each in folders if int(each.name) < job.attempt), key=lambda each: int(each.name))
 
 
 def conclude(job: Job, record: Run, queue: Queue) -> bool:
@@ -94,18 +112,24 @@ def _path(record: Run) -> list[dict[str, Any]]:
 
 
 def recover(
-    job: Job, reason: str, home: Home, queue: Queue, counts: bool = True, error: OpenEOError | None = None
+    job: Job,
+    reason: str,
+    home: Home,
+    queue: Queue,
+    count: str | None = "interruptions",
+    error: OpenEOError | None = None,
 ) -> None:
-    """Settle a running job whose worker is gone. `counts` is false if the job cannot have been the cause.
+    """Settle a running job whose worker is gone. `count` is None if the job cannot have been the cause.
 
     The database decides before a file is touched: the worker may live after all, and have just finished.
     """
     folder = home.results(job.id, job.attempt)
-    if not (job.stopping or error) and (not counts or job.interruptions < MOST_INTERRUPTIONS):
-        if queue.requeue(job, reason, counts) and not job.is_product:
+    earlier = getattr(job, count) if count else 0
+    if not (job.stopping or error) and (not count or earlier < _MOST[count]):
+        if queue.requeue(job, reason, count) and not job.is_product:
             discard(folder)
     elif seized := queue.seize(job):
-        message = f"{reason} That happened {job.interruptions + 1} times, so the job is given up."
+        message = f"{reason} That happened {earlier + 1} times, so the job is given up."
         record = unfinished(job, None if job.stopping else error or OpenEOError("Internal", message), folder)
         _give_up(seized, record, home, queue)
 
@@ -120,7 +144,14 @@ def _give_up(job: Job, record: Run, home: Home, queue: Queue) -> None:
     except OSError:
         logger.exception("No provenance could be written for job %s", job.id)
     if not conclude(job, record, queue):
-        discard(folder)
+        withdraw(job, home)
+
+
+def withdraw(job: Job, home: Home) -> None:
+    """Remove the files of an attempt that has been shut out."""
+    discard(home.results(job.id, job.attempt))
+    if not read(home.database, select(jobs.c.id).filter_by(id=job.id)):  # it has made the folder anew
+        shutil.rmtree(home.job_folder(job.id), ignore_errors=True)
 
 
 def unfinished(job: Job, error: OpenEOError | None, folder: Path) -> Run:

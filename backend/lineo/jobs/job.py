@@ -14,6 +14,7 @@ BATCH, SYNC = "batch", "sync"  # the lanes: a synchronous request never waits be
 TILES = "tiles"  # and that of map tiles, which wait behind neither
 ACTIVE = ("queued", "running")
 ENDED = ("finished", "error", "canceled")
+IDLE = ("created", *ENDED)  # named, since the index cannot find all but the active ones
 
 _PROCESS = select(graphs.c.process).where(graphs.c.job == bindparam("id"))
 
@@ -37,6 +38,7 @@ class Job:
     error: dict[str, Any] | None
     attempt: int
     interruptions: int
+    desertions: int
     worker: str | None
     lease: float | None
     stopping: bool

@@ -55,6 +55,11 @@ class Queue:
         theirs = update(jobs).where(_RUNNING, jobs.c.worker.in_(workers))
         at_once(self.database, theirs.values(_LEASED).returning(jobs.c.id))
 
+    def expire(self, prefix: str) -> None:
+        """End the leases of the workers whose names start so, since they are known to be dead."""
+        theirs = update(jobs).where(_RUNNING, jobs.c.worker.startswith(prefix))
+        at_once(self.database, theirs.values(lease=0).returning(jobs.c.id))
+
     def log(self, job: Job, level: str, message: str) -> None:
         if logs.is_kept(job, level):
             # A line that is lost with its connection must not fail the job.
@@ -79,10 +84,10 @@ class Queue:
         self.bells.ended.ring()
         return ended
 
-    def requeue(self, job: Job, reason: str, counts: bool) -> bool:
-        """False if the job is no longer this attempt's."""
+    def requeue(self, job: Job, reason: str, count: str | None) -> bool:
+        """False if the job is no longer this attempt's. `count` is the column that this adds one to."""
         fields = {"status": "queued", "attempt": job.attempt + 1, "progress": 0}
-        fields |= {"interruptions": job.interruptions + counts}
+        fields |= {count: getattr(job, count) + 1} if count else {}
         with transaction(self.database, lasting=job.lane == BATCH) as connection:
             entry: Entry = ("warning", f"{reason} It starts again.", {})
             queued = _close(connection, job, fields, [entry], tallies.INTERRUPTED)

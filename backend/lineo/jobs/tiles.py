@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
-from sqlalchemy import Row, select
+from sqlalchemy import Row
 
 from lineo.catalog.folders import Catalog
 from lineo.jobs.desk import Desk
@@ -23,10 +23,8 @@ from lineo.services.inputs import Inputs
 from lineo.services.tile import Tile
 from lineo.sources.access import Access
 from lineo.sources.recent import Recent
-from lineo.store.columns import NOW
 from lineo.store.home import Home
 from lineo.store.services import StoredServices
-from lineo.store.tables import jobs
 from lineo_processes.errors import OpenEOError
 
 CACHE_BYTES = 128 * 2**20
@@ -48,7 +46,6 @@ class Tiles:
         self._cache = Recent(CACHE_BYTES)  # by revision and tile; under no tile, the map's bounds
         self._room = threading.Semaphore(_MOST_WAITING)
         self._gates: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
-        self._forget_abandoned()
 
     def try_out(self, owner: str, service: dict[str, Any], has_left: Callable[[], bool]) -> Drawing:
         """All but a tile, so that a service which could show nothing is refused with the reason."""
@@ -140,11 +137,3 @@ class Tiles:
             error = job.error or {"code": "Internal", "message": "The server was stopped. Ask again."}
             raise OpenEOError(error["code"], error["message"])
         return pickle.loads((self._home.results(job.id, job.attempt) / DRAWING).read_bytes())
-
-    def _forget_abandoned(self) -> None:
-        """Those that a server was waiting for when it was stopped."""
-        old = jobs.c.lane == TILES, jobs.c.created < NOW - 2 * _PATIENCE_SECONDS
-        with self._home.database.connect() as connection:
-            abandoned = connection.scalars(select(jobs.c.id).where(*old)).all()
-        for job in filter(None, map(self._desk.for_link, abandoned)):
-            self._desk.delete(job)

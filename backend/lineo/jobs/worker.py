@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from sqlalchemy.exc import DBAPIError
 
@@ -17,7 +18,7 @@ from lineo.engine.monitor import Monitor
 from lineo.engine.trace import blame
 from lineo.engine.tuning import Tuning
 from lineo.jobs.drawing import draw
-from lineo.jobs.endings import NOTE, conclude, leave_note, take_over, unfinished
+from lineo.jobs.endings import NOTE, conclude, leave_note, take_over, unfinished, withdraw
 from lineo.jobs.job import BATCH, SYNC, TILES, Job
 from lineo.jobs.links import access_for
 from lineo.jobs.questions import answer, is_question
@@ -25,7 +26,7 @@ from lineo.jobs.queue import Queue
 from lineo.record import Run
 from lineo.run import run
 from lineo.sources.access import Access
-from lineo.store.database import outwait_outages
+from lineo.store.database import once_there_is_room, outwait_outages
 from lineo.store.disk import discard, flush_tree
 from lineo.store.home import Home
 from lineo_processes.errors import listing
@@ -46,10 +47,12 @@ def work(
     is_wanted: Callable[[], bool],
 ) -> None:
     outwait_outages(home.database)
+    with suppress(OSError):  # if memory runs out, Linux takes a worker and not the API or the supervisor
+        Path("/proc/self/oom_score_adj").write_text("500")
     if lane == BATCH:
         os.nice(5)  # whatever somebody waits for goes first
     while is_wanted():
-        if job := queue.claim(lane, name):
+        if job := once_there_is_room(lambda: queue.claim(lane, name) if is_wanted() else None):
             attempt(job, home, catalog, access_for(job.owner, home, allowed), queue, memory)
         else:
             queue.bells.queued[lane].wait(_IDLE_SECONDS)
@@ -84,8 +87,8 @@ def attempt(job: Job, home: Home, catalog: Catalog, access: Access, queue: Queue
             record = unfinished(job, blame(error, None), folder)
             if not job.is_product:  # whose finished tasks are whole
                 discard(folder)
-    if not conclude(job, record, queue):
-        discard(folder)
+    if not once_there_is_room(lambda: conclude(job, record, queue)):
+        withdraw(job, home)
 
 
 def _runner(job: Job) -> Callable[[Order, Monitor], Run]:

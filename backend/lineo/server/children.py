@@ -9,12 +9,15 @@ from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.process import BaseProcess
 
+from lineo.server.temporary import TemporaryFolders
+
 
 class Children:
     """They are forked, so the parent must have only imported: no threads, no open database, no data."""
 
     def __init__(self) -> None:
         self._lifeline, self._parents_end = os.pipe()
+        self.folders = TemporaryFolders()
 
     def start(self, target: Callable[[], object]) -> BaseProcess:
         gc.freeze()  # or the child's first full collection walks, and so copies, all that was imported
@@ -31,6 +34,7 @@ class Children:
             signal.signal(number, signal.SIG_DFL)
         os.close(self._parents_end)
         threading.Thread(target=self._die_with_parent, daemon=True).start()
+        self.folders.enter()
         target()
 
     def _die_with_parent(self) -> None:

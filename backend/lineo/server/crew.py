@@ -6,6 +6,7 @@ import signal
 import time
 import uuid
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from multiprocessing.process import BaseProcess
 
@@ -27,12 +28,14 @@ logger = logging.getLogger(__name__)
 
 _GRACE_SECONDS = 1  # for a job to stop by itself, which leaves the fuller provenance
 _VOUCH_SECONDS = LEASE_SECONDS / 4
+_REFRESH_SECONDS = 3600
 
 Target = Callable[[], object]
 
 
 class Crew:
     def __init__(self, home: Home, catalog: Catalog, allowed: tuple[str, ...], memory: int) -> None:
+        self._prefix = ""  # of its workers' names
         self.queue = Queue(home.database, Bells())
         self._home, self._children = home, Children()
         self._work = partial(work, home=home, catalog=catalog, allowed=allowed, memory=memory)
@@ -41,9 +44,15 @@ class Crew:
         self._workers: dict[str, tuple[str, BaseProcess]] = {}  # by name: the lane and the process
         self._draining = mmap.mmap(-1, 1)  # a flag that the children see too
         self._stops: dict[tuple[str, str, int], float] = {}  # by worker, job and attempt: since when
-        self._vouched = self._patient_until = 0.0
+        self._vouched = self._refreshed = self._patient_until = 0.0
         self._stopwatch = Stopwatch()
         self._outage = False
+
+    def succeed_last_server(self) -> None:
+        """A home has one server, so the jobs of the last one need not wait for their leases to run out."""
+        self._prefix = "server-"
+        with suppress(OperationalError):
+            self.queue.expire(self._prefix)
 
     def keep(self, target: Target) -> None:
         """Run this in a process, and again whenever that dies."""
@@ -70,7 +79,7 @@ class Crew:
         return not (lane == BATCH and self._draining[0])
 
     def _start_worker(self, lane: str) -> None:
-        name, is_wanted = uuid.uuid4().hex, partial(self._is_wanted, lane)
+        name, is_wanted = self._prefix + uuid.uuid4().hex, partial(self._is_wanted, lane)
         loop = partial(self._work, name, lane, queue=self.queue, is_wanted=is_wanted)
         self._workers[name] = lane, self._fork(loop)
 
@@ -78,12 +87,19 @@ class Crew:
         self._home.database.dispose()  # a connection must not cross a fork
         return self._children.start(target)
 
+    def _bury(self, process: BaseProcess) -> None:
+        kill(process)
+        self._children.folders.remove(process.pid)
+
     def tick(self) -> None:
+        if self._refreshed + _REFRESH_SECONDS < time.monotonic():
+            self._children.folders.refresh()
+            self._refreshed = time.monotonic()
         if self._compiler and not self._compiler.is_alive():
             self._compiler = None
         for target, process in self._kept.items():
             if not process.is_alive():
-                kill(process)
+                self._bury(process)
                 self.keep(target)
         try:
             self._watch_own_jobs()
@@ -115,31 +131,33 @@ class Crew:
         for name, (lane, process) in list(self._workers.items()):
             if process.is_alive():
                 continue
-            kill(process)
+            self._bury(process)
             code = process.exitcode or 0
             how = f"signal {-code}" if code < 0 else f"exit code {code}"
             hint = " It may have run out of memory." if code == -signal.SIGKILL else ""
-            self._release(name, f"The job's worker died ({how}).{hint}", counts=True)
+            self._release(name, f"The job's worker died ({how}).{hint}", "interruptions")
             if self._is_wanted(lane):
                 self._start_worker(lane)
 
     def _recover_abandoned_jobs(self) -> None:
         for job in self.queue.abandoned() if self._patient_until < time.monotonic() else ():
             if job.worker not in self._workers:
-                recover(job, "The server or worker that ran the job has gone.", self._home, self.queue)
+                reason = "The server or worker that ran the job has gone."
+                recover(job, reason, self._home, self.queue, "desertions")
 
-    def _release(self, name: str, reason: str, counts: bool) -> None:
+    def _release(self, name: str, reason: str, count: str | None) -> None:
         for job in self.queue.running():
             if job.worker == name:
-                recover(job, reason, self._home, self.queue, counts)
+                recover(job, reason, self._home, self.queue, count)
         del self._workers[name]
 
     def shut_down(self) -> None:
         workers = [process for _, process in self._workers.values()]
         for process in filter(None, [*self._kept.values(), self._compiler, *workers]):
             kill(process)
+        self._children.folders.close()
         try:
             for name in list(self._workers):
-                self._release(name, "The server or worker was stopped during the job.", counts=False)
+                self._release(name, "The server or worker was stopped during the job.", None)
         except OperationalError as error:  # their leases will run out instead
             logger.error("The running jobs could not be queued again: %s", cause(error))

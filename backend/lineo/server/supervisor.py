@@ -6,13 +6,16 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from wsgiref.types import WSGIApplication
 
 from lineo.api import create_app
 from lineo.auth.accounts import ADMIN, Accounts
 from lineo.catalog.folders import Catalog
+from lineo.jobs.bells import Bells
 from lineo.jobs.job import BATCH, SYNC, TILES
 from lineo.jobs.relay import relay
 from lineo.jobs.retention import retain
+from lineo.jobs.sweeping import start_sweeping
 from lineo.server.children import kill
 from lineo.server.crew import Crew
 from lineo.server.http import serve_http
@@ -35,17 +38,9 @@ def serve(settings: Settings, announce: Callable[[str], None]) -> None:
     host = f"[{settings.host}]" if family == socket.AF_INET6 else settings.host
     catalog = Catalog(settings.data, home.index)
     crew = Crew(home, catalog, settings.allowed, settings.memory)
-    app = partial(
-        create_app,
-        home,
-        catalog,
-        crew.queue.bells,
-        settings.link_lifetime,
-        settings.allowed,
-        login=settings.login,
-        quota=settings.quota,
-    )
+    app = partial(_api, settings, home, catalog, crew.queue.bells)
     with _supervising(crew, settings.drain) as watch:
+        crew.succeed_last_server()
         crew.keep(api := partial(serve_http, listener, app, settings.public_url))
         announce(f"Lineo is serving at http://{host}:{listener.getsockname()[1]}")
         if is_shared(home.database):
@@ -58,6 +53,13 @@ def serve(settings: Settings, announce: Callable[[str], None]) -> None:
         leaving = crew.dismiss(api)  # gunicorn first answers the requests that it has
         watch.until(lambda: not leaving.is_alive())
         kill(leaving)
+
+
+def _api(settings: Settings, home: Home, catalog: Catalog, bells: Bells) -> WSGIApplication:
+    start_sweeping(home)
+    return create_app(
+        home, catalog, bells, settings.link_lifetime, settings.allowed, settings.login, settings.quota
+    )
 
 
 def assist(home: Home, crew: Crew, workers: int, drain: float, announce: Callable[[str], None]) -> None:

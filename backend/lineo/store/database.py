@@ -2,10 +2,10 @@
 
 import sqlite3
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from sqlalchemy import (
     URL,
@@ -24,6 +24,10 @@ from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
 _LOCK = int.from_bytes(b"lineo")
 # Unless the URL has others. A server that has vanished must not be waited for as long as TCP would.
 _TIMEOUTS = {"connect_timeout": "5", "tcp_user_timeout": "15000", "keepalives_idle": "10"}
+# SQLite reports a quota, and a WAL index that cannot grow, as I/O errors. The last is PostgreSQL's code.
+_FULL = ("SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE", "53100")
+
+_T = TypeVar("_T")
 
 
 def sqlite(file: Path) -> Engine:
@@ -74,6 +78,22 @@ def is_shared(database: Engine | Connection) -> bool:
 
 def cause(error: DBAPIError) -> str:
     return " ".join(str(error.orig).split()).rstrip(".")
+
+
+def is_full(error: BaseException) -> bool:
+    """Whether the database had no room. Then its transaction has surely failed."""
+    reason = getattr(error, "orig", None)
+    return (getattr(reason, "sqlite_errorname", None) or getattr(reason, "sqlstate", None)) in _FULL
+
+
+def once_there_is_room(write: Callable[[], _T]) -> _T:
+    while True:
+        try:
+            return write()
+        except OperationalError as error:
+            if not is_full(error):
+                raise
+        time.sleep(0.5)
 
 
 def outwait_outages(database: Engine) -> None:

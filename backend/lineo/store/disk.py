@@ -1,10 +1,13 @@
 """Makes files outlast a power cut, before the database says that they exist."""
 
+import errno
 import os
 import shutil
 import uuid
 from contextlib import suppress
 from pathlib import Path
+
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def flush(*paths: Path) -> None:
@@ -24,7 +27,7 @@ def flush_tree(folder: Path, top: Path) -> None:
 
 def discard(folder: Path) -> None:
     """Moved first, so that whoever moves it at the same time gets all of it or nothing."""
-    with suppress(FileNotFoundError):
+    with suppress(OSError):  # it is gone, or even its new name finds no room
         shutil.rmtree(folder.rename(folder.with_name(f".{uuid.uuid4().hex}")), ignore_errors=True)
 
 

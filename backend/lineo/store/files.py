@@ -4,7 +4,6 @@ An upload goes into a folder beside the user's, and is moved in when it is whole
 growing its file ahead of the data. So the disk is the only record of what is used, for every process.
 """
 
-import errno
 import fcntl
 import os
 import re
@@ -16,6 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+from lineo.store.disk import NO_ROOM, flush
 from lineo_processes.errors import OpenEOError
 
 DEFAULT_QUOTA = 10 * 10**9
@@ -69,10 +69,11 @@ class UserFiles:
                 with self._locked():
                     path.parent.mkdir(parents=True, exist_ok=True)
                     Path(file.name).replace(path)
+                    flush(*(each for each in path.parents if each.is_relative_to(self.folder.parent)))
         except (IsADirectoryError, NotADirectoryError, FileExistsError):
             raise _in_the_way(name) from None
         except OSError as error:
-            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            if error.errno not in NO_ROOM:
                 raise
             raise OpenEOError("StorageQuotaExceeded", "The server's disk has no room for the file.") from None
         return Stored(name, status.st_size, status.st_mtime)
@@ -89,6 +90,14 @@ class UserFiles:
             with suppress(FileNotFoundError):
                 shutil.rmtree(folder)
         self.folder.with_suffix(".lock").unlink(missing_ok=True)
+
+    def clear_halves(self) -> None:
+        """An upload is locked while it is written. One that is not was left by a crash."""
+        with self._locked():
+            for path in self._incoming.iterdir():
+                with suppress(BlockingIOError, FileNotFoundError), path.open("rb") as other:
+                    fcntl.flock(other, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    path.unlink()
 
     def _path(self, name: str) -> Path:
         parts = name.split("/")
@@ -117,12 +126,8 @@ class UserFiles:
 
     @contextmanager
     def _arriving(self) -> Iterator[BinaryIO]:
-        """It is locked while it is written. One that is not was left by a crash, and is cleared away."""
+        self.clear_halves()
         with self._locked():
-            for path in self._incoming.iterdir():
-                with suppress(BlockingIOError, FileNotFoundError), path.open("rb") as other:
-                    fcntl.flock(other, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    path.unlink()
             file = (self._incoming / uuid.uuid4().hex).open("xb")
             fcntl.flock(file, fcntl.LOCK_EX)
         with file:

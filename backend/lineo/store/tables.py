@@ -79,6 +79,7 @@ jobs = Table(
         "attempt", Integer, nullable=False
     ),  # rises with each start, and fences off earlier workers and links
     Column("interruptions", Integer, nullable=False),  # since the user last started it
+    Column("desertions", Integer, nullable=False),  # likewise, by a whole server or host
     Column("worker", String),
     Column("lease", Double),  # when the worker is taken for dead
     Column("stopping", Boolean, nullable=False),
@@ -89,6 +90,14 @@ jobs = Table(
     Column("usage", Json),
     Index("jobs_in_line", "status", "lane", "queued"),
     Index("jobs_by_owner", "owner", "lane", "created", "id"),
+)
+
+# The jobs whose folders the sweep has yet to look at. They may be deleted, so this is no foreign key.
+leftovers = Table(
+    "leftovers",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    Column("job", String, nullable=False),
 )
 
 # A job's process may take megabytes. In the job's row, each heartbeat would write it again.

@@ -77,6 +77,7 @@ def _jobs() -> None:
         Column("error", Text),
         Column("attempt", Integer, nullable=False),
         Column("interruptions", Integer, nullable=False),
+        Column("desertions", Integer, nullable=False),
         Column("worker", String),
         Column("lease", Double),
         Column("stopping", Boolean, nullable=False),
@@ -88,6 +89,9 @@ def _jobs() -> None:
     )
     op.create_index("jobs_in_line", "jobs", ["status", "lane", "queued"])
     op.create_index("jobs_by_owner", "jobs", ["owner", "lane", "created", "id"])
+    op.create_table(
+        "leftovers", Column("id", Serial, primary_key=True), Column("job", String, nullable=False)
+    )
     op.create_table(
         "graphs",
         Column("job", String, ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),

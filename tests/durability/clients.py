@@ -1,0 +1,184 @@
+"""Users who go on through any outage, and check all that they get against NumPy."""
+
+import hashlib
+import random
+import time
+from collections import Counter
+from dataclasses import dataclass
+from itertools import count
+
+import numpy as np
+import openeo
+import requests
+import urllib3
+from openeo.rest import OpenEoApiError, OpenEoApiPlainError, OpenEoRestError
+from rasterio.io import MemoryFile
+from rasterio.transform import from_origin
+
+from lineo.provenance import RELATION
+from tests.production.making import mosaic
+from tests.services.viewer import fetch, publish, tile_at
+from tests.support import NORTH, WEST
+
+_PATIENCE_SECONDS = 900
+_CUT_OFF = requests.RequestException, urllib3.exceptions.HTTPError, OpenEoRestError
+_KINDS = {"quick": 10, "slow": 6, "udf": 1, "tiled": 1, "wrong": 1}
+_FATES = {"left": 12, "stopped": 2, "resumed": 2, "repeated": 2, "deleted": 2}
+_UDF = """
+import pathlib, tempfile, time
+def apply_datacube(cube, context):
+    pathlib.Path(tempfile.gettempdir(), "scratch").touch()
+    time.sleep(0.5)
+    return cube
+"""
+
+
+def persist(action, *arguments, **options):
+    """Ask again while the server is away. Any other failure is a fault."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while True:
+        try:
+            return action(*arguments, **options)
+        except _CUT_OFF as error:
+            is_answer = isinstance(error, OpenEoApiPlainError) and error.http_status_code != 503
+            if is_answer or time.monotonic() > deadline:
+                raise
+        time.sleep(0.2)
+
+
+@dataclass
+class Order:
+    kind: str
+    fate: str
+    number: int  # is added to the values, so that no job's result can pass for another's
+    job: openeo.BatchJob | None = None
+
+
+def orders(seed, total):
+    """Every kind and fate is among the first few."""
+    chance = random.Random(seed)
+    kinds, fates = ([*each, *chance.choices(list(each), each.values(), k=total)] for each in (_KINDS, _FATES))
+    fates[:5] = "deleted", "resumed", "repeated", "left", "left"
+    fates[5] = "stopped"
+    return [Order(kinds[number], fates[number], number) for number in range(total)]
+
+
+class Client:
+    def __init__(self, site, user, seed, scenes, heights, folder):
+        self.connection, self.chance = persist(site.connect, user), random.Random(f"{seed} {user}")
+        self.peaks, self.heights, self.folder = scenes["B08"].max(axis=0).astype(float), heights, folder
+        self.uploaded, self.map, self.tally = None, None, Counter()
+
+    def cube(self, kind, number):
+        if kind == "slow":
+            return self.connection.load_collection("dem") + number
+        cube = self.connection.load_collection("scenes", bands=["B08"]).max_time() + number
+        if kind == "wrong":
+            return cube.process("filter_bands", data=cube, bands=["none"])
+        return cube.apply(openeo.UDF(_UDF)) if kind == "udf" else cube
+
+    def submit(self, order):
+        options = {"grid": "EPSG:32631;10;32", "period": "P1Y"} if order.kind == "tiled" else {}
+        graph = persist(lambda: self.cube(order.kind, order.number).save_result("GTiff").flat_graph())
+        order.job = job = persist(self.connection.create_job, graph, job_options=options, validate=False)
+        persist(job.start)
+        if order.fate == "repeated":
+            self.wait(job)
+            persist(job.start)
+        elif order.fate != "left":
+            time.sleep(self.chance.random() * 0.5)
+            self.delete(job) if order.fate == "deleted" else persist(job.stop)
+        if order.fate == "resumed":
+            self.wait(job)
+            persist(job.start)
+        self.chance.choice([self.ask, self.ask, self.upload, self.look, lambda _: None])(order.number)
+        if order.fate != "deleted":
+            self.wait(job)
+
+    def delete(self, job):
+        for repeated in count():
+            try:
+                return job.delete()
+            except OpenEoApiError as error:
+                assert repeated and error.code == "JobNotFound", error  # the answer to the first was lost
+                return None
+            except _CUT_OFF:
+                persist(self.connection.describe_account)
+
+    def wait(self, job):
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while persist(job.status) in ("queued", "running"):
+            assert time.monotonic() < deadline, f"{job.job_id} is stuck"
+            time.sleep(0.3)
+
+    def ask(self, number):
+        try:
+            content = persist(lambda: self.cube("slow", number).download(format="GTiff", validate=False))
+        except OpenEoApiError as error:
+            assert "given up" in error.message, error
+        else:
+            np.testing.assert_allclose(_values(content), self.heights + number, rtol=1e-6)
+            self.tally["requests"] += 1
+
+    def upload(self, number):
+        def pieces():
+            for _ in range(4):
+                time.sleep(0.05)
+                yield f"{number:8}".encode() * 10_000
+
+        persist(lambda: self.connection.put("/files/notes", data=pieces(), expected_status=200))
+        self.uploaded = b"".join(pieces())
+        self.tally["uploads"] += 1
+
+    def look(self, number):
+        self.map = self.map or persist(lambda: publish(self.connection, self.cube("slow", 0)))
+        response = persist(fetch, self.map.url, tile_at(16, 100 + 25 * number, 100 + 25 * number))
+        assert response.content.startswith(b"\x89PNG"), response.text
+        self.tally["tiles"] += 1
+
+    def check(self, own):
+        listed = {each["id"]: each["status"] for each in self.connection.list_jobs(limit=None)}
+        for order in own:
+            status = listed.pop(order.job.job_id, "deleted")
+            self.tally[self._outcome(order, status)] += 1
+        assert set(listed.values()) <= {"created"}  # the answers to their creation were lost
+        if self.uploaded:
+            assert self.connection.get("/files/notes").content == self.uploaded
+
+    def _outcome(self, order, status):
+        allowed = {"deleted": ["deleted"], "stopped": ["created", "canceled", "finished", "error"]}
+        assert status in allowed.get(order.fate, ["finished", "error"]), (order, status)
+        if status in ("deleted", "created"):
+            return status
+        self.tally["retries"] += sum(
+            "starts again" in each.message for each in order.job.logs(level="warning")
+        )
+        link = next(each for each in order.job.describe()["links"] if each["rel"] == RELATION)
+        record = self.connection.get(link["href"]).json()
+        assert record["activity"]["run:run"]["lineo:status"] == status
+        if status == "error":
+            cause = order.job.logs(level="error")[-1].message
+            assert "given up" in cause or (order.kind == "wrong" and "'none'" in cause), (order, cause)
+            return "given up" if "given up" in cause else "wrong"
+        if status == "finished":
+            self._check_results(order, record)
+        return status
+
+    def _check_results(self, order, record):
+        assert order.kind != "wrong"
+        (folder := self.folder / order.job.job_id).mkdir()
+        for asset in order.job.get_results().get_assets():
+            (folder / asset.key).write_bytes(content := asset.load_bytes())
+            digest = hashlib.sha256(content).hexdigest()
+            assert asset.metadata["file:checksum"] == f"1220{digest}"
+            assert order.kind == "tiled" or digest in str(record["entity"])
+        expected = (self.heights if order.kind == "slow" else self.peaks) + order.number
+        found = mosaic(paths := list(folder.iterdir()), from_origin(WEST, NORTH, 10, 10), expected.shape)
+        np.testing.assert_allclose(found, expected, rtol=1e-6)
+        for path in paths:
+            path.unlink()
+
+
+def _values(content):
+    with MemoryFile(content) as memory, memory.open() as file:
+        return file.read(1)
