@@ -18,7 +18,7 @@ from rasterio.transform import from_origin
 from lineo.provenance import RELATION
 from tests.production.making import mosaic
 from tests.services.viewer import fetch, publish, tile_at
-from tests.support import NORTH, WEST
+from tests.support import NORTH, WEST, wait_until
 
 _PATIENCE_SECONDS = 900
 _CUT_OFF = requests.RequestException, urllib3.exceptions.HTTPError, OpenEoRestError
@@ -86,7 +86,8 @@ class Client:
             self.wait(job)
             persist(job.start)
         elif order.fate != "left":
-            time.sleep(self.chance.random() * 0.5)
+            if self.chance.random() < 0.7:  # until it runs. Its status would be held back until it ends
+                wait_until(lambda: persist(job.logs), _PATIENCE_SECONDS)
             self.delete(job) if order.fate == "deleted" else persist(job.stop)
         if order.fate == "resumed":
             self.wait(job)

@@ -14,7 +14,7 @@ from lineo.auth.accounts import Accounts
 from lineo.catalog.folders import Catalog
 from lineo.jobs.bells import Bells
 from lineo.jobs.desk import Desk
-from lineo.jobs.endings import MOST_INTERRUPTIONS, recover
+from lineo.jobs.endings import MOST_DESERTIONS, MOST_INTERRUPTIONS, recover
 from lineo.jobs.job import BATCH
 from lineo.jobs.metrics import Metrics
 from lineo.jobs.queue import Queue
@@ -108,6 +108,22 @@ def test_one_of_many_recovers_a_job_and_its_worker_is_shut_out(
     assert (now.status, len(desk.logs(now, 0, "warning"))) == (status, 1)
     kept = [store.results(job.id, now.attempt) / "provenance.json"] * (status == "error")
     assert list(store.job_folder(job.id).glob("*/*")) == kept
+
+
+def test_deaths_of_a_whole_server_have_a_larger_bound_of_their_own(store, desk, queue):
+    job_id = queued(desk, process(save(load("dem"))))
+    for count in ["interruptions"] * MOST_INTERRUPTIONS + ["desertions"] * (MOST_DESERTIONS + 1):
+        recover(queue.claim(BATCH, "worker"), "Gone.", store, queue, count)
+    assert "10 times, so the job is given up" in desk.for_link(job_id).error["message"]
+    desk.start(desk.for_link(job_id))
+    recover(queue.claim(BATCH, "worker"), "Gone.", store, queue, "desertions")
+    assert desk.for_link(job_id).status == "queued"
+
+
+def test_a_new_server_ends_the_leases_of_the_last_one_and_of_no_other_host(desk, queue):
+    own, _ = (queue.claim(BATCH, name, only=queued(desk)) for name in ("server-1", "2"))
+    queue.expire("server-")
+    assert [each.id for each in queue.abandoned()] == [own.id]
 
 
 def test_a_jobs_files_are_on_the_disk_before_it_is_finished(store, desk, queue, data, monkeypatch):

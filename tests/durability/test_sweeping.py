@@ -1,0 +1,141 @@
+"""Crashes at the moments that random kills seldom hit: after a commit, and before its files are removed."""
+
+import math
+import shutil
+import tempfile
+from contextlib import contextmanager
+
+import pytest
+from sqlalchemy import delete, select
+
+from lineo.auth.accounts import Accounts
+from lineo.jobs import endings
+from lineo.jobs.bells import Bells
+from lineo.jobs.desk import Desk
+from lineo.jobs.job import BATCH, SYNC, TILES
+from lineo.jobs.queue import Queue
+from lineo.jobs.retention import delete_old
+from lineo.jobs.sweeping import sweep
+from lineo.server.temporary import TemporaryFolders
+from lineo.store.tables import jobs, leftovers
+
+
+class Crash(BaseException):
+    pass
+
+
+@contextmanager
+def crashing(owner=shutil, name="rmtree"):
+    def crash(*_, **__):
+        raise Crash
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(Crash):
+        patch.setattr(owner, name, crash)
+        yield
+
+
+@pytest.fixture(scope="module")
+def desk(store):
+    Accounts(store.database).ensure_owner("ada")
+    return Desk(store, Bells())
+
+
+@pytest.fixture
+def queue(store):
+    return Queue(store.database, Bells())
+
+
+@pytest.fixture
+def run(store, desk, queue):
+    def running(lane=BATCH, ends=True, **options):
+        desk.start(job := desk.create("ada", lane, {}, options=options, log_level="info"))
+        job = queue.claim(lane, "worker", only=job.id)
+        store.results(job.id, job.attempt).mkdir(parents=True)
+        for name in "result", "provenance.json":
+            (store.results(job.id, job.attempt) / name).touch()
+        if ends:
+            queue.end(job, "finished", [])
+            sweep(store, since=0)
+        return job
+
+    return running
+
+
+def left(store, job):
+    folder = store.job_folder(job.id)
+    return sorted(str(path.relative_to(folder)) for path in folder.rglob("*")) if folder.exists() else None
+
+
+WHOLE = ["1", "1/provenance.json", "1/result"]
+
+
+@pytest.mark.parametrize("by", ["user", "retention", "expiry"])
+def test_a_deletion_is_completed(store, desk, run, by):
+    job = run(SYNC if by == "expiry" else BATCH)
+    with crashing():
+        {
+            "user": lambda: desk.delete(job),
+            "retention": lambda: delete_old(store, 0),
+            "expiry": lambda: desk.forget_requests(math.inf),
+        }[by]()
+    assert left(store, job) == WHOLE
+    sweep(store, since=0)
+    assert left(store, job) is None
+    with store.database.connect() as connection:
+        assert connection.scalars(select(leftovers.c.job).filter_by(job=job.id)).all() == []
+
+
+@pytest.mark.parametrize("at", ["start", "requeue", "discard"])
+def test_an_earlier_attempt_goes_though_the_job_never_runs_again(store, desk, queue, run, at):
+    job = run(ends=at == "start")
+    with crashing(endings, "discard") if at == "requeue" else crashing():
+        desk.start(job) if at == "start" else endings.recover(job, "Gone.", store, queue)
+    sweep(store, since=0)
+    desk.stop(job)
+    assert len(left(store, job)) == 3
+    sweep(store, since=0)
+    assert left(store, job) == []
+
+
+def test_what_somebody_may_want_stays(store, desk, run):
+    unknown, later, running, product, request = run(), run(), run(ends=False), run(grid="x"), run(SYNC)
+    # As after an older database is restored.
+    with store.database.begin() as connection:
+        connection.execute(delete(jobs).filter_by(id=unknown.id))
+    store.results(later.id, 1).rename(store.results(later.id, 5))
+    for job in later, product:
+        desk.start(job)
+        desk.stop(job)
+    sweep(store, since=0)
+    assert [left(store, job) for job in (unknown, running, product, request)] == [WHOLE] * 4
+    assert left(store, later) == ["5", "5/provenance.json", "5/result"]
+
+
+def test_what_a_dead_api_waited_for_goes_but_for_its_provenance(store, desk, queue, run):
+    request, tile, new_request, new_tile = (run(lane, ends=False) for lane in (SYNC, TILES) * 2)
+    for job in request, tile, new_request, new_tile:
+        queue.end(job, "finished", [])
+    sweep(store, since=new_request.created)
+    assert (left(store, request), left(store, tile), desk.for_link(tile.id)) == (WHOLE[:2], None, None)
+    assert left(store, new_request) == left(store, new_tile) == WHOLE
+
+
+def test_a_product_takes_over_its_tasks_and_no_half_written_file(store, queue, run):
+    job = run(ends=False, grid="x")
+    (store.results(job.id, 1) / ".partial/task").mkdir(parents=True)
+    (store.results(job.id, 1) / ".draft").touch()
+    endings.recover(job, "Gone.", store, queue)
+    endings.take_over(queue.claim(BATCH, "worker", only=job.id), store)
+    assert left(store, job) == ["2", "2/provenance.json", "2/result"]
+
+
+def test_a_start_removes_the_temporary_files_of_dead_supervisors_alone(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    TemporaryFolders()
+    [living] = tmp_path.iterdir()
+    (tmp_path / "lineo-crew-dead/1").mkdir(parents=True)
+    (tmp_path / "other/file").mkdir(parents=True)
+    (tmp_path / "lineo-crew-link").symlink_to("other")
+    TemporaryFolders().close()
+    assert {path.name for path in tmp_path.iterdir()} == {living.name, "other", "lineo-crew-link"}
+    assert (tmp_path / "other/file").exists()
