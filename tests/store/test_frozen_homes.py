@@ -111,6 +111,14 @@ def test_its_provenance_comes_in_every_form_and_is_verified(old, name):
     assert f"All {files} files" in lineo("verify", record, "--data", old.folder / "data")
 
 
+def test_a_record_of_a_later_format_is_refused(old, tmp_path):
+    record = requests.get(old.urls["provenance"]).json()
+    record["activity"]["run:run"]["lineo:format_version"] = 1000
+    (tmp_path / "later.json").write_text(json.dumps(record))
+    result = CliRunner().invoke(main, ["verify", str(tmp_path / "later.json")])
+    assert result.exit_code == 1 and "has format 1000, so it needs a newer Lineo" in result.stderr
+
+
 def test_its_tiles_and_its_lineage_are_there(old):
     assets = sorted(old.tiled.get_results().get_assets(), key=lambda each: each.key)
     for asset, expected in zip(assets, (JANUARY, FEBRUARY), strict=True):
