@@ -3,6 +3,7 @@
 import getpass
 import uuid
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,20 +14,30 @@ from lineo.cluster.execution import Spreading
 from lineo.engine.deadline import in_time
 from lineo.engine.execute import Order, execute
 from lineo.engine.monitor import Monitor
+from lineo.engine.trace import blame
 from lineo.engine.tuning import Tuning
 from lineo.memory import budget
+from lineo.provenance import DOCUMENT
 from lineo.provenance.files import write_document
 from lineo.record import Run
 from lineo.sources.access import Access
-from lineo.stac.results import write_stac
+from lineo.stac.results import COLLECTION, item_name, write_stac
 
 
 def run(order: Order, monitor: Monitor) -> Run:
     """Leaves the results and their STAC in the order's folder, and the provenance however it ends."""
     record = in_time(lambda: execute(order, monitor, Spreading if order.scheduler else None), monitor)
-    write_document(record, order.folder)
     if record.status == "finished":
-        write_stac(record, order.folder)
+        try:
+            write_document(record, order.folder)
+            write_stac(record, order.folder)
+            return record
+        except OSError as error:  # as on a full disk
+            for path in (output.file.path for output in record.outputs):
+                for name in path.name, item_name(path), COLLECTION, DOCUMENT:
+                    (order.folder / name).unlink(missing_ok=True)
+            record = replace(record, status="error", error=blame(error, None), outputs=[])
+    write_document(record, order.folder)
     return record
 
 

@@ -33,5 +33,9 @@ def picture(folder: Path) -> Path:
 def _write(path: Path, content: bytes) -> None:
     """A reader sees all of the file or none."""
     partial = path.with_name(f".{uuid.uuid4().hex}")
-    partial.write_bytes(content)
-    partial.replace(path)
+    try:
+        partial.write_bytes(content)
+        partial.replace(path)
+    except OSError:
+        partial.unlink(missing_ok=True)
+        raise

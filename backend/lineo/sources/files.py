@@ -6,7 +6,7 @@ import sqlite3
 import stat
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -100,8 +100,14 @@ def sha256(path: Path) -> str:
 def checksums(files: Sequence[File], cache: Path | None) -> dict[File, str]:
     """The SHA-256 of each file that is still as it was. `cache` is a database that is safe to delete."""
     if cache:
-        cache.parent.mkdir(parents=True, exist_ok=True)
-    with closing(sqlite3.connect(cache or ":memory:", timeout=30)) as database, database:
+        with suppress(OSError, sqlite3.DatabaseError):  # its disk may be full
+            cache.parent.mkdir(parents=True, exist_ok=True)
+            return _checksums(files, cache)
+    return _checksums(files, ":memory:")
+
+
+def _checksums(files: Sequence[File], cache: Path | str) -> dict[File, str]:
+    with closing(sqlite3.connect(cache, timeout=30)) as database, database:
         database.execute(
             "CREATE TABLE IF NOT EXISTS checksums (path BLOB PRIMARY KEY, state TEXT, sha256 TEXT)"
         )
