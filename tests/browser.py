@@ -1,17 +1,18 @@
 """Headless Chromium, which can reach loopback alone."""
 
-import os
 import shutil
 
 import pytest
 from selenium import webdriver
+
+from tests.machine import missing
 
 
 def chromium():
     """Its log `browser` has the console, and `performance` every request."""
     program, driver = shutil.which("chromium"), shutil.which("chromedriver")
     if not (program and driver):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs chromium and chromedriver")
+        missing("chromium and chromedriver")
     options = webdriver.ChromeOptions()
     options.binary_location = program
     rules = "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"

@@ -4,7 +4,6 @@ import os
 import secrets
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
 import uuid
@@ -15,16 +14,8 @@ import psycopg
 import pytest
 
 from lineo.store.home import Home
+from tests.machine import free_port, missing
 from tests.support import wait_until
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        return free.getsockname()[1]
-
-
-def missing(what):
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
 
 
 class Postgres:
@@ -41,7 +32,7 @@ class Postgres:
 
     def start(self):
         options = ["-h", "127.0.0.1", "-p", str(self.port), "-k", ""]
-        command = [self._programs / "postgres", "-D", self._data, *options]
+        command = [self._programs / "postgres", "-D", self._data, *options, "-F"]  # no power is cut here
         self._process = subprocess.Popen(command, stderr=subprocess.DEVNULL, **self._as)
         ready = [self._programs / "pg_isready", "-q", "-U", "lineo", *options[:4]]
         wait_until(lambda: subprocess.run(ready).returncode == 0)

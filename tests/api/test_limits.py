@@ -20,6 +20,7 @@ from lineo.server.local import local_server
 from lineo_processes.limits import LIMITS, NESTING
 from tests.api.odd_arguments import RASTER, VECTOR, WHOLE
 from tests.support import Call, activities, load, parameter, process, reducer, save, wait_until
+from tests.users import add_user
 
 SETTINGS = {"body": "1MB", "queued-jobs": "2", "validation-time": "1s"}
 X = parameter("x")
@@ -32,8 +33,7 @@ ENDLESS = process(
 def strict(data, tmp_path_factory):
     options = [f"--limit={name}={value}" for name, value in SETTINGS.items()]
     with local_server([data], home := tmp_path_factory.mktemp("home"), "--workers=0", *options) as server:
-        command = ["user", "add", "other", "--home", str(home)]
-        assert CliRunner().invoke(main, command, env={"LINEO_PASSWORD": server.password}).exit_code == 0
+        add_user(home, "other", server.password)
         yield server
 
 

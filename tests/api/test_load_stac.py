@@ -2,9 +2,6 @@
 
 import io
 import json
-import os
-import subprocess
-import sys
 
 import geopandas
 import numpy as np
@@ -24,6 +21,7 @@ from tests.loopback import Server
 from tests.sources.test_vectors import FIELDS, written
 from tests.stac_documents import dataset, image, item, page, stac, write
 from tests.support import NORTH, WEST, process, wait_until
+from tests.users import add_user
 
 VALUES = np.random.default_rng(3).integers(1, 99, (2, 3, 2, 6), "int16")  # bands, t, y, x
 DAYS = ["2024-01-01T10:30", "2024-01-02", "2024-01-03"]
@@ -170,8 +168,7 @@ def test_downloaded_results_are_a_collection(connection, folder, job):
 
 
 def test_another_user_needs_a_valid_signed_url(server, folder, job):
-    command = [sys.executable, "-m", "lineo", "user", "add", "other", "--home", folder / "home"]
-    subprocess.run(command, env=os.environ | {"LINEO_PASSWORD": "other's password"}, check=True)
+    add_user(folder / "home", "other", "other's password")
     other = openeo.connect(server.url).authenticate_basic("other", "other's password")
     signed = href(job.get_results().get_metadata(), "canonical")
     assert refusal(other, job.get_results_metadata_url(full=True)).code == "JobNotFound"

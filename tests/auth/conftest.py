@@ -1,10 +1,10 @@
 import os
-import socket
 
 import pytest
 
 from lineo.server.local import local_server
 from tests.auth.logins import Site
+from tests.machine import free_port
 
 
 @pytest.fixture(autouse=True)
@@ -18,8 +18,7 @@ def own_token_store(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def site(data, tmp_path_factory):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        callback = f"http://localhost:{free.getsockname()[1]}/callback"
+    callback = f"http://localhost:{free_port()}/callback"
     home = tmp_path_factory.mktemp("home")
     with local_server([data], home, "--redirect-url", callback) as server:
         yield Site(server.url, home, callback)

@@ -108,7 +108,7 @@ def test_a_removed_user_leaves_nothing_to_the_next_of_that_name(site, user):
     done = connection.job(make_things(connection)["job_id"])
     neighbour.put("/files/kept", data=b"kept")
     link, busy = done.get_results().get_asset().href, slow_cube(connection).create_job().start()
-    wait_until(lambda: busy.status() == "running")
+    wait_until(lambda: list(site.home.glob(f"results/{busy.job_id}/*")))  # it is running
     assert site.command("user", "remove", user).exit_code == 1  # it asks first
     assert requests.get(link).ok
     assert site.command("user", "remove", user, "--yes").exit_code == 0

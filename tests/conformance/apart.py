@@ -9,6 +9,7 @@ import pytest
 
 from lineo.server.local import local_server
 from tests.loopback import Server
+from tests.machine import missing
 
 ROOT = Path(__file__).parents[2]
 _OFFLINE = Path(__file__).with_name("offline")
@@ -17,7 +18,7 @@ _OFFLINE = Path(__file__).with_name("offline")
 def installed(name):
     folder = Path(os.environ.get("LINEO_TEST_TOOLS", sys.prefix), name)
     if not folder.is_dir():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {folder}, as .ci/run installs it")
+        missing(f"{folder}, as .ci/run installs it")
     return folder
 
 

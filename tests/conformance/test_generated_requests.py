@@ -10,7 +10,6 @@ from functools import partial
 import openeo
 import pytest
 import schemathesis
-from click.testing import CliRunner
 from hypothesis import settings
 from openeo.rest import OpenEoApiError
 from schemathesis.checks import not_a_server_error
@@ -20,12 +19,12 @@ from schemathesis.specs.openapi.checks import (
     status_code_conformance,
 )
 
-from lineo.cli import main
 from tests.conformance.apart import offline_server
 from tests.conformance.described import OURS
 from tests.conformance.things import GRAPH, make_things
 from tests.loopback import Server
 from tests.support import Call, process
+from tests.users import add_user
 
 CHECKS = [not_a_server_error, status_code_conformance, content_type_conformance, response_schema_conformance]
 EXAMPLES = int(os.environ.get("LINEO_TEST_REQUESTS", 15))  # for each operation, besides its boundary cases
@@ -42,8 +41,7 @@ def site(tmp_path_factory):
 def guest(data, site, tmp_path_factory):
     folder = tmp_path_factory.mktemp("generated")
     with offline_server([data], folder, "--allow", site.url.removeprefix("http://")) as server:
-        command = ["user", "add", "guest", "--home", str(folder / "home")]
-        assert CliRunner().invoke(main, command, env={"LINEO_PASSWORD": server.password}).exit_code == 0
+        add_user(folder / "home", "guest", server.password)
         connection = openeo.connect(server.url).authenticate_basic("guest", server.password)
         connection.log_in = partial(connection.authenticate_basic, "guest", server.password)
         yield connection

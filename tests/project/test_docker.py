@@ -13,7 +13,7 @@ import openeo
 import pytest
 import yaml
 
-from tests.postgres import free_port, missing
+from tests.machine import free_port, missing
 from tests.support import Call, process, save, wait_until
 
 DOCKER = Path(__file__).parents[2] / "docker"

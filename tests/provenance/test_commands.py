@@ -13,6 +13,7 @@ from click.testing import CliRunner
 from lineo.cli import main
 from lineo.server.local import local_server
 from tests.support import Call, load, parameter, process, reducer, save, write_tif
+from tests.users import add_user
 
 DAYS = ("20240301", "20240302")
 DOUBLE = "def apply_datacube(cube, context):\n    return cube * 2\n"
@@ -166,11 +167,7 @@ def test_jobs_are_linked_and_their_lineage_outlives_a_deletion(data, tmp_path):
         assert usage["memory"]["value"] == int(run["lineo:peak_memory"]["$"]) > 10**7
         assert lineo("reproduce", tmp_path / "second.json", "--out", tmp_path / "again").exit_code == 0
 
-        os.environ["LINEO_PASSWORD"] = "another"
-        try:
-            lineo("user", "add", "guest", "--home", home)
-        finally:
-            del os.environ["LINEO_PASSWORD"]
+        add_user(home, "guest", "another")
         guest = server.connect().authenticate_basic("guest", "another")
         assert guest.get("/impact", params={"file": str(source)}).json()["jobs"] == []
 

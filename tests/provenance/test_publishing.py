@@ -56,7 +56,7 @@ def test_a_job_has_every_form_however_it_ends(connection, tmp_path, status):
         provenance.download(job, tmp_path)
     job.start()
     if status == "canceled":
-        wait_until(lambda: job.status() == "running")
+        wait_until(job.logs)  # it has started. The first request for its status would be held for seconds
         job.stop()
     wait_until(lambda: job.status() == status)
     links = urls(job.describe())

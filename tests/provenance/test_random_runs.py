@@ -30,6 +30,7 @@ from lineo.run import run
 from lineo.sources.access import Access
 from tests.graph.stored import in_namespace, stored
 from tests.loopback import Server
+from tests.machine import missing
 from tests.stac_documents import asset, item
 from tests.support import Call, activities, load, parameter, process, reducer, save, write_tif
 
@@ -188,8 +189,7 @@ def status(document):
 
 def outside(reader, paths):
     if not (READERS / "rocrate_validator").is_dir():
-        refusal = pytest.fail if os.environ.get("CI") else pytest.skip
-        refusal(f"needs prov 2.0.0 and roc-validator in {READERS}, as .ci/run installs them")
+        missing(f"prov 2.0.0 and roc-validator in {READERS}, as .ci/run installs them")
     command = [sys.executable, "-S", Path(__file__).with_name("readers.py"), reader, *paths]
     done = subprocess.run(
         command, env=os.environ | {"PYTHONPATH": str(READERS)}, capture_output=True, text=True

@@ -20,6 +20,7 @@ from pyproj import CRS, Transformer
 from lineo.cli import main
 from lineo.server.local import local_server
 from tests.replay.test_explain import TO_DEGREES, at, explained, numbers
+from tests.users import add_user
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 OPTICAL, RADAR = "cdse_sentinel2_l2a", "cdse_sentinel1_grd"
@@ -61,7 +62,7 @@ def test_a_job_and_one_that_loads_its_result(connection, scenes):
 
 def test_only_the_owner_and_only_when_finished(server, connection):
     home = server.process.args[server.process.args.index("--home") + 1]
-    CliRunner().invoke(main, ["user", "add", "asker", "--home", home], env={"LINEO_PASSWORD": "x" * 16})
+    add_user(home, "asker", "x" * 16)
     job = connection.load_collection("scenes").create_job()
     with pytest.raises(OpenEoApiError, match="JobNotFinished"):
         ask(job, at=at(0, 0))

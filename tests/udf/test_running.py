@@ -3,7 +3,6 @@
 import hashlib
 import os
 import re
-import subprocess
 import sys
 import threading
 from functools import partial
@@ -22,6 +21,7 @@ from lineo.sources.access import Access
 from lineo_processes.errors import OpenEOError
 from tests.support import Call, activities, evaluate, floats, load, process, run_into, save, wait_until
 from tests.udf.writing import applied, code, reduced, udf
+from tests.users import add_user
 
 
 def is_gone(pid):
@@ -148,8 +148,8 @@ def test_validation_runs_nothing(connection, tmp_path):
 def test_only_those_who_are_allowed_may_and_they_get_no_secrets(data, tmp_path, monkeypatch):
     monkeypatch.setenv("LINEO_PASSWORD", "secret")
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "made up")
-    for user in ["ann", "--allow-udf"], ["bob"]:
-        subprocess.run([sys.executable, "-m", "lineo", "user", "add", *user, "--home", tmp_path], check=True)
+    add_user(tmp_path, "ann", "secret", "--allow-udf")
+    add_user(tmp_path, "bob", "secret")
     graph = process(
         udf(1, "import os\nreturn sum(name.startswith(('LINEO_', 'AWS_')) for name in os.environ)")
     )
