@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from hypothesis import HealthCheck, settings
 
 from lineo.server.local import local_server
 from tests.browser import browser  # noqa: F401 - a fixture
+from tests.machine import missing
 from tests.postgres import database_url, postgres, store  # noqa: F401 - fixtures
 from tests.support import DAYS, write_tif
 
@@ -18,6 +20,10 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection walks all that the tests have imported
+
+
 @pytest.fixture(scope="session", autouse=True)
 def own_cache(tmp_path_factory):
     os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
@@ -27,7 +33,7 @@ def own_cache(tmp_path_factory):
 def shared():
     """The openEO specification and real satellite data, which are not part of this repository."""
     if not SHARED.is_dir():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs ../shared beside the checkout")
+        missing("../shared beside the checkout")
     return SHARED
 
 

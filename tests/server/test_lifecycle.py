@@ -25,9 +25,14 @@ def quick_job(connection):
     return connection.load_collection("scenes").max_time().create_job(out_format="GTiff")
 
 
+def wait_until_running(job):
+    """For the newest job. A list is never held back, as the first request for a status is."""
+    wait_until(lambda: job.connection.list_jobs()[0]["status"] == "running")
+
+
 def signal_worker(server, job, number):
     """With one batch worker, that is the server's newest child."""
-    wait_until(lambda: job.status() == "running")
+    wait_until_running(job)
     subprocess.run(["pkill", f"-{number}", "-n", "-P", str(server.process.pid)], check=True)
 
 
@@ -37,7 +42,7 @@ def test_jobs_links_and_tokens_survive_a_restart(data, tmp_path):
         done = quick_job(connection).start_and_wait()
         url = done.get_results().get_asset().href
         content = requests.get(url).content
-        running = slow_cube(connection, rounds=6).create_job(out_format="GTiff").start()
+        running = slow_cube(connection, rounds=4).create_job(out_format="GTiff").start()
         waiting, withdrawn = quick_job(connection).start(), quick_job(connection).start()
         withdrawn.stop()
         assert [job["status"] for job in connection.list_jobs()] == [
@@ -53,8 +58,8 @@ def test_jobs_links_and_tokens_survive_a_restart(data, tmp_path):
 
 def test_a_job_resumes_after_the_server_is_killed(data, tmp_path):
     with local_server([data], tmp_path) as server:
-        job = slow_cube(server.connect(), rounds=6).create_job(out_format="GTiff").start()
-        wait_until(lambda: job.connection.list_jobs()[0]["status"] == "running")  # a list is never held back
+        job = slow_cube(server.connect(), rounds=4).create_job(out_format="GTiff").start()
+        wait_until_running(job)
         server.process.kill()
     with local_server([data], tmp_path) as server:
         job = server.connect().job(job.job_id)
@@ -77,7 +82,7 @@ def test_a_job_that_keeps_killing_its_worker_ends_in_error(data, tmp_path):
 def test_a_worker_that_ignores_a_stop_is_killed(data, tmp_path):
     with local_server([data], tmp_path, "--workers", "1") as server:
         job = slow_cube(server.connect()).create_job(out_format="GTiff").start()
-        wait_until(lambda: job.status() == "running")
+        wait_until(job.logs)  # or it might be frozen while it writes that it has started
         assert server.connect().execute({"a": {"process_id": "pi", "arguments": {}, "result": True}}) > 3
         signal_worker(server, job, "STOP")
         job.stop()
