@@ -1,6 +1,5 @@
 """Whether some files make one cube, and what is doubtful about it."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NoReturn
@@ -9,11 +8,12 @@ from pyproj import CRS
 from pyproj.exceptions import ProjError
 
 from lineo.catalog import settings
+from lineo.catalog.naming import sentinel2
 from lineo.catalog.part import Note, Part
 from lineo.sources.describe import IMAGES, format_of
 from lineo.sources.files import unreadable
 from lineo_processes.cubes.dimension import crs_name
-from lineo_processes.errors import OpenEOError, listing
+from lineo_processes.errors import OpenEOError
 from lineo_processes.extents import LON_LAT, transformer
 
 
@@ -63,17 +63,5 @@ def doubts(parts: Sequence[Part]) -> Iterable[Note]:
     if parts[0].layer.x.crs is None:
         text = "It has no CRS, so no box can be found in it. Give its own, like this one for degrees. "
         yield Note(text + settings.line('crs = "EPSG:4326"'))
-    edges = [x.edges() for x in {part.layer.x for part in parts} if abs(x.labels[0]) <= 360]
-    if edges and parts[0].layer.x.is_longitude and min(edges)[0] < -90 and max(map(max, edges)) > 270:
-        text = "Some files count longitudes from -180 and some from 0, so they do not line up."
-        yield Note(text, warns=True)
-    kinds = dict.fromkeys((part.band, part.packing) for part in parts)
-    scalings = Counter(band for band, _ in {(band, packing.encoding.scaling) for band, packing in kinds})
-    if mixed := sorted(band for band, count in scalings.items() if count > 1):
-        text = f"The files of {listing(mixed)} differ in their scale or offset, which are not applied. "
-        yield Note(text + settings.line("unpack = true"), warns=True)
-    units = Counter(band for band, unit in {(band, packing.units) for band, packing in kinds} if unit)
-    if mixed := sorted(band for band, count in units.items() if count > 1):
-        yield Note(
-            f"The files of {listing(mixed)} differ in their units, which are not converted.", warns=True
-        )
+    if any(part.declared.offset_known is False and part.declared.level for part in parts):
+        yield sentinel2.DOUBT

@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from lineo.catalog.checks import check, check_on_earth, doubts
+from lineo.catalog.conflicts import conflicts
 from lineo.catalog.grid import Zone, across_antimeridian, joint_bounds, zones
+from lineo.catalog.levelling import levelled
 from lineo.catalog.naming import sentinel2
 from lineo.catalog.naming.aliases import with_aliases
 from lineo.catalog.overrides import as_given
@@ -32,6 +34,8 @@ class Collection:
     table: Table | None = None  # or its features
     unlisted: tuple[Band, ...] = ()  # bands that load only when asked for by name
     scenes: bool = False  # files of one grid and time may differ
+    served: bool = True  # then its bands are levelled already, and it may have settings
+    has_conflicts: bool = False
     damage: Sequence[Damage] = ()
     notes: Sequence[Note] = ()
     stac: dict[str, Any] = field(default_factory=dict)  # its title and so on
@@ -104,7 +108,12 @@ def assemble(
         parts, bands = as_given(parts, bands, given, file)
     parts = across_antimeridian(parts)
     check(collection_id, parts, found.root)
-    notes += doubts(parts)
+    parts = levelled(parts) if found.served else parts
+    mixed = list(conflicts(parts)) if found.served else []
+    notes += [
+        *doubts(parts),
+        *(Note(f"A job that selects both will fail: {each.text(True)}") for each in mixed),
+    ]
     listed = tuple(band for band in bands if band not in found.unlisted)
     return Collection(
         collection_id,
@@ -114,6 +123,8 @@ def assemble(
         parts,
         unlisted=tuple(band for band in bands if band in found.unlisted),
         scenes=found.scenes,
+        served=found.served,
+        has_conflicts=bool(mixed),
         damage=found.damage,
         notes=notes,
         stac=found.stac,

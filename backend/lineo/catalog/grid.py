@@ -32,7 +32,7 @@ class Zone:
         # Among pixels that differ only by rounding, the first file's.
         y, x = min(grids, key=lambda grid: np.float32(grid[0].pixel_size() * grid[1].pixel_size()))
         ys, xs = (dict.fromkeys(axes) for axes in zip(*grids, strict=True))
-        return covering(_facing(y, -1), ys), covering(_facing(x, 1), xs)
+        return covering(_facing(y, -1), ys), _once_round(covering(_facing(x, 1), xs), xs)
 
     @cached_property
     def _edges(self) -> np.ndarray:
@@ -129,6 +129,31 @@ def across_antimeridian(parts: list[Part]) -> list[Part]:
         return parts
     turn = cache(lambda x: x.relabel((x.coordinates + 360).tolist()) if x.edges()[0] < 0 else x)
     return [replace(part, layer=replace(part.layer, x=turn(part.layer.x))) for part in parts]
+
+
+def _once_round(x: Dimension, own: Iterable[Dimension]) -> Dimension:
+    """Files that count longitudes from 0 and from -180 would else give some places two columns."""
+    if not (360 - x.tolerance <= x.labels[-1] - x.labels[0] <= 720 and x.is_longitude):
+        return x
+    if any(abs(each.labels[-1] - each.labels[0]) >= x.labels[-1] - x.labels[0] - x.tolerance for each in own):
+        return x  # a file's own grid may repeat its first column
+    return x.select(range(int(np.searchsorted(x.coordinates, x.labels[0] + 360 - x.tolerance))))
+
+
+def wrapped(layers: Sequence[Layer], x: Dimension) -> Sequence[Layer]:
+    """A layer that runs off one end of the longitudes comes in again at the other."""
+    if not x.is_longitude:
+        return layers
+    (west, east), slack = x.edges(), 0.51 * x.pixel_size()
+
+    @cache
+    def turned(own: Dimension) -> list[Dimension]:
+        left, right = own.edges()
+        turns = [-360] * (right > east + slack) + [360] * (left < west - slack)
+        inside = [turn for turn in turns if left + turn < east and right + turn > west]
+        return [replace(own, labels=tuple((own.coordinates + turn).tolist())) for turn in inside]
+
+    return [each for layer in layers for each in (layer, *(replace(layer, x=own) for own in turned(layer.x)))]
 
 
 def _facing(axis: Dimension, direction: int) -> Dimension:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lineo.catalog.units import conversion
 from lineo.sources.layer import Layer, Packing
 from lineo_processes.cubes.cube import Encoding
 from lineo_processes.cubes.dimension import Band, Dimension
@@ -29,10 +30,37 @@ class Declared(NamedTuple):
     level: bool = False  # except that the offset is removed, as from Sentinel-2's reflectances
     unpack: bool = False  # or unless this is set
     units: str | None = None
+    is_real: bool = False  # it is stated that the values need no scaling
+    implied: Scaling | None = None  # by Sentinel-2's rules, where those are not followed
+    offset_known: bool | None = None  # whether it is known if the file holds Sentinel-2's offset
+    to_units: str | None = None  # a temperature is converted to these, and any other unit is renamed
+    to_scaling: Scaling | None = None  # in which the values are given, to match other files
 
 
 @lru_cache(maxsize=1024)
 def _packing(own: Packing, declared: Declared) -> Packing:
+    packing = _as_declared(own, declared)
+    if not (declared.to_units or declared.to_scaling):
+        return packing
+    published, units = packing.encoding.scaling, declared.to_units or packing.units
+    factor, shift = conversion(packing.units, units) or (1, 0)
+    scale, offset = published or (1, 0)
+    to_scale, to_offset = declared.to_scaling or (scale, offset)
+    # Rounded, or 0.001 / 0.0001 would not be 10.
+    ratio = float(f"{scale * factor / to_scale:.14g}")
+    rest = float(f"{(offset * factor + shift - to_offset) / to_scale:.14g}")
+    kept = packing.encoding if (ratio, rest) == (1, 0) else Encoding(packing.dtype)
+    scaling = None if (to_scale, to_offset) == (1, 0) else (to_scale, to_offset)
+    return replace(
+        packing,
+        scale=packing.scale * ratio,
+        offset=packing.offset * ratio + rest,
+        units=units,
+        saved_as=kept._replace(units=units, scaling=scaling),
+    )
+
+
+def _as_declared(own: Packing, declared: Declared) -> Packing:
     whole = own.stored.kind != "f"
     nodata = declared.nodata if declared.overrules else tuple(dict.fromkeys(own.nodata + declared.nodata))
     if not nodata and whole and not declared.overrules:
@@ -119,5 +147,6 @@ class Findings:
     order: list[str] = field(default_factory=list)  # of the bands, as far as it is stated
     unlisted: set[str] = field(default_factory=set)  # bands that load only when asked for by name
     scenes: bool = False  # files of one grid and time may differ
+    served: bool = True  # as a collection, which has one scaling for each band and may have settings
     checksums: dict[str, str] = field(default_factory=dict)  # that STAC states, by URL
     stac: dict[str, Any] = field(default_factory=dict)  # the fields of the STAC collection, if there is one

@@ -7,6 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from lineo.catalog.collection import Collection
+from lineo.catalog.conflicts import conflicts
+from lineo.catalog.levelling import levelled
 from lineo.catalog.part import Part
 from lineo.sources.files import File
 from lineo_processes.backend import Selection
@@ -64,6 +66,15 @@ def choose_parts(collection: Collection, bands: Dimension, selection: Selection,
         for zone in collection.zones:
             kept[zone.members] &= ~np.isnan(zone.overlaps(selection.box))
     return [collection.parts[position] for position in np.flatnonzero(kept).tolist()]
+
+
+def reconciled(collection: Collection, parts: list[Part]) -> list[Part]:
+    """The chosen parts, once they are open, with values that can be compared."""
+    if collection.served and not collection.has_conflicts and not any(part.unopened for part in parts):
+        return parts
+    for conflict in conflicts(parts := levelled(parts)):
+        raise conflict.error(collection.served)
+    return parts
 
 
 def files_needed(selection: Selection, collection: Collection) -> set[File]:

@@ -61,6 +61,7 @@ class BandSettings(_Values):
     name: str | None = None  # to rename it
     aliases: Annotated[list[str], BeforeValidator(_as_list)] = []
     common_name: str | None = None
+    units: str | None = None
 
 
 def _by_name(bands: Any) -> Any:
@@ -81,6 +82,7 @@ class Settings(_Values):
     day_first: bool | None = None
     ignore: Annotated[list[str], BeforeValidator(_as_list)] = []
     crs: str | int | None = None
+    assumed_offset: _Finite | None = None  # of the Sentinel-2 files that may hold one, and do not say
     bands: Annotated[dict[str, BandSettings], BeforeValidator(_by_name)] = {}
     aliases: dict[str, Annotated[list[str], BeforeValidator(_as_list)]] = {}
 
@@ -93,11 +95,17 @@ class Settings(_Values):
             guess = guess._replace(
                 nodata=tuple(value for value in given["nodata"] if value == value), overrules=True
             )
+        if guess.offset_known is False and guess.scaling and self.assumed_offset is not None:
+            guess = guess._replace(scaling=(guess.scaling[0], self.assumed_offset), offset_known=True)
+        if "offset" in given:
+            guess = guess._replace(offset_known=None)
         if given.keys() & {"scale", "offset"}:
             scale, offset = guess.scaling or own
             scaling = given.get("scale", scale), given.get("offset", offset)
-            guess = guess._replace(scaling=None if scaling == own == (1, 0) else scaling)
-        return guess._replace(unpack=given.get("unpack", False))
+            guess = guess._replace(
+                scaling=None if scaling == own == (1, 0) else scaling, is_real=scaling == (1, 0)
+            )
+        return guess._replace(unpack=given.get("unpack", False), to_units=given.get("units"))
 
 
 def read(file: File) -> Settings:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -37,4 +38,4 @@ def _rasters(paths: Sequence[Path], format: str) -> Collection:
             raise unreadable(misnamed[0], f"among several, its name must have an ending of {format}")
         return one_raster(paths[0], opened[0])
     root = Path(os.path.commonpath([path.parent for path in paths]))
-    return assemble("paths", sort_files(root, paths, Settings(), survey))
+    return assemble("paths", replace(sort_files(root, paths, Settings(), survey), served=False))

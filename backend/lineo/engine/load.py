@@ -9,10 +9,10 @@ import numpy as np
 
 from lineo import parallel
 from lineo.catalog.collection import Collection, joint_times
-from lineo.catalog.grid import Grid, Zone, joint_grid, main_zone, zones
+from lineo.catalog.grid import Grid, Zone, joint_grid, main_zone, wrapped, zones
 from lineo.catalog.naming.damage import fail
 from lineo.catalog.part import Part
-from lineo.catalog.selection import Warn, choose_bands, choose_parts, passing
+from lineo.catalog.selection import Warn, choose_bands, choose_parts, passing, reconciled
 from lineo.catalog.stac.fetch import open_layers
 from lineo.engine.load_table import nothing, vector_cube
 from lineo.sources.describe import IMAGES
@@ -61,7 +61,7 @@ class Loader:
         parts = choose_parts(self.collection, bands, selection, self.warn)
         parts = [part for part in parts if not part.unopened or part.unopened.location]
         remote = any(part.unopened and isinstance(part.unopened.location, str) for part in parts)
-        return parallel.each(self._open, parts, CONNECTIONS if remote else 1)
+        return reconciled(self.collection, parallel.each(self._open, parts, CONNECTIONS if remote else 1))
 
     def grid(self, found: Sequence[Zone], selection: Selection) -> Grid:
         return joint_grid(main_zone(found, selection.box), found)
@@ -107,7 +107,7 @@ class Loader:
 
     def _stack(self, layers: Sequence[Layer], t: Dimension | None, bands: Dimension, grid: Grid) -> Cube:
         by_band = defaultdict(list)
-        for layer in layers:
+        for layer in wrapped(layers, grid[1]):
             by_band[layer.band].append(layer)
         parts = []
         for position, band in enumerate(bands.labels):

@@ -60,14 +60,12 @@ def sort_files(root: Path, paths: Sequence[Path], given: Settings, survey: Surve
     whole = [raster for raster in rasters if raster.layers]
     parts = [part for raster in whole for part in _parts(raster, given, len(rasters) == 1)]
     found.parts = variants.told_apart(sentinel2.finest(parts))
-    found.notes += sentinel2.mixed_levels(found.parts)
     account_for(
         [Lost(each.path, each.error, each.is_image, each.date, each.band) for each in rasters if each.error],
         found,
         [(each.path, each.date) for each in rasters if each.date and not each.is_image],
     )
     products = [raster.product for raster in whole if raster.product]
-    found.notes += dict.fromkeys(each.note for each in products if each.note and given.offset is None)
     if skipped := dict.fromkeys(name for raster in whole for name in raster.layers[0].skipped):
         found.notes.append(Note(f"Skipped the variables {listing(skipped, 5)}, which are not maps."))
     found.scenes = bool(products)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from lineo.catalog.part import Declared, Note, Scene
+from lineo.catalog.part import Declared, Scene
 from lineo.sources.files import File
 from lineo_processes.cubes.dimension import Band
 from lineo_processes.cubes.instant import Instant
@@ -15,4 +15,3 @@ class Recognised(NamedTuple):
     scene: Scene
     declared: Declared
     companions: tuple[File, ...] = ()
-    note: Note | None = None

@@ -5,7 +5,7 @@ reflectance. Its metadata gives that as BOA_ADD_OFFSET or RADIO_ADD_OFFSET.
 """
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -79,6 +79,10 @@ def baseline_offset(baseline: Any) -> float:
     return -0.1 if float(str(baseline).lstrip("Nn")) >= 4 else 0.0
 
 
+def is_before_offset(date: Instant | None) -> bool:
+    return bool(date and date < Instant(2022, 1, 25))
+
+
 def finest(parts: Sequence[Part]) -> list[Part]:
     """A product repeats its bands at coarser resolutions. Of two processings of a scene, the later wins."""
     tiles = [part for part in parts if part.scene and "tileId" in part.scene.properties]
@@ -92,12 +96,6 @@ def finest(parts: Sequence[Part]) -> list[Part]:
 
 def _baseline(part: Part) -> str:
     return part.scene.properties.get("s2:processing_baseline", "") if part.scene else ""
-
-
-def mixed_levels(parts: Sequence[Part]) -> Iterator[Note]:
-    if {part.scene.properties.get("processing:level") for part in parts if part.scene} >= {"L1C", "L2A"}:
-        text = "It mixes Sentinel-2's L1C and L2A. Filter by 'processing:level', or leave one out. "
-        yield Note(text + settings.line('ignore = ["*L1C*"]'), warns=True)
 
 
 def _named_band(stem: str) -> str | None:
@@ -135,9 +133,9 @@ class Sentinel2:
         if band not in REFLECTANCES:
             return found
         offset = _offset(band, stated, baseline, layer)
-        declared = found.declared._replace(scaling=(SCALE, offset or 0.0), level=True)
-        doubt = _DOUBT if offset is None and not (date and date < Instant(2022, 1, 25)) else None
-        return found._replace(declared=declared, companions=(file,) if file else (), note=doubt)
+        known = offset is not None or is_before_offset(date)
+        declared = found.declared._replace(scaling=(SCALE, offset or 0.0), level=True, offset_known=known)
+        return found._replace(declared=declared, companions=(file,) if file else ())
 
     def _scene(
         self, names: tuple[str, ...], date: Instant | None, baseline: Any, stated: dict[str, str]
@@ -174,9 +172,10 @@ class Sentinel2:
         return self._metadata(folder.parent) if self._root in folder.parents else None
 
 
-_DOUBT = Note(
+DOUBT = Note(
     "Nothing says whether these Sentinel-2 files still hold ESA's offset of 1000, so their values are as "
-    "stored. If they do, keep MTD_MSIL2A.xml with each scene, or state it. " + settings.line("offset = -0.1"),
+    "stored. If they do, keep MTD_MSIL2A.xml with each scene, or state it. "
+    + settings.line("assumed_offset = -0.1"),
     warns=True,
 )
 

@@ -35,7 +35,7 @@ class Sorter:
 
     def __init__(self, items: Sequence[Document], access: Access, probe: Probe, served: bool) -> None:
         self._items, self._access, self._probe, self._served = items, access, probe, served
-        self._found = Findings("its STAC", scenes=True)
+        self._found = Findings("its STAC", scenes=True, served=served)
         self._assets = {item: names.without_placeholders(assets.rasters(item)) for item in items}
         self._hrefs = downloads.hrefs(self._assets)
 

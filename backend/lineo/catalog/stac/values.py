@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from lineo.catalog.naming import sentinel2
-from lineo.catalog.part import Declared
+from lineo.catalog.part import Declared, Scaling
 from lineo.catalog.stac import assets
 from lineo.catalog.stac.assets import Asset
 from lineo.catalog.stac.documents import Document
@@ -31,25 +31,40 @@ def declared(item: Document, asset: Asset, band: Band, fields: dict[str, Any], s
     is_sentinel_2 = bool(
         _SENTINEL_2.search(signs) or any(key in asset.fields for key in (*_REMOVED, _BASELINES[0]))
     )
-    level = served and is_sentinel_2 and spectral and not str(fields.get("data_type")).startswith("float")
-    if level and scale == 1:  # an offset with no scale is in stored units
-        scale, offset = sentinel2.SCALE, offset * sentinel2.SCALE
+    is_reflectance = is_sentinel_2 and spectral and not str(fields.get("data_type")).startswith("float")
     if asset.format == "GTiff" and any(str(asset.fields.get(key)).lower() == "true" for key in _REMOVED):
-        offset = 0.0
-    elif level and "offset" not in fields:
-        baseline = next(filter(None, map(asset.fields.get, _BASELINES)), "")
-        offset = (
-            sentinel2.baseline_offset(baseline) if re.fullmatch(r"N?\d\d?\.\d\d?", str(baseline)) else 0.0
-        )
+        offset, fields = 0.0, fields | {"offset": 0}
+    implied, known = _reflectance(asset, fields, scale, offset) if is_reflectance else (None, None)
+    if implied and served:
+        scale, offset = implied
     is_product = is_sentinel_2 or bool(_LANDSAT.search(signs))
     zero_is_nodata = (spectral and is_product) or (is_sentinel_2 and band.upper() in sentinel2.OTHERS)
     return Declared(
         assets.nodata(fields),
         usual_nodata=(0,) if zero_is_nodata and "nodata" not in fields else (),
         scaling=None if (scale, offset) == (1, 0) else (scale, offset),
-        level=level,
+        level=served and is_reflectance,
         units=str(fields["unit"]) if fields.get("unit") else None,
+        is_real=(scale, offset) == (1, 0) and "scale" in fields and not is_reflectance,
+        implied=None if served else implied,
+        offset_known=known,
     )
+
+
+def _reflectance(
+    asset: Asset, fields: dict[str, Any], scale: float, offset: float
+) -> tuple[Scaling, bool | None]:
+    """Sentinel-2's scaling, and whether its offset is known."""
+    if scale == 1:  # an offset with no scale is in stored units
+        scale, offset = sentinel2.SCALE, offset * sentinel2.SCALE
+    if "offset" in fields:
+        return (scale, offset), True
+    baseline = next(filter(None, map(asset.fields.get, _BASELINES)), "")
+    if re.fullmatch(r"N?\d\d?\.\d\d?", str(baseline)):
+        return (scale, sentinel2.baseline_offset(baseline)), True
+    # Items that all say nothing are mostly another back-end's results, which are level whatever their dates.
+    is_early = sentinel2.is_before_offset(min(asset.times(), default=None))
+    return (scale, 0.0), None if is_early or "scale" in fields else False
 
 
 def backscatter(asset: Asset, band: Band) -> str | None:

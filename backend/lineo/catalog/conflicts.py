@@ -1,0 +1,77 @@
+"""Files whose values cannot share a cube. A collection may hold them, but one load may not select both."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from lineo.catalog import settings
+from lineo.catalog.levelling import kinds, scaling_of
+from lineo.catalog.part import Part
+from lineo.catalog.units import canonical, conversion
+from lineo_processes.errors import OpenEOError
+
+
+class Conflict(NamedTuple):
+    first: Part
+    second: Part
+    reason: str
+    remedy: str  # what the setting says
+    setting: str
+
+    def text(self, configurable: bool) -> str:
+        files = " and ".join(f"'{part.layer.file.path}'" for part in (self.first, self.second))
+        text = f"{files} {self.reason}. Load them apart, by the load's own 'temporal_extent' or 'properties'"
+        return f"{text}, or {self.remedy}. {settings.line(self.setting)}" if configurable else f"{text}."
+
+    def error(self, configurable: bool) -> OpenEOError:
+        return OpenEOError("FileContentInvalid", f"These files make no one cube: {self.text(configurable)}")
+
+
+def conflicts(parts: Sequence[Part]) -> Iterator[Conflict]:
+    yield from _levels(parts)
+    by_band = kinds(parts)
+    yield from _offsets([part for own in by_band.values() for part in own])
+    for band, own in by_band.items():
+        yield from _scalings(band, own)
+        yield from _units(band, own)
+
+
+def _levels(parts: Sequence[Part]) -> Iterator[Conflict]:
+    by_band: dict[str, dict[str, Part]] = defaultdict(dict)
+    for part in parts:
+        if part.scene and (level := part.scene.properties.get("processing:level")) in ("L1C", "L2A"):
+            by_band[part.band].setdefault(level, part)
+    for own in [own for own in by_band.values() if len(own) > 1][:1]:
+        reason = "are Sentinel-2's L1C and L2A, as their 'processing:level' says"
+        yield Conflict(own["L1C"], own["L2A"], reason, "leave one out", 'ignore = ["*L1C*"]')
+
+
+def _offsets(parts: Sequence[Part]) -> Iterator[Conflict]:
+    by_doubt = {part.declared.offset_known: part for part in reversed(parts)}
+    if True in by_doubt and False in by_doubt:
+        reason = "may differ by Sentinel-2's offset of 1000: nothing says whether the second still holds it"
+        remedy = "state it for such files: -0.1 if they are as ESA made them, and 0 if it was removed"
+        yield Conflict(by_doubt[True], by_doubt[False], reason, remedy, "assumed_offset = -0.1")
+
+
+def _scalings(band: str, own: list[Part]) -> Iterator[Conflict]:
+    by_scaling = {scaling_of(part): part for part in reversed(own)}
+    for scale, offset in [each for each in by_scaling if each and each != (1, 0) and None in by_scaling][:1]:
+        reason = (
+            f"hold '{band}', the first with the scale {scale:g} and offset {offset:g}, the second with none"
+        )
+        remedy = "give all one 'scale' and 'offset'. If the second needs none, have each file's own applied"
+        yield Conflict(by_scaling[scale, offset], by_scaling[None], reason, remedy, "unpack = true")
+
+
+def _units(band: str, own: list[Part]) -> Iterator[Conflict]:
+    by_units: dict[str, Part] = {}
+    for part in own:
+        if part.packing.units:
+            by_units.setdefault(canonical(part.packing.units), part)
+    if len(by_units) > 1:
+        first, second, *_ = by_units.values()
+        a, b = str(first.packing.units), str(second.packing.units)
+        remedy = "have them converted" if conversion(b, a) else "say so if these are two names of one unit"
+        setting = f"bands.{settings.quoted(band)}.units = {settings.quoted(a)}"
+        yield Conflict(first, second, f"hold '{band}' in different units, '{a}' and '{b}'", remedy, setting)
