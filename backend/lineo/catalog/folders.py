@@ -4,6 +4,7 @@ import itertools
 import logging
 import re
 import unicodedata
+import uuid
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -29,10 +30,17 @@ class Catalog:
         """`data` are the absolute paths of folders or single files."""
         self.data = tuple(dict.fromkeys(data))
         self._place, self._index = index, Index(index)
+        self._look = uuid.uuid4()
 
     def __reduce__(self) -> tuple[Callable[..., "Catalog"], tuple]:
         """Sent to another process, it arrives as the one that that process keeps for these folders."""
-        return _kept, (self.data, self._place)
+        return _arrived, (self.data, self._place, self._look)
+
+    def look_again(self, look: uuid.UUID | None = None) -> None:
+        """Have all files checked at their next use, here and wherever this is sent. Once for each `look`."""
+        if look != self._look:
+            self._index.look_again()
+            self._look = look or uuid.uuid4()
 
     def collection(self, collection_id: str, selection: Selection | None = None) -> Collection:
         return self.located(collection_id, selection)[0]
@@ -104,6 +112,11 @@ class Catalog:
 @lru_cache(maxsize=4)
 def _kept(data: tuple[Path, ...], index: Path | None) -> Catalog:
     return Catalog(data, index)
+
+
+def _arrived(data: tuple[Path, ...], index: Path | None, look: uuid.UUID) -> Catalog:
+    (catalog := _kept(data, index)).look_again(look)
+    return catalog
 
 
 def _guarded(collection_id: str, entry: Entry, access: Access, survey: Survey) -> Collection:

@@ -33,7 +33,8 @@ class Index:
     def __init__(self, folder: Path | None) -> None:
         self._folder = folder  # is safe to delete
         self._memory: dict[str, _Kept] = {}
-        self._due: dict[str, float] = {}  # when all files are next looked at
+        self._shared: dict[str, tuple[float, float]] = {}  # when all files were looked at, and are next
+        self._since = 0.0  # an earlier look does not count
         self._locks: dict[str, threading.Lock] = defaultdict(threading.Lock)
 
     def get(
@@ -47,6 +48,10 @@ class Index:
         if isinstance(kept[1], OpenEOError):
             raise OpenEOError(*kept[1].args)
         return kept[1]
+
+    def look_again(self) -> None:
+        """The next use of each key checks all of its files."""
+        self._since = time.monotonic()
 
     def stamp(self, key: str, make: Callable[[Survey], Any]) -> str:
         """It changes when the files do. The caller must look for itself at the images that it has read."""
@@ -62,14 +67,15 @@ class Index:
         return kept
 
     def _is_current(self, key: str, kept: _Kept, needed: Callable[[Any], Iterable[File]] | None) -> bool:
-        """A look at thousands of images takes as long as a small job, so jobs in a row share one."""
+        """A look at thousands of images takes as long as a small job, so requests in a row share one."""
         survey, result = kept
         start = time.monotonic()
-        if needed and start < self._due.get(key, 0) and not isinstance(result, OpenEOError):
+        last, due = self._shared.get(key, (0, 0))
+        if needed and self._since < last and start < due and not isinstance(result, OpenEOError):
             return survey.is_current(images=False) and all(map(is_unchanged, needed(result)))
         current = survey.is_current()
         if (seconds := time.monotonic() - start) > _NOTICEABLE:
-            self._due[key] = start + seconds / _SHARE
+            self._shared[key] = start, start + seconds / _SHARE
         return current
 
     def _renew(self, key: str, kept: _Kept | None, make: Callable[[Survey], Any]) -> _Kept:
