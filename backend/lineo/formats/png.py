@@ -17,7 +17,7 @@ import numpy as np
 from lineo.formats import images
 from lineo.formats.encoding import spread
 from lineo.formats.format import Format, unsuitable, with_ending
-from lineo.formats.pieces import streamed
+from lineo.formats.pieces import runs, streamed
 from lineo.record import Written
 from lineo_processes.cubes.cube import Cube
 
@@ -45,6 +45,12 @@ def _write(cube: Cube, values: np.ndarray, stem: Path, options: dict[str, Any]) 
             f"its values run from {low:g} to {high:g}, and must be within 0 to 255, or 0 to 65535. "
             "Scale them with linear_scale_range, or use GTiff.",
         )
+    if high <= 1 and any(_has_fractions(values[piece]) for piece in runs(values.shape, _STRIP)):
+        raise unsuitable(
+            "PNG",
+            f"its values run from {low:g} to {high:g}, so the picture would be black. "
+            "Scale them to 0 to 255 with linear_scale_range, or use GTiff.",
+        )
     dtype = np.dtype(np.uint16 if high >= 255.5 else np.uint8)
     bands = {
         name: band.hint._replace(dtype=dtype, nodata=None)
@@ -63,6 +69,10 @@ def _write(cube: Cube, values: np.ndarray, stem: Path, options: dict[str, Any]) 
         with path.open("wb") as stream:
             _write_picture(stream, header, itertools.islice(deflated, len(tops)))
     return [Written(path, image.dimensions, bands) for path, image in files.items()]
+
+
+def _has_fractions(values: np.ndarray) -> bool:
+    return bool(((values > 0) & (values < 1)).any())
 
 
 def _write_picture(stream: BinaryIO, header: bytes, strips: Iterable[tuple[Any, bytes]]) -> None:
