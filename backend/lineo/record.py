@@ -16,8 +16,16 @@ from lineo_processes.cubes.dimension import Dimension
 from lineo_processes.errors import OpenEOError
 
 _PASSWORD = re.compile(r"(?<=://)[^/?\s\"']+(?=@)")
+# Words in a parameter's name. The short ones must end it, since `keywords` and `author` are no secrets.
+_ANYWHERE = (
+    "signature|token|credential|secret|passw|passphrase|passcode|pwd|jwt|hmac|bearer|authori[sz]ation"
+    "|authenticat|(?:api|access|private)[_.-]?key|(?:auth|access)[_.-]?code|sess(?:ion)?[_.-]?id"
+)
+_LAST = "sig|key|key[_.-]?id|auth|session|(?<![a-z])sas"
+_VALUE = r"[^&\s\"'\\]"
+# Each repeat before the value is bounded, so the time is linear. A short `code` is a country's or a CRS's.
 _TOKEN = re.compile(
-    r"(?i)([?&][\w.-]{0,40}(?:sig|signature|token|key|keyid|credential|secret|password|auth|jwt)=)[^&\s\"'\\]+"
+    rf"(?i)([?&](?=[\w.-]{{0,80}}?(?:{_ANYWHERE}|(?:{_LAST})=)|code={_VALUE}{{16}})[\w.-]{{1,120}}+=)(?!=){_VALUE}+"
 )
 
 
