@@ -86,17 +86,21 @@ class Access:
     def including(self, *folders: Path) -> "Access":
         return replace(self, folders=(*self.folders, *folders))
 
-    def check_address(self, url: SplitResult, address: str) -> None:
-        """Users of a server must not reach, through it, what only its machine or network can."""
+    def check_address(self, url: SplitResult, address: str | None) -> None:
+        """Users of a server must not reach, through it, what only its machine or network can.
+
+        The address is None for a name that only a proxy can look up, which may lead anywhere.
+        """
         port = url.port or (443 if url.scheme == "https" else 80)
         named = {url.hostname, f"{url.hostname}:{port}", url.netloc.lower()} & {*map(str.lower, self.allowed)}
-        if not (named or is_public(address) or (self.own_machine and not has_credentials(address))):
+        is_own = self.own_machine and not (address and has_credentials(address))
+        if not (named or is_own or (address and is_public(address))):
             hint = (
                 "" if self.own_machine else f". The operator can allow it with --allow {url.hostname}:{port}"
             )
             if "/results" in url.path:  # one that this server had would not have been requested
                 hint += ". If the URL is of a job on this server, that job has been deleted"
-            raise refused(url.hostname, f"is not a public address{hint}")
+            raise refused(url.hostname, f"is not {'' if address else 'known here as '}a public address{hint}")
 
     def may_sign_for(self, bucket: str) -> bool:
         """Whether the machine's AWS credentials may be used."""

@@ -108,8 +108,12 @@ class Web:
         settings = self._environment(f"{parts.scheme}://{parts.netloc}/")
         proxied = bool(requests.utils.select_proxy(str(prepared.url), settings["proxies"]))
         if not is_endpoint:  # which the operator chose
-            with suppress(*[socket.gaierror] * proxied):  # a proxy knows hosts that this machine does not
+            try:
                 _addresses(self._access, parts)
+            except socket.gaierror:
+                if not proxied:
+                    raise
+                self._access.check_address(parts, None)
         adapter = self._open if is_endpoint or proxied else self._gated
         return adapter.send(prepared, timeout=_TIMEOUTS, **settings)
 
