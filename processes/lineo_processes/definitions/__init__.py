@@ -57,7 +57,7 @@ _MORE_PARAMETERS = {
 
 # Where Lineo does less than the spec allows, or otherwise. Each is added to its process's description.
 LIMITS = {
-    "aggregate_spatial": "The reducer may not be a UDF; use `apply_polygon` for that.",
+    "aggregate_spatial": "With a UDF as the reducer, `target_dimension` is refused.",
     "apply_neighborhood": "Data cubes under 32 x 32 pixels are refused if there would be over 100,000.",
     "array_concat": "A value that is computed from pixels counts as an array of one.",
     "filter_bands": "An unknown band is an error.",
