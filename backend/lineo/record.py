@@ -24,9 +24,8 @@ _ANYWHERE = (
 _LAST = "sig|key|key[_.-]?id|auth|session|(?<![a-z])sas"
 _VALUE = r"[^&\s\"'\\]"
 # Each repeat before the value is bounded, so the time is linear. A short `code` is a country's or a CRS's.
-_TOKEN = re.compile(
-    rf"(?i)([?&](?=[\w.-]{{0,80}}?(?:{_ANYWHERE}|(?:{_LAST})=)|code={_VALUE}{{16}})[\w.-]{{1,120}}+=)(?!=){_VALUE}+"
-)
+_SECRET = rf"[\w.-]{{0,80}}?(?:{_ANYWHERE}|(?:{_LAST})=)|code={_VALUE}{{16}}"
+_TOKEN = re.compile(rf"(?i)([?&](?=[\w.-]{{1,120}}+=[^=])(?={_SECRET})[\w.-]+=){_VALUE}+")
 
 
 def without_secrets(text: str) -> str:
