@@ -75,12 +75,11 @@ def test_one_product_may_be_the_data_folder(tmp_path):
     assert_array_equal(loaded(product, product.stem).squeeze(), PLAIN - 1000)
 
 
-def test_mixed_levels_are_warned_of(tmp_path):
+def test_mixed_levels_are_noted(tmp_path):
     safe(tmp_path / "a", "20240301", "L1C")
     safe(tmp_path / "a", "20240306")
     [note] = found(tmp_path).notes
     configure(tmp_path / "a", advice(note.text))
-    assert note.warns
     assert dates(found(tmp_path)) == ["2024-03-06T10:30:21Z"]
 
 

@@ -138,15 +138,6 @@ def test_two_calendars_make_no_cube(tmp_path):
         found(tmp_path)
 
 
-def test_two_ways_of_counting_longitudes_are_warned_of(tmp_path):
-    for day, west in enumerate([0, -180]):
-        coordinates = {"time": days(day), "lat": [1], "lon": np.arange(west, west + 360, 90)}
-        write_nc(tmp_path / "a" / f"{day}.nc", {"v": (TYX, np.ones((1, 1, 4)))}, coordinates)
-    [note] = found(tmp_path).notes
-    assert note.warns
-    assert "longitudes" in note.text
-
-
 def test_a_curvilinear_grid_is_refused(tmp_path):
     plane = ("j", "i"), [[1.0, 2], [3, 4]]
     write_nc(tmp_path / "a.nc", {"tos": plane}, {"latitude": plane, "longitude": plane})

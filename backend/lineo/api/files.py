@@ -31,6 +31,10 @@ def download(path: str) -> Response:
 
 @blueprint.put("/files/<path:path>", merge_slashes=False)
 def upload(path: str) -> dict[str, Any]:
+    if request.query_string:  # the Python client does not escape a name, so `a?1` and `a?2` would both be `a`
+        raise OpenEOError(
+            "FilePathInvalid", "A '?' ends the file's name in a URL. Leave it out, or write %3F."
+        )
     request.max_content_length = sys.maxsize  # the quota is the limit
     return _described(own_files().put(path, _pieces(), request.content_length or 0))
 

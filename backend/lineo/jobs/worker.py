@@ -64,6 +64,8 @@ def attempt(job: Job, home: Home, catalog: Catalog, access: Access, queue: Queue
     )
     order = replace(order, tuning=Tuning(memory=memory), synchronous=job.lane == SYNC)
     order = replace(order, scheduler=scheduler_address() if job.lane == BATCH else None)
+    if job.lane == BATCH:
+        catalog.look_again()
     with _monitored(job, queue) as monitor:
         if job.lane == TILES:
             return draw(job, order, home, monitor, queue)
