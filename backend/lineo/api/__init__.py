@@ -1,4 +1,7 @@
-"""The openEO API: one blueprint for each resource. They translate HTTP, and leave the work to others."""
+"""The openEO API: one blueprint for each resource. They translate HTTP, and leave the work to others.
+
+`errors`, `cors` and `inert` act on every response. The modules with no blueprint are what views share.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -13,23 +16,23 @@ from lineo.api import (
     cors,
     discovery,
     errors,
-    explain,
     files,
     health,
     inert,
-    insight,
     jobs,
-    lineage,
+    layout,
     previews,
     process_graphs,
     processing,
+    records,
     results,
     tasks,
     tiles,
     ui,
 )
 from lineo.api import services as web_services
-from lineo.api.context import Services, authenticate
+from lineo.api.authentication import authenticate
+from lineo.api.context import Services
 from lineo.api.hosts import check_host
 from lineo.auth.accounts import Accounts
 from lineo.auth.settings import Login
@@ -100,16 +103,15 @@ def assemble(services: Services, identify: Callable[[], None]) -> Flask:
         process_graphs,
         processing,
         jobs,
-        lineage,
+        records,
         results,
         tasks,
         files,
-        explain,
         web_services,
         tiles,
         health,
         previews,
-        insight,
+        layout,
         errors,
         cors,
         inert,

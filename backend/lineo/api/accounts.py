@@ -5,7 +5,8 @@ from typing import Any
 
 from flask import Blueprint, g, request
 
-from lineo.api.context import own_files, public, services
+from lineo.api.authentication import public
+from lineo.api.context import own_files, services
 from lineo_processes.errors import OpenEOError
 
 blueprint = Blueprint("accounts", __name__)

@@ -5,7 +5,8 @@ from typing import Any
 from flask import Blueprint, Response, jsonify, request, url_for
 
 from lineo.api import paging
-from lineo.api.context import public, services
+from lineo.api.authentication import public
+from lineo.api.context import services
 from lineo.catalog.collection import Collection
 from lineo.stac.collections import describe, queryables
 

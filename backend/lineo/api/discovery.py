@@ -12,7 +12,7 @@ from flask import Blueprint, Response, current_app, jsonify, request, url_for
 
 from lineo import __version__, formats
 from lineo.api import paging
-from lineo.api.context import public
+from lineo.api.authentication import public
 from lineo.catalog.urls import INPUT_FORMATS
 from lineo.udf.runtime import runtimes
 from lineo_processes.families import PROCESSES
@@ -30,7 +30,7 @@ _UNLISTED = (
     "discovery.capabilities",
     "discovery.versions",
     "results.download",
-    "lineage.impact",
+    "records.impact",
     "tiles.tile",
     "ui.page",
     "ui.file",

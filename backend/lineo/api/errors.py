@@ -4,9 +4,11 @@ import logging
 from typing import Any
 
 from flask import Blueprint, request
+from sqlalchemy.exc import OperationalError
 from werkzeug.exceptions import HTTPException
 
 from lineo.redaction import for_users
+from lineo.store.database import cause
 from lineo_processes.errors import OpenEOError
 from lineo_processes.limits import BODY
 
@@ -55,6 +57,13 @@ def _not_routed(error: HTTPException) -> tuple[dict[str, Any], int, list[tuple[s
     code, message = known.get(error.code or 0, (error.name.replace(" ", ""), error.description))
     headers = [(name, value) for name, value in error.get_headers() if name != "Content-Type"]
     return {"code": code, "message": message}, STATUS.get(code, error.code or 400), headers
+
+
+@blueprint.app_errorhandler(OperationalError)
+def _no_database(error: OperationalError) -> tuple[dict[str, Any], int]:
+    """With 503, clients that poll a job ask again. The cause may name hosts, so it is only logged."""
+    logger.error("The database cannot be used: %s", cause(error))
+    return {"code": "InfrastructureMaintenance", "message": "The database cannot be used just now."}, 503
 
 
 @blueprint.app_errorhandler(Exception)

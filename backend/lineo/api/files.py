@@ -8,7 +8,7 @@ from flask import Blueprint, Response, request
 
 from lineo.api import paging
 from lineo.api.context import own_files, timestamp
-from lineo.api.results import sent
+from lineo.api.sending import sent
 from lineo.store.files import Stored
 from lineo_processes.errors import OpenEOError
 
@@ -25,8 +25,7 @@ def list_files() -> dict[str, Any]:
 
 @blueprint.get("/files/<path:path>", merge_slashes=False)
 def download(path: str) -> Response:
-    found = own_files().find(path)
-    return sent(found.parent, found.name, "application/octet-stream")
+    return sent(own_files().find(path), "application/octet-stream")
 
 
 @blueprint.put("/files/<path:path>", merge_slashes=False)

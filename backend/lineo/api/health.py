@@ -1,18 +1,13 @@
 """What an operator's programs ask: whether the server works, and its metrics."""
 
-import logging
-from typing import Any
-
 from flask import Blueprint, Response, g
 from sqlalchemy import select
-from sqlalchemy.exc import OperationalError
 
-from lineo.api.context import public, services
-from lineo.store.database import cause
+from lineo.api.authentication import public
+from lineo.api.context import services
 from lineo.store.tables import ADMIN, users
 from lineo_processes.errors import OpenEOError
 
-logger = logging.getLogger(__name__)
 blueprint = Blueprint("health", __name__)
 
 _READERS = ADMIN, "metrics"  # the second, so that Prometheus need not hold the rights of the first
@@ -38,10 +33,3 @@ def metrics() -> Response:
         raise OpenEOError("PermissionsInsufficient", "Only the accounts 'admin' and 'metrics' may read this.")
     text = generate_latest(Metrics(services().home.database))
     return Response(text, content_type=CONTENT_TYPE_LATEST, headers=_FRESH)
-
-
-@blueprint.app_errorhandler(OperationalError)
-def _no_database(error: OperationalError) -> tuple[dict[str, Any], int]:
-    """With 503, clients that poll a job ask again. The cause may name hosts, so it is only logged."""
-    logger.error("The database cannot be used: %s", cause(error))
-    return {"code": "InfrastructureMaintenance", "message": "The database cannot be used just now."}, 503

@@ -8,11 +8,13 @@ from flask import Blueprint, Response, g, request, url_for
 from sqlalchemy import Row
 
 from lineo.api import paging
-from lineo.api.context import body, job_fields, own_job, services, submit, timestamp
+from lineo.api.bodies import body
+from lineo.api.context import own_job, services, timestamp
 from lineo.api.logs import log_page
-from lineo.api.processing import answered
-from lineo.api.results import provenance_links
+from lineo.api.signed import provenance_links
+from lineo.api.submissions import job_fields, submit
 from lineo.api.tasks import tasks_links
+from lineo.api.waiting import answered
 from lineo.jobs.job import BATCH, Job, process_text
 from lineo.jobs.questions import ask
 from lineo.record import with_member

@@ -8,7 +8,8 @@ from urllib.parse import urlsplit
 from authlib.oauth2.rfc6749 import OAuth2Error
 from flask import Blueprint, Response, make_response, render_template, request, url_for
 
-from lineo.api.context import public, services
+from lineo.api.authentication import public
+from lineo.api.context import services
 from lineo.api.oidc import provider
 from lineo.auth.vouchers import spelled
 from lineo_processes.errors import OpenEOError

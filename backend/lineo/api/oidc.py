@@ -6,7 +6,8 @@ from urllib.parse import urlsplit
 from authlib.oauth2.rfc8628 import DEVICE_CODE_GRANT_TYPE
 from flask import Blueprint, Response, current_app, request, url_for
 
-from lineo.api.context import public, services
+from lineo.api.authentication import public
+from lineo.api.context import services
 from lineo.auth.clients import SCOPES, Client
 from lineo.auth.provider import Provider, user_info
 from lineo.auth.settings import BUILT_IN, OUTSIDE, Login

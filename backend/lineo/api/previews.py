@@ -5,8 +5,10 @@ from typing import Any
 
 from flask import Blueprint, Response, g
 
-from lineo.api.context import body, caller_has_left, services
+from lineo.api.bodies import body
+from lineo.api.context import services
 from lineo.api.tiles import numbered
+from lineo.api.waiting import caller_has_left
 from lineo.graph.parse import parse
 from lineo.record import as_json
 from lineo.services.configuration import completed, palette

@@ -6,7 +6,8 @@ import pydantic
 from flask import Blueprint, g
 
 from lineo.api import paging
-from lineo.api.context import body, services
+from lineo.api.bodies import body, validated
+from lineo.api.context import services
 from lineo.graph.parse import parse
 from lineo.graph.signature import declared_parameters
 from lineo.store.processes import StoredProcesses
@@ -80,12 +81,7 @@ def store(process_graph_id: str) -> tuple[str, int]:
     # The Python client always sends `public`, and nothing here is.
     process = _without_nulls(body() | {"id": process_graph_id, "public": None})
     parse(process)
-    try:
-        _Process.model_validate(process)
-    except pydantic.ValidationError as error:
-        fault = error.errors()[0]
-        place = ".".join(map(str, fault["loc"][:3]))
-        raise OpenEOError("ProcessInvalid", f"'{place}' is invalid: {fault['msg']}.") from None
+    validated(_Process, process, "ProcessInvalid")
     if declared := declared_parameters(process):
         required = {"description": "", "schema": {}}  # of a reply, by the API
         process["parameters"] = [required | _without_nulls(each) for each in declared.values()]

@@ -12,17 +12,19 @@ from flask import Blueprint, Response, current_app, g, jsonify, send_file
 from flask.blueprints import BlueprintSetupState
 
 from lineo import provenance
-from lineo.api.context import body, caller_has_left, services, submit
+from lineo.api.bodies import body
+from lineo.api.context import services
 from lineo.api.errors import STATUS, described
-from lineo.api.results import provenance_links, stored_document
+from lineo.api.signed import link_header, provenance_links
+from lineo.api.stored import folder_of, stored_document
+from lineo.api.submissions import submit
+from lineo.api.waiting import awaited, caller_has_left
 from lineo.engine.deadline import too_late
 from lineo.engine.monitor import Monitor
 from lineo.engine.validate import validate
-from lineo.jobs.job import ACTIVE, SYNC, Job
-from lineo.jobs.questions import ANSWER
+from lineo.jobs.job import SYNC, Job
 from lineo.stac.results import COLLECTION
-from lineo_processes.errors import OpenEOError
-from lineo_processes.limits import SYNC_TIME, VALIDATION_TIME, Limit
+from lineo_processes.limits import SYNC_TIME, VALIDATION_TIME
 
 blueprint = Blueprint("processing", __name__)
 
@@ -63,48 +65,21 @@ def result() -> Response:
         response.status_code = STATUS.get(job.error["code"], 400)
     else:
         response = _hand_over(job)
-    for link in provenance_links(job)[:1]:
-        response.headers["Link"] = '<{href}>; rel="{rel}"; type="{type}"'.format(**link)
+    if links := provenance_links(job):
+        response.headers["Link"] = link_header(links[:1], provenance.RELATION)
     return response
-
-
-def awaited(job: Job, limit: Limit) -> Job:
-    """Starts it, and gives it back once it has ended."""
-    desk = services().desk
-    desk.start(job)
-    deadline = time.monotonic() + limit.value
-    while (job := desk.wait(job, 0.25)).status in ACTIVE:
-        if caller_has_left() or time.monotonic() > deadline:
-            desk.delete(job)
-            raise too_late(limit, "The request")
-    return job
-
-
-def answered(question: Job) -> Response:
-    asked = awaited(question, SYNC_TIME if question.options["question"] else VALIDATION_TIME)
-    try:
-        if asked.status != "finished":
-            error = asked.error or {"code": "Internal", "message": "The server was stopped. Ask again."}
-            raise OpenEOError(error["code"], error["message"])
-        answer = services().home.results(asked.id, asked.attempt) / ANSWER
-        return Response(answer.read_bytes(), mimetype="application/json")
-    finally:
-        services().desk.delete(asked)
 
 
 def _hand_over(job: Job) -> Response:
     """Send the files, in a zip if there are several. Only the provenance is kept."""
-    folder = services().home.results(job.id, job.attempt)
+    folder = folder_of(job)
     assets = stored_document(job, COLLECTION)["assets"]
     if len(assets) == 1:
         [(name, asset)] = assets.items()
         stream, media_type = (folder / name).open("rb"), asset["type"]
     else:
-        name, stream, media_type = (
-            "openEO.zip",
-            _zipped([folder / name for name in assets]),
-            "application/zip",
-        )
+        name, media_type = "openEO.zip", "application/zip"
+        stream = _zipped([folder / each for each in assets])
     for path in folder.iterdir():
         if path.name != provenance.DOCUMENT:
             path.unlink()

@@ -9,9 +9,12 @@ import pydantic
 from flask import Blueprint, g, url_for
 
 from lineo.api import paging
-from lineo.api.context import body, caller_has_left, public, services, timestamp
+from lineo.api.authentication import public
+from lineo.api.bodies import body, validated
+from lineo.api.context import services, timestamp
 from lineo.api.logs import log_page
 from lineo.api.tiles import template
+from lineo.api.waiting import caller_has_left
 from lineo.graph.parse import parse
 from lineo.jobs.logs import LEVELS
 from lineo.services.configuration import SETTINGS, completed
@@ -54,11 +57,8 @@ def create() -> tuple[str, int, dict[str, str]]:
     if not isinstance(kind := given.get("type"), str) or kind.lower() != _TYPE:
         raise OpenEOError("ServiceUnsupported", f"The 'type' of a service must be '{_TYPE}'.")
     name = f"w-{uuid.uuid4().hex}"
-    service = _fields(given).model_dump() | {
-        "id": name,
-        "key": secrets.token_urlsafe(),
-        "created": time.time(),
-    }
+    service = validated(_Fields, given, "BadRequest").model_dump()
+    service |= {"id": name, "key": secrets.token_urlsafe(), "created": time.time()}
     tried, notes = _tried(service)
     _own().add(service | tried)
     services().tiles.log(_own().get(name), notes)
@@ -82,7 +82,8 @@ def update(service_id: str) -> tuple[str, int]:
     service, given = _own().whole(service_id), body()
     for name in given.keys() & _READ_ONLY:
         raise OpenEOError("PropertyNotEditable", f"The '{name}' of a service cannot be changed.")
-    changes, notes = _fields(given).model_dump(exclude_unset=True), list[tuple[str, str]]()
+    changes = validated(_Fields, given, "BadRequest").model_dump(exclude_unset=True)
+    notes: list[tuple[str, str]] = []
     if not changes and not given.keys() & {"plan", "budget"}:
         raise OpenEOError("NoDataForUpdate", f"Give any of {listing(_Fields.model_fields)}.")
     if changes.keys() & {"process", "configuration"}:
@@ -115,14 +116,6 @@ def logs(service_id: str) -> dict[str, Any]:
 
 def _own() -> StoredServices:
     return StoredServices(services().home.database, g.user)
-
-
-def _fields(given: dict[str, Any]) -> _Fields:
-    try:
-        return _Fields.model_validate(given)
-    except pydantic.ValidationError as error:
-        fault = error.errors()[0]
-        raise OpenEOError("BadRequest", f"'{fault['loc'][0]}' is invalid: {fault['msg']}.") from None
 
 
 def _tried(service: dict[str, Any]) -> tuple[dict[str, Any], list[tuple[str, str]]]:

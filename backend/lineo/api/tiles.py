@@ -6,7 +6,9 @@ from typing import Any
 from flask import Blueprint, Response, request, url_for
 from sqlalchemy import Row
 
-from lineo.api.context import caller_has_left, public, services
+from lineo.api.authentication import public
+from lineo.api.context import services
+from lineo.api.waiting import caller_has_left
 from lineo.services.tile import MAX_ZOOM, Tile
 from lineo.store.services import for_link, no_service
 from lineo_processes.errors import OpenEOError

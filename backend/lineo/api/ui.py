@@ -5,7 +5,7 @@ from pathlib import Path
 from flask import Blueprint, redirect, request, send_from_directory, url_for
 from werkzeug import Response
 
-from lineo.api.context import public
+from lineo.api.authentication import public
 
 blueprint = Blueprint("ui", __name__)
 

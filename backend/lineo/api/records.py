@@ -1,0 +1,50 @@
+"""Questions that jobs' provenance answers: what a job did, how two differ, and what came of a file."""
+
+import json
+import re
+from typing import Any
+
+from flask import Blueprint, Response, g, request, url_for
+
+from lineo.api.context import own_job, services
+from lineo.api.stored import check_finished, record_of
+from lineo.api.waiting import answered
+from lineo.jobs.questions import ask
+from lineo.provenance.outline import outline
+from lineo.provenance.recorded import read
+from lineo.replay.diff import differences
+from lineo.replay.explain.place import Question, point
+from lineo.store.lineage import derived_from
+from lineo_processes.errors import OpenEOError
+
+blueprint = Blueprint("records", __name__)
+
+
+@blueprint.get("/jobs/<job_id>/steps")
+def steps(job_id: str) -> dict[str, Any]:
+    return outline(json.loads(record_of(own_job(job_id)).read_bytes()))
+
+
+@blueprint.get("/jobs/<job_id>/diff/<other_id>")
+def diff(job_id: str, other_id: str) -> dict[str, Any]:
+    found = differences(*(read(record_of(own_job(each))) for each in (job_id, other_id)))
+    return {"differences": [each.parts for each in found]}
+
+
+@blueprint.get("/jobs/<job_id>/explain")
+def explain(job_id: str) -> Response:
+    check_finished(job := own_job(job_id))
+    lon, lat = point(request.args.get("at", ""))
+    question = Question(lon, lat, *map(request.args.get, ("band", "time", "output")))
+    return answered(ask(services().desk, job, question))
+
+
+@blueprint.get("/impact")
+def impact() -> dict[str, Any]:
+    """The file is only looked up, never opened."""
+    paths, sha256 = request.args.getlist("file")[:1], request.args.get("sha256", "").lower()
+    if not re.fullmatch(r"([0-9a-f]{64})?", sha256) or not (paths or sha256):
+        raise OpenEOError("BadRequest", "Give a 'file' as provenance spells it, or its 'sha256' in hex.")
+    found = derived_from(services().home.database, paths, sha256, g.user)
+    links = [{"rel": "item", "href": url_for("jobs.describe", job_id=job, _external=True)} for job in found]
+    return {"jobs": found, "links": links}
