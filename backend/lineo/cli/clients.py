@@ -1,10 +1,13 @@
 """`lineo client`."""
 
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from lineo.cli.serve import database_option, home_option
+from lineo.cli.home import pass_home
+
+if TYPE_CHECKING:
+    from lineo.store.home import Home
 
 
 @click.group()
@@ -15,15 +18,13 @@ def client() -> None:
 @client.command()
 @click.argument("client_id")
 @click.option("--user", required=True, help="The account that it acts as.")
-@home_option
-@database_option
-def add(client_id: str, user: str, home: Path, database: str | None) -> None:
+@pass_home
+def add(client_id: str, user: str, home: "Home") -> None:
     """Add a client, and show its secret this once, as the variables that the Python client reads."""
     from lineo.auth.clients import Clients
     from lineo.auth.settings import BUILT_IN
-    from lineo.store.home import Home
 
-    secret = Clients(Home(home, database).prepare().database).add(client_id, user)
+    secret = Clients(home.database).add(client_id, user)
     values = {"METHOD": "client_credentials", "PROVIDER_ID": BUILT_IN, "CLIENT_ID": client_id}
     for name, value in (values | {"CLIENT_SECRET": secret}).items():
         click.echo(f"OPENEO_AUTH_{name}={value}")
@@ -31,12 +32,10 @@ def add(client_id: str, user: str, home: Path, database: str | None) -> None:
 
 @client.command()
 @click.argument("client_id")
-@home_option
-@database_option
-def remove(client_id: str, home: Path, database: str | None) -> None:
+@pass_home
+def remove(client_id: str, home: "Home") -> None:
     """Remove a client. Its secret and its tokens stop working at once."""
     from lineo.auth.clients import Clients
-    from lineo.store.home import Home
 
-    Clients(Home(home, database).prepare().database).remove(client_id)
-    click.echo(f"Removed the client '{client_id}' from {home}.")
+    Clients(home.database).remove(client_id)
+    click.echo(f"Removed the client '{client_id}' from {home.path}.")

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 import click
 
 from lineo.cli.folders import DATA, check_apart
-from lineo.cli.serve import home_option
+from lineo.cli.home import home_option
+from lineo.cli.terminal import printable
 
 if TYPE_CHECKING:
     from lineo.catalog.collection import Collection
@@ -40,7 +41,7 @@ def collections(data: tuple[Path, ...], home: Path) -> None:
         if (path.is_file() or is_store(path)) and any(settings.line("") in text for _, text in lines):
             lines.append(("", f"Move it into a folder of its own, and put {settings.NAME} beside it."))
         for label, text in [("path", str(path)), *lines]:
-            click.echo(f"  {label:<6} {''.join(each if each.isprintable() else '?' for each in text)}")
+            click.echo(f"  {label:<6} {printable(text)}")
         click.echo()
     if strays := catalog.strays():
         click.echo(

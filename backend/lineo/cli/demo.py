@@ -15,12 +15,7 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.option(
-    "--out",
-    default="lineo-demo",
-    type=FOLDER,
-    help="The folder for the results.",
-)
+@click.option("--out", default="lineo-demo", type=FOLDER, help="The folder for the results.")
 @click.option("--open", "show", is_flag=True, help="Then show the job in a browser, and serve until Ctrl-C.")
 def demo(out: Path, show: bool) -> None:
     """Map a flood in a synthetic Sentinel-1 scene, through a real server and the openEO client."""

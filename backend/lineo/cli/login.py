@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 import click
 
 from lineo.auth.settings import Login
+from lineo.cli.settings import setting
 
 # By the field of `Login`: the option, what it takes, and its help.
 _OPTIONS = {
@@ -36,13 +37,11 @@ def login_options(command: Callable[..., None]) -> Callable[..., None]:
 
     for field, (name, metavar, help) in reversed(_OPTIONS.items()):
         multiple = getattr(Login, field) == ()
-        click.option(
+        setting(
             f"--{name}",
             field,
             metavar=metavar,
             multiple=multiple,
-            envvar="LINEO_" + name.upper().replace("-", "_"),
-            show_envvar=True,
             help=help + " May be repeated." * multiple,
         )(gathered)
     return gathered

@@ -5,13 +5,12 @@ from pathlib import Path
 
 import click
 
+from lineo.cli.replaying import RECORD
 from lineo_processes.errors import OpenEOError
-
-_record = click.argument("provenance", type=click.Path(exists=True, path_type=Path))
 
 
 @click.command()
-@_record
+@click.argument("provenance", type=RECORD)
 @click.option(
     "--to",
     "targets",
@@ -45,7 +44,7 @@ def convert(provenance: Path, targets: tuple[Path, ...]) -> None:
 
 
 @click.command()
-@_record
+@click.argument("provenance", type=RECORD)
 @click.option("--to", "service", required=True, metavar="URL", help="The address of the yProv service.")
 @click.option("--user", required=True, envvar="LINEO_YPROV_USER", help="Your account there.")
 @click.option("--id", "document_id", help="The document's id there. By default it is made from the run's.")

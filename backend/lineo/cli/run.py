@@ -1,23 +1,17 @@
 """`lineo run`."""
 
 import json
-import signal
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import Any, BinaryIO
 
 import click
 
-from lineo.cli.folders import DATA, FOLDER, check_apart, replacing_earlier_run
+from lineo.cli.folders import DATA, FOLDER, check_apart
 from lineo.cli.importing import long_imports
-from lineo.cli.limits import limit_option
-from lineo.cli.scheduler import scheduler_option
-from lineo.cli.serve import memory_option, organisation_option
+from lineo.cli.settings import run_options
+from lineo.cli.terminal import run_here
 from lineo.cluster import scheduler_address
-
-if TYPE_CHECKING:
-    from lineo.engine.execute import Order
-    from lineo.record import Run
 
 
 def _parameters(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, Any]:
@@ -50,10 +44,7 @@ parameters_option = click.option(
 @data_option
 @click.option("--out", required=True, type=FOLDER, help="The folder for the results.")
 @parameters_option
-@limit_option
-@memory_option
-@organisation_option
-@scheduler_option
+@run_options
 def run(
     graph: BinaryIO, data: tuple[Path, ...], out: Path, parameters: dict[str, Any], memory: int | None
 ) -> None:
@@ -70,38 +61,6 @@ def run(
     order = replace(local_order(process, data, out, parameters, memory), scheduler=scheduler_address())
     for output in run_here(order).outputs:
         click.echo(output.file.path)
-
-
-def run_here(order: "Order") -> "Run":
-    """With a progress bar, warnings and Ctrl-C. Raises if the run does not finish."""
-    from rich.console import Console
-    from rich.progress import Progress
-
-    from lineo import run as runner
-    from lineo.engine.monitor import Monitor
-    from lineo.provenance.files import picture
-    from lineo.udf.log import FROM_UDF
-
-    console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
-    bar = Progress(console=console, transient=True, disable=not console.is_terminal)
-    task = bar.add_task("Computing", total=1)
-
-    def log(level: str, message: str) -> None:
-        if level == "warning" or FROM_UDF in message:
-            console.print(f"{level.capitalize()}: {message}")
-
-    monitor = Monitor(
-        log=log,
-        progress=lambda share: bar.update(task, completed=share),
-    )
-    for number in signal.SIGINT, signal.SIGTERM:
-        signal.signal(number, lambda *_: monitor.stop.set())
-    with replacing_earlier_run(order.folder), bar:
-        record = runner.run(order, monitor)
-        picture(order.folder)
-        if record.status != "finished":
-            raise record.error or click.Abort
-    return record
 
 
 def read_process(file: BinaryIO) -> Any:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from lineo.cli.serve import database_option, home_option
+from lineo.cli.home import database_option, home_option, pass_home
 
 if TYPE_CHECKING:
     from lineo.store.home import Home
@@ -36,85 +36,70 @@ def add(name: str, home: Path, database: str | None, allow_udf: bool) -> None:
 
 @user.command("password")
 @click.argument("name")
-@home_option
-@database_option
-def change_password(name: str, home: Path, database: str | None) -> None:
+@pass_home
+def change_password(name: str, home: "Home") -> None:
     """Change an account's password, which ends its logins. The new one is LINEO_PASSWORD, or is asked for."""
     from lineo.auth.accounts import Accounts
 
-    Accounts(_existing(home, database).database).change_password(name, _new_password())
+    Accounts(home.database).change_password(name, _new_password())
     click.echo(f"Changed the password of '{name}', and ended its logins.")
 
 
 @user.command("list")
-@home_option
-@database_option
-def list_users(home: Path, database: str | None) -> None:
+@pass_home
+def list_users(home: "Home") -> None:
     """List the accounts, one a line, and say which may run UDFs or are disabled."""
     from lineo.auth import users
     from lineo.store.tables import ADMIN
 
-    for each in users.listed(_existing(home, database).database):
+    for each in users.listed(home.database):
         marks = {"udf": each.allow_udf or each.name == ADMIN, "disabled": each.disabled}
         click.echo("\t".join([each.name, *(mark for mark, holds in marks.items() if holds)]))
 
 
 @user.command()
 @click.argument("name")
-@home_option
-@database_option
-def logout(name: str, home: Path, database: str | None) -> None:
+@pass_home
+def logout(name: str, home: "Home") -> None:
     """End all of an account's logins. Its password and its clients' secrets still work."""
     from lineo.auth.accounts import Accounts
 
-    Accounts(_existing(home, database).database).log_out(name)
+    Accounts(home.database).log_out(name)
     click.echo(f"Ended the logins of '{name}'.")
 
 
 @user.command()
 @click.argument("name")
-@home_option
-@database_option
-def disable(name: str, home: Path, database: str | None) -> None:
+@pass_home
+def disable(name: str, home: "Home") -> None:
     """Shut an account out, stop its jobs and disable its maps. Nothing is deleted."""
     from lineo.auth import users
 
-    users.disable(_existing(home, database).database, name)
+    users.disable(home.database, name)
     click.echo(f"Disabled the user '{name}'.")
 
 
 @user.command()
 @click.argument("name")
-@home_option
-@database_option
-def enable(name: str, home: Path, database: str | None) -> None:
+@pass_home
+def enable(name: str, home: "Home") -> None:
     """Let a disabled account in again."""
     from lineo.auth import users
 
-    users.enable(_existing(home, database).database, name)
+    users.enable(home.database, name)
     click.echo(f"Enabled the user '{name}'.")
 
 
 @user.command()
 @click.argument("name")
-@home_option
-@database_option
+@pass_home
 @click.confirmation_option(prompt="Delete the account with its jobs, results, files, processes and maps?")
-def remove(name: str, home: Path, database: str | None) -> None:
+def remove(name: str, home: "Home") -> None:
     """Delete an account with its jobs, results, files, stored processes, maps and clients."""
     from lineo.auth import users
 
-    users.remove(_existing(home, database), name)
-    click.echo(f"Removed the user '{name}' from {home}.")
-
-
-def _existing(home: Path, database: str | None) -> "Home":
-    """A mistyped folder must not pass for a server with no users."""
-    from lineo.store.home import Home
-
-    if not (found := Home(home, database)).exists():
-        raise click.ClickException(f"'{home}' is not the home folder of a server.")
-    return found.prepare()
+    users.remove(home, name)
+    click.echo(f"Removed the user '{name}' from {home.path}.")
 
 
 def _new_password() -> str:

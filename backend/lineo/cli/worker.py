@@ -6,18 +6,9 @@ from pathlib import Path
 import click
 
 from lineo.cli.folders import DATA, check_apart
+from lineo.cli.home import database_option, home_option
 from lineo.cli.importing import long_imports
-from lineo.cli.limits import limit_option
-from lineo.cli.scheduler import scheduler_option
-from lineo.cli.serve import (
-    allow_option,
-    database_option,
-    drain_option,
-    home_option,
-    memory_option,
-    organisation_option,
-    setting,
-)
+from lineo.cli.settings import allow_option, drain_option, run_options, setting
 from lineo.memory import budget
 
 
@@ -25,13 +16,10 @@ from lineo.memory import budget
 @click.argument("data", nargs=-1, required=True, type=DATA, envvar="LINEO_DATA")
 @home_option
 @database_option
-@setting("workers", click.IntRange(1, 256), 2, "How many batch jobs run here at once.")
+@setting("--workers", type=click.IntRange(1, 256), default=2, help="How many batch jobs run here at once.")
 @drain_option
 @allow_option
-@limit_option
-@memory_option
-@organisation_option
-@scheduler_option
+@run_options
 def worker(
     data: tuple[Path, ...],
     home: Path,
