@@ -594,6 +594,8 @@ paths:
   /jobs/{job_id}/steps:
     get:
       summary: The provenance of a job that has ended, node by node, with its relations followed
+      description: >-
+        It takes turns as `POST /layout` does.
       parameters:
         - $ref: "#/components/parameters/job_id"
       responses:
@@ -627,6 +629,9 @@ paths:
   /jobs/{job_id}/diff/{other_id}:
     get:
       summary: What differs between the records of two jobs that have ended, as `lineo diff` finds it
+      description: >-
+        The record of a tiled job that has planned its tasks is refused. It takes turns as `POST /layout`
+        does.
       parameters:
         - $ref: "#/components/parameters/job_id"
         - {name: other_id, in: path, required: true, schema: {type: string}}
@@ -652,6 +657,9 @@ paths:
   /jobs/{job_id}/series:
     get:
       summary: The values of a finished job's vector cube, in one form whatever its format
+      description: >-
+        A file over 32 MiB, or with over 2,000,000 values, gets `FileSizeExceeded`. It takes turns as `POST
+        /layout` does.
       parameters:
         - $ref: "#/components/parameters/job_id"
         - {name: output, in: query, description: "A file's name, by default the first", schema: {type: string}}
@@ -676,6 +684,11 @@ paths:
   /layout:
     post:
       summary: Where to draw boxes and the arrows between them, from the top down
+      description: >-
+        Frames may be nested 100 deep. After 4 seconds Graphviz starts again with straight arrows, and after 4
+        more the answer is `ProcessGraphComplexity`. The server lays out two diagrams at once. An account's
+        requests for layouts, steps, differences and series are answered one at a time, and while it has 8 of
+        them unanswered, another gets 429.
       requestBody:
         required: true
         content:
@@ -721,6 +734,9 @@ paths:
   /preview:
     post:
       summary: What a web service of a process would show. Nothing is stored.
+      description: >-
+        It has the limits of a service's tiles: 2 minutes, 512 MiB of data and `tile-values`. An account has 4
+        previews in the queue at once. While 192 previews and tiles wait on the server, another gets 503.
       requestBody: {$ref: "#/components/requestBodies/preview"}
       responses:
         "200":
@@ -740,6 +756,8 @@ paths:
   /preview/{z}/{x}/{y}.png:
     post:
       summary: A tile that a web service of a process would have. Nothing is stored.
+      description: >-
+        It has the limits of `POST /preview`.
       parameters:
         - {name: z, in: path, required: true, schema: {type: integer, minimum: 0, maximum: 24}}
         - {name: x, in: path, required: true, schema: {type: integer, minimum: 0}}
@@ -1180,11 +1198,15 @@ components:
             provenance_assets:
               type: boolean
               description: List the provenance files among the results' assets.
-            grid: {type: string, description: "With `period`, makes a tiled product. As in `lineo produce`."}
+            grid:
+              type: string
+              description: >-
+                With `period`, makes a tiled product, as in `lineo produce`. A tile has up to 100,000 pixels on a
+                side, and the limit `tasks` holds. A job that has run cannot gain or lose its grid.
             period: {type: string, example: P1Y}
             product: {type: string, default: openEO}
             version: {type: string, default: 1.0.0}
-            overlap: {type: integer, minimum: 0, default: 0}
+            overlap: {type: integer, minimum: 0, maximum: 10000, default: 0}
             resampling: {type: string, default: near}
     file:
       type: object

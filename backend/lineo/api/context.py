@@ -7,6 +7,7 @@ from functools import cached_property
 
 from flask import current_app, g
 
+from lineo.api.turns import Turns
 from lineo.auth.accounts import Accounts
 from lineo.catalog.folders import Catalog
 from lineo.jobs.desk import Desk
@@ -29,6 +30,7 @@ class Services:
     access: Callable[[str], Access]  # what the graphs of this user may do
     quota: int = DEFAULT_QUOTA  # in bytes, for each user's files
     holds: Holds = field(default_factory=Holds)
+    turns: Turns = field(default_factory=Turns)
 
     @cached_property
     def tiles(self) -> Tiles:

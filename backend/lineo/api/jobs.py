@@ -8,21 +8,18 @@ from flask import Blueprint, Response, g, request, url_for
 from sqlalchemy import Row
 
 from lineo.api import paging
-from lineo.api.bodies import body
 from lineo.api.context import own_job, services, timestamp
 from lineo.api.logs import log_page
 from lineo.api.signed import provenance_links
-from lineo.api.submissions import job_fields, submit
+from lineo.api.submissions import changed_fields, submit
 from lineo.api.tasks import tasks_links
 from lineo.api.waiting import answered
 from lineo.jobs.job import BATCH, Job, process_text
 from lineo.jobs.questions import ask
 from lineo.record import with_member
-from lineo_processes.errors import OpenEOError, listing
+from lineo_processes.errors import OpenEOError
 
 blueprint = Blueprint("jobs", __name__)
-
-_READ_ONLY = {"id", "status", "progress", "created", "updated", "queued", "started", "costs", "usage"}
 
 
 @blueprint.post("/jobs")
@@ -57,10 +54,8 @@ def describe(job_id: str) -> Response:
 
 @blueprint.patch("/jobs/<job_id>")
 def change(job_id: str) -> tuple[str, int]:
-    job, given = own_job(job_id), body()
-    if fixed := sorted(_READ_ONLY & given.keys()):
-        raise OpenEOError("PropertyNotEditable", f"A job's {listing(fixed)} cannot be changed.")
-    services().desk.change(job, **job_fields(given))
+    job = own_job(job_id)
+    services().desk.change(job, **changed_fields(job))
     return "", 204
 
 

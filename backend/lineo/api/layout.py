@@ -5,6 +5,7 @@ from typing import Any
 from flask import Blueprint
 
 from lineo.api.bodies import body, validated
+from lineo.api.waiting import own_turn
 from lineo.provenance.layout import Diagram, laid_out
 
 blueprint = Blueprint("layout", __name__)
@@ -12,4 +13,6 @@ blueprint = Blueprint("layout", __name__)
 
 @blueprint.post("/layout")
 def layout() -> dict[str, Any]:
-    return laid_out(validated(Diagram, body(), "BadRequest"))
+    diagram = validated(Diagram, body(), "BadRequest")
+    with own_turn():
+        return laid_out(diagram)

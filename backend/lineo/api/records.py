@@ -8,7 +8,7 @@ from flask import Blueprint, Response, g, request, url_for
 
 from lineo.api.context import own_job, services
 from lineo.api.stored import check_finished, record_of
-from lineo.api.waiting import answered
+from lineo.api.waiting import answered, own_turn
 from lineo.jobs.questions import ask
 from lineo.provenance.outline import outline
 from lineo.provenance.recorded import read
@@ -22,12 +22,14 @@ blueprint = Blueprint("records", __name__)
 
 @blueprint.get("/jobs/<job_id>/steps")
 def steps(job_id: str) -> dict[str, Any]:
-    return outline(json.loads(record_of(own_job(job_id)).read_bytes()))
+    with own_turn():
+        return outline(json.loads(record_of(own_job(job_id)).read_bytes()))
 
 
 @blueprint.get("/jobs/<job_id>/diff/<other_id>")
 def diff(job_id: str, other_id: str) -> dict[str, Any]:
-    found = differences(*(read(record_of(own_job(each))) for each in (job_id, other_id)))
+    with own_turn():
+        found = differences(*(read(record_of(own_job(each))) for each in (job_id, other_id)))
     return {"differences": [each.parts for each in found]}
 
 

@@ -10,6 +10,7 @@ from lineo.api.context import own_job, services
 from lineo.api.sending import sent
 from lineo.api.signed import link_header, provenance_links, signed_document
 from lineo.api.stored import output_of, stored_document, typed_file
+from lineo.api.waiting import own_turn
 from lineo.replay.series import series
 from lineo.stac.results import COLLECTION, ITEM_ENDING, item_name
 from lineo_processes.errors import OpenEOError
@@ -46,9 +47,11 @@ def download(job_id: str, name: str) -> Response:
 
 @blueprint.get("/jobs/<job_id>/series")
 def chart(job_id: str) -> dict[str, Any]:
-    job = own_job(job_id)
+    if (job := own_job(job_id)).is_product:
+        raise OpenEOError("FormatUnsuitable", "A tiled job's results are rasters, which have no series.")
     path = output_of(job, request.args.get("output"))
-    return series(path, stored_document(job, item_name(path)))
+    with own_turn():
+        return series(path, stored_document(job, item_name(path)))
 
 
 def _is_partial() -> bool:

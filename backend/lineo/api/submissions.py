@@ -1,5 +1,6 @@
 """From the body of a batch job or a synchronous request to a job."""
 
+from dataclasses import replace
 from typing import Any, Literal
 
 import pydantic
@@ -8,8 +9,10 @@ from flask import g
 from lineo.api.bodies import body, validated
 from lineo.api.context import services
 from lineo.graph.parse import parse
-from lineo.jobs.job import Job
-from lineo_processes.errors import OpenEOError
+from lineo.jobs.job import ENDED, Job
+from lineo_processes.errors import OpenEOError, listing
+
+_READ_ONLY = {"id", "status", "progress", "created", "updated", "queued", "started", "costs", "usage"}
 
 
 class _Submission(pydantic.BaseModel):
@@ -24,7 +27,7 @@ class _Submission(pydantic.BaseModel):
     job_options: dict[str, Any] | None = None
 
 
-def job_fields(given: dict[str, Any]) -> dict[str, Any]:
+def _job_fields(given: dict[str, Any]) -> dict[str, Any]:
     """What a request sets, as a job has it. A graph that cannot even be parsed is refused here."""
     checked = validated(_Submission, given, "ProcessInvalid")
     fields = {name: getattr(checked, name) for name in checked.model_fields_set}
@@ -45,5 +48,23 @@ def job_fields(given: dict[str, Any]) -> dict[str, Any]:
 
 def submit(lane: str) -> Job:
     """A new job from the request."""
-    fields = job_fields(dict.fromkeys(_Submission.model_fields) | body())
+    fields = _job_fields(dict.fromkeys(_Submission.model_fields) | body())
     return services().desk.create(g.user, lane, **fields)
+
+
+def changed_fields(job: Job) -> dict[str, Any]:
+    """What the request changes of a job."""
+    given = body()
+    if fixed := sorted(_READ_ONLY & given.keys()):
+        raise OpenEOError("PropertyNotEditable", f"A job's {listing(fixed)} cannot be changed.")
+    fields = _job_fields(given)
+    # Its results stay, and its options say how they are read.
+    if (
+        job.status in ENDED
+        and "options" in fields
+        and replace(job, options=fields["options"]).is_product != job.is_product
+    ):
+        raise OpenEOError(
+            "PropertyNotEditable", "A job that has run cannot gain or lose a 'grid'. Create another."
+        )
+    return fields

@@ -1,9 +1,10 @@
-"""A request that waits for a worker."""
+"""A request that waits for a worker, or for its turn."""
 
 import socket
 import time
+from contextlib import AbstractContextManager
 
-from flask import Response, request
+from flask import Response, g, request
 
 from lineo.api.context import services
 from lineo.api.stored import folder_of
@@ -22,6 +23,10 @@ def caller_has_left() -> bool:
         return not caller.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT)
     except OSError as error:
         return not isinstance(error, BlockingIOError)
+
+
+def own_turn() -> AbstractContextManager[None]:
+    return services().turns.of(g.user, caller_has_left)
 
 
 def awaited(job: Job, limit: Limit) -> Job:
