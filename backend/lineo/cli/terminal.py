@@ -1,6 +1,8 @@
 """What a person at a terminal sees of a run, and of texts that come from files."""
 
 import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 import click
@@ -9,6 +11,7 @@ from lineo.cli.folders import replacing_earlier_run
 
 if TYPE_CHECKING:
     from lineo.engine.execute import Order
+    from lineo.engine.monitor import Monitor
     from lineo.record import Run
 
 
@@ -31,14 +34,25 @@ def run_here(order: "Order") -> "Run":
             console.print(f"{level.capitalize()}: {message}")
 
     monitor = Monitor(log=log, progress=lambda share: bar.update(task, completed=share))
-    for number in signal.SIGINT, signal.SIGTERM:
-        signal.signal(number, lambda *_: monitor.stop.set())
-    with replacing_earlier_run(order.folder), bar:
+    with stopped_by_signals(monitor), replacing_earlier_run(order.folder), bar:
         record = runner.run(order, monitor)
         picture(order.folder)
         if record.status != "finished":
             raise record.error or click.Abort
     return record
+
+
+@contextmanager
+def stopped_by_signals(monitor: "Monitor") -> Iterator[None]:
+    """Only meanwhile, or the process and those that it forks could not be ended afterwards."""
+    before = {
+        each: signal.signal(each, lambda *_: monitor.stop.set()) for each in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        yield
+    finally:
+        for each, handler in before.items():
+            signal.signal(each, handler)
 
 
 def printable(text: str) -> str:
