@@ -1,10 +1,12 @@
 """Boxes and intervals, as process graphs spell them."""
 
 import math
+import re
 from functools import lru_cache
 from typing import Any
 
 from pyproj import CRS, Transformer
+from pyproj.crs import is_proj
 from pyproj.exceptions import ProjError
 
 from lineo_processes.cubes.dimension import Dimension, same_crs
@@ -109,8 +111,7 @@ def in_words(bounds: Bounds) -> str:
 
 
 def named_crs(name: Any, parameter: str) -> CRS:
-    # Not PROJ strings: they can name files on the server.
-    if isinstance(name, CRS | int) or (isinstance(name, str) and "+" not in name.split("[")[0]):
+    if isinstance(name, CRS | int) or (isinstance(name, str) and _is_code_or_wkt(name)):
         try:
             crs = CRS.from_user_input(name)
             if crs.is_geographic or crs.is_projected:
@@ -120,6 +121,13 @@ def named_crs(name: Any, parameter: str) -> CRS:
     raise invalid(
         parameter, f"{name!r:.80} is not the EPSG code or WKT of a map's coordinate reference system."
     )
+
+
+def _is_code_or_wkt(text: str) -> bool:
+    """PROJ opens the files that a PROJ string names, also as JSON or inside WKT, and those of WKT's grids."""
+    if len(text) > 20_000 or "{" in text or "+" in text.split("[")[0] or is_proj(text):
+        return False
+    return not re.search(r'([="\u201c@,]\s*[.~]?|\.\.)/', text)  # a path
 
 
 def grid_crs(x: Dimension, parameter: str) -> CRS:

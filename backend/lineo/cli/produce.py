@@ -13,10 +13,8 @@ import click
 
 from lineo.cli.folders import FOLDER, check_apart
 from lineo.cli.importing import long_imports
-from lineo.cli.limits import limit_option
 from lineo.cli.run import data_option, parameters_option, read_process
-from lineo.cli.scheduler import scheduler_option
-from lineo.cli.serve import memory_option, organisation_option
+from lineo.cli.settings import run_options
 from lineo.cluster import scheduler_address
 from lineo.memory import budget
 
@@ -57,10 +55,7 @@ if TYPE_CHECKING:
 )
 @click.option("--workers", type=click.IntRange(1, 1024), show_default="one a core", help="Tasks at once.")
 @parameters_option
-@limit_option
-@memory_option
-@organisation_option
-@scheduler_option
+@run_options
 def produce(
     graph: BinaryIO,
     data: tuple[Path, ...],

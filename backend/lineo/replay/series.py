@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 _MOST_BYTES = 32 * 2**20
-_MOST_READ = 2_000_000  # rows
+_MOST_READ = 2_000_000  # values
 _MOST_SENT = 200_000  # values
 _FEATURE, _DATE = "feature_index", "date"
 _NAMES = ("name", "Name", "NAME")  # properties that name a feature
@@ -51,6 +51,7 @@ def series(path: Path, item: dict[str, Any]) -> dict[str, Any]:
     if not layout.spellings or any(each.get("values") == [] for each in dimensions.values()):
         raise _no_values()
     table = _READERS[path.suffix](path, layout)
+    _check(len(table) * len(layout.spellings) <= _MOST_READ)
     keys = list(layout.columns.values())
     bands = {
         band: column
@@ -60,9 +61,9 @@ def series(path: Path, item: dict[str, Any]) -> dict[str, Any]:
     if table.empty or not bands:
         raise _no_values()
 
-    at_date, dates = table[_DATE].map(_instant).factorize() if layout.t else (0, [])
+    at_date, dates = table[_DATE].factorize() if layout.t else (0, [])
     rest = [key for key in keys if key not in (_FEATURE, _DATE)]
-    at_rest, labels = table[rest].astype(str).agg(", ".join, axis=1).factorize() if rest else (0, [None])
+    at_rest, labels = _combinations(table, rest) if rest else (0, [None])
     shape = len(bands), len(labels), table[_FEATURE].max() + 1, max(len(dates), 1)
     values = np.full(shape, np.nan)
     for layer, column in zip(values, bands.values(), strict=True):
@@ -72,9 +73,15 @@ def series(path: Path, item: dict[str, Any]) -> dict[str, Any]:
         "series": [", ".join(filter(None, each)) for each in itertools.product(bands, labels)],
         "features": _names(table, dimensions[layout.features])[: shown.shape[1]],
         "feature_count": int(shape[2]),
-        "dates": list(dates),
+        "dates": list(map(_instant, dates)),
         "values": np.where(np.isfinite(shown), shown, None).tolist(),  # type: ignore[call-overload]
     }
+
+
+def _combinations(table: DataFrame, columns: list[str]) -> tuple[Any, list[str]]:
+    """Which each row has, and their names. Naming every row would hold up the API for seconds."""
+    distinct = table[columns].drop_duplicates().astype(str).to_numpy()
+    return table.groupby(columns, sort=False, dropna=False).ngroup(), list(map(", ".join, distinct))
 
 
 def _layout(dimensions: dict[str, Any], bands: list[dict[str, Any]]) -> _Layout:
@@ -128,14 +135,14 @@ def _parquet(path: Path, layout: _Layout) -> DataFrame:
     from pyarrow.parquet import ParquetFile
 
     with ParquetFile(path) as file:
-        _check(file.metadata.num_rows <= _MOST_READ)
+        _check(file.metadata.num_rows * len(layout.spellings) <= _MOST_READ)
         return file.read([name for name in file.schema_arrow.names if name != "geometry"]).to_pandas()
 
 
 def _cf(path: Path, layout: _Layout) -> DataFrame:
     source, engine = (f"zip::{path}", "zarr") if path.suffix == ".zip" else (path, "h5netcdf")
     with xr.open_dataset(source, engine=engine, decode_timedelta=False) as dataset:
-        _check(math.prod(dataset.sizes.values()) <= _MOST_READ)
+        _check(math.prod(dataset.sizes.values()) * len(layout.spellings) <= _MOST_READ)
         bands = {each for spellings in layout.spellings.values() for each in spellings}
         kept = {*bands, *dataset.dims, *filter(_is_name, dataset.variables)}
         return _rows(dataset.drop_vars(set(dataset.variables) - kept), layout)
