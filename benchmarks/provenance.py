@@ -15,6 +15,7 @@ import click
 import numpy as np
 
 import lineo.engine.execute
+import lineo.engine.order
 import lineo.run
 from benchmarks.case import Case, Source
 from benchmarks.scenes import Stack

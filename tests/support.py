@@ -14,8 +14,8 @@ from rasterio.transform import from_origin
 from lineo.catalog.folders import Catalog
 from lineo.engine.compute import compute
 from lineo.engine.evaluate import Evaluator
-from lineo.engine.execute import Order
 from lineo.engine.monitor import Monitor
+from lineo.engine.order import Order
 from lineo.engine.trace import Trace
 from lineo.engine.tuning import Tuning
 from lineo.engine.workspace import Workspace

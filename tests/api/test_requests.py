@@ -48,9 +48,9 @@ def test_several_files_come_as_a_zip(connection, scenes):
 def test_validation_and_execution_name_the_same_fault(connection, call, expected):
     with pytest.raises(OpenEoApiError, match=expected) as caught:
         connection.execute(process(call), validate=False)
-    assert list(connection.validate_process_graph(process(call))) == [
-        {"code": caught.value.code, "message": caught.value.message}
-    ]
+    [error] = connection.validate_process_graph(process(call))
+    assert (error["code"], error["message"]) == (caught.value.code, caught.value.message)
+    assert error["message"].startswith(f"Node '{error['node_id']}'")
 
 
 def test_validation_accepts_an_unbound_parameter(connection):

@@ -16,6 +16,7 @@ from lineo.production.periods import Periods
 from lineo.production.product import Product, parse_dates
 from lineo_processes.errors import OpenEOError
 from tests.production.making import median, planned, smoothed
+from tests.stac_documents import image, item, page, stac, write
 from tests.support import NORTH, WEST, Call, load, parameter, process, reducer, write_tif
 
 ONE = "EPSG:32631;10;1000"  # its tile x050/y559 holds all of `scenes`
@@ -194,6 +195,16 @@ def test_a_kernel_over_countless_dates_is_refused_unless_time_is_reduced_first(t
     assert planned(smoothed(median(load("s"))), tmp_path / "d").dates == {}
     with pytest.raises(OpenEOError, match="Reduce time first"):
         planned(median(smoothed(load("s"))), tmp_path / "d")
+
+
+def test_a_stac_whose_items_differ_in_scale_is_refused(tmp_path):
+    scales = {"2024-01-07": 0.1, "2024-02-07": 0.01}
+    assets = {
+        day: image(tmp_path / "d", f"{day}.tif", [1], raster_bands=[{"scale": scales[day]}]) for day in scales
+    }
+    path = write(tmp_path / "d/items.json", page(*(item({"v": each}, day) for day, each in assets.items())))
+    with pytest.raises(OpenEOError, match="differ in scale"):
+        planned(stac(str(path)), tmp_path / "d")
 
 
 def test_too_many_tiles_are_refused(data):

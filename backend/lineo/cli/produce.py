@@ -2,7 +2,6 @@
 
 import multiprocessing
 import multiprocessing.forkserver
-import signal
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
@@ -13,10 +12,9 @@ import click
 
 from lineo.cli.folders import FOLDER, check_apart
 from lineo.cli.importing import long_imports
-from lineo.cli.limits import limit_option
 from lineo.cli.run import data_option, parameters_option, read_process
-from lineo.cli.scheduler import scheduler_option
-from lineo.cli.serve import memory_option, organisation_option
+from lineo.cli.settings import run_options
+from lineo.cli.terminal import printable, stopped_by_signals
 from lineo.cluster import scheduler_address
 from lineo.memory import budget
 from lineo.production import FAILED
@@ -59,10 +57,7 @@ if TYPE_CHECKING:
 )
 @click.option("--workers", type=click.IntRange(1, 1024), show_default="one a core", help="Tasks at once.")
 @parameters_option
-@limit_option
-@memory_option
-@organisation_option
-@scheduler_option
+@run_options
 def produce(
     graph: BinaryIO,
     data: tuple[Path, ...],
@@ -113,9 +108,8 @@ def produce(
             ledger.look(plan.tasks if (folder.root / "logs").exists() else ())
             documents.write_tiles(ledger)
         else:
-            for number in signal.SIGINT, signal.SIGTERM:
-                signal.signal(number, lambda *_: monitor.stop.set())
-            outcome = runner.produce(ledger, tasks, monitor, retries, workers, _Counter(bar, phase))
+            with stopped_by_signals(monitor):
+                outcome = runner.produce(ledger, tasks, monitor, retries, workers, _Counter(bar, phase))
     if plan_only:
         click.echo("".join(f"{task.id}\n" for task in tasks), nl=False)
     else:
@@ -203,7 +197,7 @@ def _display() -> tuple["Progress", "Monitor"]:
 
     def log(level: str, message: str) -> None:
         if level in ("warning", "error"):
-            console.print(f"{level.capitalize()}: {message}")
+            console.print(f"{level.capitalize()}: {printable(message)}")
 
     return bar, Monitor(log)
 

@@ -7,8 +7,8 @@ from collections import OrderedDict
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from lineo.engine.execute import Order
 from lineo.engine.monitor import Canceled, Monitor
+from lineo.engine.order import Order
 from lineo.engine.trace import blame
 from lineo.jobs.job import Job
 from lineo.jobs.queue import Queue

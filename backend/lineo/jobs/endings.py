@@ -12,7 +12,7 @@ from typing import Any
 from sqlalchemy import select
 
 from lineo import provenance
-from lineo.engine.execute import Order
+from lineo.engine.order import Order
 from lineo.graph.flow import inputs
 from lineo.graph.parse import parse
 from lineo.jobs.job import BATCH, Job

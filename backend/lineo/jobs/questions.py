@@ -9,8 +9,8 @@ from dataclasses import replace
 from typing import Any
 
 from lineo.engine.estimate import estimate
-from lineo.engine.execute import Order
 from lineo.engine.monitor import Canceled, Monitor
+from lineo.engine.order import Order
 from lineo.engine.trace import blame
 from lineo.jobs.desk import Desk
 from lineo.jobs.job import SYNC, Job, process_text

@@ -13,8 +13,8 @@ from sqlalchemy.exc import DBAPIError
 from lineo import production
 from lineo.catalog.folders import Catalog
 from lineo.cluster import scheduler_address
-from lineo.engine.execute import Order
 from lineo.engine.monitor import Monitor
+from lineo.engine.order import Order
 from lineo.engine.trace import blame
 from lineo.engine.tuning import Tuning
 from lineo.jobs.drawing import draw
