@@ -11,10 +11,20 @@ to_degrees = Transformer.from_crs(UTM, 4326, always_xy=True).transform
 to_metres = Transformer.from_crs(4326, UTM, always_xy=True).transform
 
 
-def ended(connection, cube, title=None):
-    job = connection.create_job(cube, title=title, validate=False).start()
+def ended(connection, cube, title=None, **job_options):
+    job = connection.create_job(cube, title=title, validate=False, job_options=job_options).start()
     wait_until(lambda: job.status() in ("finished", "error"))
     return job
+
+
+def picked(page):
+    """The row and the column that the page's address names."""
+    x, y = to_metres(*page.picked())
+    return int((NORTH - y) // 10), int((x - WEST) // 10)
+
+
+def explained(page):
+    return float(wait_until(lambda: page.texts("output"))[0].replace("no-data", "nan"))
 
 
 def zones():

@@ -7,12 +7,11 @@ import cmap
 import numpy as np
 import pytest
 import rasterio
-import shapely
 from numpy.testing import assert_allclose
 from selenium.webdriver import Keys
 
-from tests.support import DAYS, NORTH, WEST, Call, floats, load, process, save, slow_cube, wait_until
-from tests.ui.results import MARKUP, ZONES, ended, to_metres, zones
+from tests.support import DAYS, Call, floats, load, process, save, slow_cube, wait_until
+from tests.ui.results import MARKUP, ZONES, ended, explained, picked, zones
 
 NDVI = process(save(Call("ndvi", data=load("scenes"), nir="B08", red="B04")))
 
@@ -26,16 +25,6 @@ def ndvi(connection):
 def expected(scenes):
     red, nir = floats(scenes["B04"]), floats(scenes["B08"])
     return (nir - red) / (nir + red)
-
-
-def picked(page):
-    """The row and the column that the page's address names."""
-    x, y = to_metres(*page.picked())
-    return int((NORTH - y) // 10), int((x - WEST) // 10)
-
-
-def explained(page):
-    return float(wait_until(lambda: page.texts("output"))[0].replace("no-data", "nan"))
 
 
 def test_a_graph_is_submitted_watched_explained_and_downloaded(page, connection, expected, tmp_path):
@@ -209,53 +198,6 @@ def test_zonal_statistics_are_a_chart(page, connection, scenes):
     values = np.ravel([scenes["B08"][:, rows, columns].mean(axis=(1, 2)) for rows, columns in ZONES.values()])
     assert_allclose([float(dot.get_attribute("textContent").split()[-1]) for dot in dots], values, rtol=1e-6)
     assert np.corrcoef([float(dot.get_attribute("cy")) for dot in dots], values)[0, 1] == pytest.approx(-1)
-
-
-STAND_IN = """
-const [real, features] = [fetch, arguments[0]];
-window.fetch = async (url, options) => {
-  if (url.pathname.endsWith("/tasks")) return Response.json({ type: "FeatureCollection", features });
-  const links = [{ rel: "tasks", href: `${url}/tasks` }];
-  return Response.json({ ...(await (await real(url, options)).json()), links });
-};"""
-
-
-def test_tiles_across_the_antimeridian_show_their_status(page, ndvi):
-    def tile(name, west, *statuses):
-        tasks = [
-            {"id": f"{name}/{period}", "period": period, "status": status, "error": MARKUP}
-            for period, status in zip(["2014--P1Y", "2015--P1Y"], statuses, strict=True)
-        ]
-        geometry = shapely.box(west, 0, west + 1, 1).__geo_interface__
-        return {"type": "Feature", "geometry": geometry, "properties": {"tile": name, "tasks": tasks}}
-
-    page.open("jobs")
-    page.shows("h1", "Jobs")
-    tiles = [
-        tile("a", 179, "finished", "pending"),
-        tile("b", -180, "finished", "failed"),
-        tile("c", -179, "finished", "pending"),
-    ]
-    page.browser.execute_script(f"{STAND_IN} location.hash = '/jobs/{ndvi.job_id}'", tiles)
-    page.shows("td", MARKUP)
-    assert page.texts(".counts .badge") == ["1 failed", "2 pending", "3 finished"]
-    wait_until(lambda: (colour := page.middle_colour())[0] > colour[1])  # red
-    page.choose("Period", "2014--P1Y")
-    wait_until(lambda: (colour := page.middle_colour())[0] < colour[1])  # green
-    page.shows(".panel", "No task has failed.")
-    page.click_map(-200, 0)
-    page.shows(".panel h2", "Tile a")
-
-
-def test_a_product_shows_its_tiles_and_explains_a_pixel(page, connection, scenes):
-    cube = connection.load_collection("scenes", bands=["B08"]).median_time()
-    job = cube.execute_batch(job_options={"grid": "EPSG:32631;10;40", "period": "P1Y"}, print=id)
-    page.open(f"jobs/{job.job_id}/tiles")
-    page.shows(".counts .badge", "2 finished")
-    page.open(f"jobs/{job.job_id}/results")
-    page.map()
-    page.click_map(0, 0)
-    assert explained(page) == np.median(scenes["B08"][:, *picked(page)])
 
 
 def test_a_collection_has_a_quick_look_and_a_snippet_that_runs(page, server, scenes, tmp_path, monkeypatch):

@@ -66,3 +66,5 @@ export function multiples(step, low, high) {
     (_, at) => +((first + at) * step).toPrecision(12),
   );
 }
+
+export const UNNAMED = "var"; // the one band of a result that has none

@@ -2,7 +2,7 @@
 
 import { path, remove, send } from "../api.js";
 import { confirmed, task } from "../parts/controls.js";
-import { isActive, titleOf } from "./status.js";
+import { isActive, isTiled, titleOf } from "./status.js";
 
 /** `act` is given the work to do, whose outcome is "deleted" if the job is gone. */
 export function actions(job, act, look = "") {
@@ -11,7 +11,9 @@ export function actions(job, act, look = "") {
   const start = () => send("POST", results);
 
   async function again() {
-    const loss = "Its results, log and provenance are replaced, and links to them stop working.";
+    const loss = isTiled(job)
+      ? "Tasks that are up to date are kept, and the others run. Links to its files stop working."
+      : "Its results, log and provenance are replaced, and links to them stop working.";
     if (await confirmed(`Run ${name} again?`, loss, "Run again")) await start();
   }
 

@@ -16,7 +16,13 @@ const KINDS = {
   Software: /^version/,
 };
 
+const BY_TASK = [
+  "Tiled jobs are compared task by task",
+  "Download a task's provenance under Tiles, and give two records to lineo diff.",
+];
+
 export async function compare(job, record, signal) {
+  if ("tasks" in record.run) return card(null, empty(...BY_TASK));
   const others = (await get("jobs", { signal })).jobs.filter((each) => each.id !== job.id && hasEnded(each));
   if (!others.length)
     return card(null, empty("Nothing to compare with", "No other job of yours has ended yet."));
@@ -42,10 +48,9 @@ export async function compare(job, record, signal) {
 }
 
 async function comparison(job, record, other, signal) {
-  const [{ differences }, second] = await Promise.all([
-    get(path`jobs/${job.id}/diff/${other.id}`, { signal }),
-    get(path`jobs/${other.id}/steps`, { signal }),
-  ]);
+  const second = await get(path`jobs/${other.id}/steps`, { signal });
+  if ("tasks" in second.run) return empty(...BY_TASK);
+  const { differences } = await get(path`jobs/${job.id}/diff/${other.id}`, { signal });
   const [a, b] = [figures(job, record), figures(other, second)];
   const kindOf = ({ subject }) => Object.keys(KINDS).find((kind) => KINDS[kind].test(subject)) ?? "Outcome";
   const side = (text) => (text === null ? h("span.faint", "Not there") : h("code", text));

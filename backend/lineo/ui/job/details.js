@@ -8,6 +8,9 @@ import { notice } from "../parts/states.js";
 import { between, bytes, counted, duration, moment, whole } from "../words.js";
 
 const LONGEST_INLINE = 80; // signs of an argument
+const OF_TASKS =
+  "Select a node to see its arguments, and its work in all tasks. Files and shapes are in each task's " +
+  "own record, which you can download under Tiles.";
 
 const lasted = ({ start, end }) => start && end && duration(between(start, end));
 const section = (heading, content) => [h("h3", heading), content];
@@ -101,12 +104,13 @@ export function runDetails({ run, software, steps }) {
   const size = (count) => count > 0 && bytes(count);
   return [
     h("div.heading", h("h2", "The whole run"), badge(run.status)),
-    h("p.faint", "Select a node to see its arguments, shape and time."),
+    h("p.faint", "tasks" in run ? OF_TASKS : "Select a node to see its arguments, shape and time."),
     run.error && notice("error", run.error),
     facts({
       Started: run.start && moment(run.start),
       Took: lasted(run),
       Work: run.compute_seconds && `${duration(run.compute_seconds)}, over all threads`,
+      Tasks: run.tasks && whole(Number(run.tasks)),
       Nodes: whole(steps.length),
       Memory: size(run.peak_memory),
       Read: size(run.bytes_read),

@@ -25,7 +25,9 @@ export function explanation(answer, [lon, lat], job) {
         ),
     answer.checked && h("p.checked", "Computed again from the sources. The saved file has the same."),
     answer.notes.map((note) => notice("warning", note)),
-    section(counted(answer.input_count, "source pixel"), answer.input_count <= 6, sources(answer)),
+    answer.input_count
+      ? section(counted(answer.input_count, "source pixel"), answer.input_count <= 6, sources(answer))
+      : h("p.faint", "No source pixel lies behind it."),
     section("After each node", true, steps(answer.steps, job)),
   ];
 }

@@ -5,7 +5,7 @@ import { fill, h } from "../dom.js";
 import { copyButton, mentions, search } from "../parts/controls.js";
 import { card, table } from "../parts/lists.js";
 import { empty } from "../parts/states.js";
-import { bytes, counted, moment } from "../words.js";
+import { bytes, counted, moment, UNNAMED } from "../words.js";
 
 const PAGE = 12;
 const COLUMNS = { File: "wide", Bands: "faint optional", Size: "number", "Signed link": "actions" };
@@ -19,18 +19,16 @@ const FORMS = {
   "application/zip": "RO-Crate",
 };
 
-const download = (href, text) => h("a", { href: local(href), download: true }, text);
+export const download = (href, text) => h("a", { href: local(href), download: true }, text);
 
-export function files(first) {
+export function files(first, whyNone) {
   const [heading, list, foot] = [h("h2"), h("div"), h("p.faint.foot")];
   const finder = search("Find a file", draw);
   let assets;
 
   function draw() {
     const shown = assets.filter(([name]) => mentions(name, finder.value));
-    const none = assets.length
-      ? empty("No file matches")
-      : empty("No files yet", "They appear as tiles finish.");
+    const none = assets.length ? empty("No file matches") : empty("No files", whyNone);
     fill(
       list,
       shown.length
@@ -40,8 +38,8 @@ export function files(first) {
   }
 
   function update(stac) {
-    if (Object.keys(stac.assets).length === assets?.length) return;
-    assets = Object.entries(stac.assets);
+    if (Object.keys(stac.assets ?? {}).length === assets?.length) return;
+    assets = Object.entries(stac.assets ?? {});
     const size = assets.reduce((sum, [, asset]) => sum + (asset["file:size"] ?? 0), 0);
     const [whole] = linked(stac, "canonical");
     fill(heading, counted(assets.length, "file"), size > 0 && h("span.faint", ` · ${bytes(size)}`));
@@ -63,7 +61,7 @@ export function files(first) {
 }
 
 function cells([name, asset]) {
-  const bands = asset.bands?.map((band) => band.name).filter((band) => band !== "var") ?? [];
+  const bands = asset.bands?.map((band) => band.name).filter((band) => band !== UNNAMED) ?? [];
   return [
     download(asset.href, name),
     bands.length > 5 ? counted(bands.length, "band") : bands.join(", "),

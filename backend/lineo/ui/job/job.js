@@ -11,7 +11,7 @@ import { compare } from "./compare.js";
 import { logs } from "./logs.js";
 import { provenance } from "./provenance.js";
 import { results } from "./results.js";
-import { hasEnded, isActive, progress, submission, titleOf } from "./status.js";
+import { hasEnded, isActive, isTiled, progress, submission, titleOf } from "./status.js";
 import { tasks } from "./tasks.js";
 import { timeline } from "./timeline.js";
 
@@ -36,11 +36,11 @@ export async function job(id, tab, signal) {
     const changed = (key, ...values) => seen[key] !== (seen[key] = JSON.stringify(values));
     const { status, title, description, progress, queued } = current;
     if (changed("head", status, title, description, progress, queued)) refill(head, heading(current, act));
-    if (changed("body", status, queued, linked(current, "tasks").length)) showTab(nextSignal());
+    if (changed("body", status, queued, isTiled(current))) showTab(nextSignal());
   }
 
   function showTab(signal) {
-    const names = Object.keys(TABS).filter((name) => name !== "tiles" || linked(current, "tasks").length);
+    const names = Object.keys(TABS).filter((name) => name !== "tiles" || isTiled(current));
     const usual =
       names[0] === "results" && hasEnded(current) && current.status !== "finished" ? "provenance" : names[0];
     const chosen = names.includes(tab) ? tab : usual;
@@ -111,9 +111,6 @@ function withRecord(view) {
   return async (job, signal) => {
     if (linked(job, PROVENANCE).length)
       return view(job, await get(path`jobs/${job.id}/steps`, { signal }), signal);
-    if (linked(job, "tasks").length) {
-      return card(null, empty("Each tile has its own provenance", "The records are among the results."));
-    }
     const advice = hasEnded(job)
       ? "This run left no record."
       : "A job has it once it finishes, fails or is canceled.";

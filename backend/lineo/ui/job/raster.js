@@ -17,12 +17,12 @@ const HINT = [
   "By keyboard: move the map with the arrow keys, and press Enter.",
 ];
 
-/** `url` is the STAC of the result, and `output` the file if it is only one of several. */
-export function raster(job, url, output, signal) {
+/** `url` is the STAC of the result, `output` the file if it is one of several, and `bounds` the first view. */
+export function raster(job, url, signal, { output, bounds } = {}) {
   const process = { process_graph: { load: { process_id: "load_stac", arguments: { url }, result: true } } };
   const panel = h("aside.card.panel", { "aria-label": "Explanation", "aria-live": "polite" }, empty(...HINT));
   const nextSignal = succession(signal);
-  const map = new MapView(null, signal, { onpick: (picked) => explain(picked, true) });
+  const map = new MapView(bounds, signal, { onpick: (picked) => explain(picked, true) });
   const layer = preview(process, map, signal, () => place && explain(place));
   let place = here().query.get("at")?.split(",").map(Number);
 
@@ -45,7 +45,7 @@ export function raster(job, url, output, signal) {
   return h("div.split", card(null, layer.element), panel);
 }
 
-const outside = () => empty("No pixel here", "This place is outside the result. Click inside it.");
+const outside = () => empty("No pixel here", "The result does not cover this place. Click on its pixels.");
 
 async function answer(job, place, query, signal) {
   try {

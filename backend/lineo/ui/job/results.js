@@ -3,6 +3,7 @@
 import { here, remember } from "../address.js";
 import { get, linked, local, path, poll, send, server, verbatim } from "../api.js";
 import { fill, h, succession } from "../dom.js";
+import { boundsOf } from "../map/shapes.js";
 import { select } from "../parts/controls.js";
 import { card, code } from "../parts/lists.js";
 import { empty, later } from "../parts/states.js";
@@ -10,7 +11,8 @@ import { isOnMap, ofType } from "../views/stac.js";
 import { chart } from "./chart.js";
 import { files, provenanceFiles } from "./files.js";
 import { raster } from "./raster.js";
-import { isActive } from "./status.js";
+import { isActive, isTiled } from "./status.js";
+import { tilesOf } from "./tasks.js";
 
 const LARGEST_TEXT = 100_000; // bytes
 const REASONS = {
@@ -22,23 +24,29 @@ const REASONS = {
 };
 
 export async function results(job, signal) {
-  const target = path`jobs/${job.id}/results`;
-  if (job.status === "finished") {
-    const stac = await get(target, { signal });
-    return h("div.stack", viewer(job, stac, signal), files(stac).element, provenanceFiles(job));
-  }
-  if (job.status === "created" || !linked(job, "tasks").length) {
+  if (isTiled(job) && job.status !== "created") return tiled(job, signal);
+  if (job.status !== "finished") {
     return h("div.stack", card(null, empty(...REASONS[job.status])), provenanceFiles(job));
   }
-  const soFar = () => get(target, { query: { partial: true }, signal });
-  const list = files(await soFar());
-  if (isActive(job))
-    poll(
-      signal,
-      () => 5,
-      async () => list.update(await soFar()),
-    );
-  return list.element;
+  const stac = await get(path`jobs/${job.id}/results`, { signal });
+  return h("div.stack", viewer(job, stac, signal), files(stac).element, provenanceFiles(job));
+}
+
+/** The files come as tasks finish. Once the job has ended, in whatever way, they make one mosaic. */
+async function tiled(job, signal) {
+  const url = server.root + path`jobs/${job.id}/results?partial=true`;
+  const stac = await get(url, { signal });
+  const list = files(stac, isActive(job) ? "They appear as tasks finish." : "No task has finished.");
+  if (isActive(job)) {
+    const refresh = async () => list.update(await get(url, { signal }));
+    poll(signal, () => 5, refresh);
+    return h("div.stack", h("p.faint", "The map appears when the job ends."), list.element);
+  }
+  const mosaic = linked(stac, "item").length > 0 && [
+    job.status !== "finished" && h("p.faint", "The map and the files are those of the tasks that finished."),
+    raster(job, url, signal, { bounds: boundsOf(await tilesOf(job, signal)) }),
+  ];
+  return h("div.stack", mosaic, list.element, provenanceFiles(job));
 }
 
 /** Files that hold one cube between them, such as a GeoTIFF for each date, are shown as one. */
@@ -46,7 +54,7 @@ function viewer(job, stac, signal) {
   const names = Object.keys(stac.assets).filter((name) => stac.assets[name].roles?.includes("data"));
   if (!names.length) return null;
   if (ofType(stac, "spatial") && isOnMap(stac) && isLoadable(stac.assets[names[0]])) {
-    return raster(job, server.root + path`jobs/${job.id}/results`, null, signal);
+    return raster(job, server.root + path`jobs/${job.id}/results`, signal);
   }
   const [place, nextSignal] = [h("div"), succession(signal)];
   const show = (name) =>
@@ -80,7 +88,7 @@ async function oneFile(job, stac, name, signal) {
   const link = itemOf(stac, name);
   const cube = link ? (await get(link.href, { signal })).properties : {};
   if (ofType(cube, "spatial") && isOnMap(cube) && isLoadable(asset))
-    return raster(job, link.href, name, signal);
+    return raster(job, link.href, signal, { output: name });
   if (ofType(cube, "geometry") && !ofType(cube, "spatial") && asset.bands) {
     return chart(await get(path`jobs/${job.id}/series`, { query: { output: name }, signal }), signal);
   }

@@ -1,10 +1,12 @@
 // What several views say about a job.
 
-import { path, send, verbatim } from "../api.js";
+import { linked, path, send, verbatim } from "../api.js";
 import { h } from "../dom.js";
 
 export const isActive = (job) => ["queued", "running"].includes(job.status);
 export const hasEnded = (job) => ["finished", "error", "canceled"].includes(job.status);
+/** Known once it has been planned, and never of a job in a list. */
+export const isTiled = (job) => Boolean(job.links) && linked(job, "tasks").length > 0;
 export const titleOf = (job) => job.title?.trim() || "Untitled job";
 
 export const progress = ({ status, progress: value = 0 }) =>

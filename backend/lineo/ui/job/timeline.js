@@ -16,14 +16,16 @@ const ORDERS = [
 const LEGEND =
   "Blocks of pixels pass through all nodes, so nodes overlap in time. Work is the time spent in a node " +
   "and its callbacks, summed over threads.";
+const SUMMED = "Work is the time spent in a node and its callbacks, summed over all tasks that finished.";
 
 export function timeline(job, { run, steps }) {
-  if (!steps.some((step) => step.start))
+  if (!steps.some((step) => step.start || work(step)))
     return card(null, empty("No times", "The run ended before any node had one."));
   const inside = Map.groupBy(steps, (step) => step.parent);
   const most = Math.max(...steps.map(work));
-  const active = `Active, from 0 to ${duration(between(run.start, run.end))}`;
-  const columns = { Node: "name", [active]: "half optional", Work: "third", Time: "number" };
+  const isSum = "tasks" in run;
+  const active = { [`Active, from 0 to ${duration(between(run.start, run.end))}`]: "half optional" };
+  const columns = { Node: "name", ...(!isSum && active), Work: isSum ? "half" : "third", Time: "number" };
   const [list, open] = [h("div.timeline"), new Set()];
   let order = ORDERS[0][0];
 
@@ -53,12 +55,17 @@ export function timeline(job, { run, steps }) {
 
   function draw(chosen = order) {
     order = chosen;
-    const cells = ([step, depth]) => [name(step, depth), span(step, run), ...effort(step, most)];
+    const cells = ([step, depth]) => [
+      name(step, depth),
+      ...(isSum ? [] : [span(step, run)]),
+      ...effort(step, most),
+    ];
     refill(list, table(columns, rows(null, 0), cells, 500));
   }
 
   draw();
-  return card(null, h("div.toolbar", select("Order", ORDERS, order, draw), h("span.faint", LEGEND)), list);
+  const legend = h("span.faint", isSum ? SUMMED : LEGEND);
+  return card(null, h("div.toolbar", select("Order", ORDERS, order, draw), legend), list);
 }
 
 function bar(step, kind, from, share, title) {

@@ -6,7 +6,7 @@ import { h, refill, succession } from "../dom.js";
 import { button, select } from "../parts/controls.js";
 import { iconButton } from "../parts/icons.js";
 import { failure, waiting } from "../parts/states.js";
-import { label, number } from "../words.js";
+import { label, number, UNNAMED } from "../words.js";
 import { SIZE, Tiles } from "./tiles.js";
 
 const COLOURS = {
@@ -94,6 +94,7 @@ function choices(first, shown, wanted, show) {
   return first.dimensions.map((dimension) => {
     const { name, labels } = dimension;
     if (dimension === ofType(first.dimensions, "bands")) {
+      if (labels.join() === UNNAMED) return null;
       const three =
         first.labels[name].length === 3 ? [[undefined, `Colour (${first.labels[name].join(", ")})`]] : [];
       return select("Band", [...three, ...pairs(labels)], shown.band, (band) =>

@@ -15,7 +15,7 @@ export class MapView {
   y = 0.5;
   scale = LEAST_SCALE;
   #layers = {};
-  #isFitted = false;
+  #isMoved = false; // until it is, the map fits its bounds at any size
   #frame = 0;
 
   /** `onpick` gets the longitude and latitude of a click. A `still` map is only a picture. */
@@ -50,11 +50,12 @@ export class MapView {
   }
 
   fit(bounds) {
-    [this.bounds, this.#isFitted] = [bounds, false];
+    [this.bounds, this.#isMoved] = [bounds, false];
     this.redraw();
   }
 
   pan(right, down) {
+    this.#isMoved = true;
     this.x -= right / this.scale;
     this.y = Math.max(Math.min(this.y - down / this.scale, 1), 0);
     this.redraw();
@@ -91,14 +92,14 @@ export class MapView {
     const scale =
       (this.still ? 0.9 : 0.92) * Math.min(this.width / (right - left), this.height / (bottom - top));
     this.scale = Math.max(Math.min(scale, right > left || bottom > top ? MOST_SCALE : 2 ** 22), LEAST_SCALE);
-    [this.x, this.y, this.#isFitted] = [(left + right) / 2, (top + bottom) / 2, true];
+    [this.x, this.y] = [(left + right) / 2, (top + bottom) / 2];
   }
 
   #paint() {
     this.#frame = 0;
     [this.width, this.height] = [this.element.clientWidth, this.element.clientHeight];
     if (!this.width || !this.bounds) return;
-    if (!this.#isFitted) this.#fitBounds();
+    if (!this.#isMoved) this.#fitBounds();
     this.canvas.width = this.width * devicePixelRatio;
     this.canvas.height = this.height * devicePixelRatio;
     const context = this.canvas.getContext("2d");
