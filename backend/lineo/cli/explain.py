@@ -24,6 +24,7 @@ def explain(
 ) -> None:
     """Show why the result that PROVENANCE describes has its value at one place."""
     from lineo.engine.monitor import Monitor
+    from lineo.production.lookup import for_its_task
     from lineo.provenance.recorded import read
     from lineo.replay.explain import answer, place, text
     from lineo.run import local_order
@@ -35,5 +36,5 @@ def explain(
     with tempfile.TemporaryDirectory(prefix="lineo-explain-") as scratch:
         order = local_order(None, data or recorded.data, Path(scratch))
         order = replace(order, access=replace(order.access, allow_udf=allow_udf))
-        found = answer.explain(recorded, order, question, Monitor(), data)
+        found = answer.explain(recorded, order, for_its_task(recorded, question), Monitor(), data)
     click.echo(json.dumps(found, indent=1) if as_json else "\n".join(text.lines(found)))

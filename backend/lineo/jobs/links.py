@@ -7,6 +7,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from sqlalchemy import select
 
+from lineo.jobs.job import ENDED
 from lineo.sources.access import Access
 from lineo.stac.results import COLLECTION
 from lineo.store.database import read
@@ -48,6 +49,8 @@ def _result_file(home: Home, user: str, url: str) -> Path | None:
         Links(home.signing_key(), 0).check(job.id, job.attempt, name, query, lasts=job.owner == user)
     elif job.owner != user:
         raise OpenEOError("JobNotFound", f"There is no job '{job.id}'.")
-    if job.status != "finished":
+    folder = home.results(job.id, job.attempt)
+    is_partial = job.status in ENDED and ("partial", "true") in parse_qsl(parts.query)  # of a product
+    if job.status != "finished" and not (is_partial and (folder / COLLECTION).exists()):
         raise OpenEOError("JobNotFinished", f"The job '{job.id}' has no results: it is {job.status}.")
-    return home.results(job.id, job.attempt) / name
+    return folder / name

@@ -15,6 +15,7 @@ from lineo.engine.trace import blame
 from lineo.jobs.desk import Desk
 from lineo.jobs.job import SYNC, Job, process_text
 from lineo.jobs.queue import Queue
+from lineo.production.lookup import for_its_task
 from lineo.provenance.recorded import read
 from lineo.replay.explain.answer import explain
 from lineo.replay.explain.place import Question
@@ -36,7 +37,8 @@ def is_question(job: Job) -> bool:
 
 def _found(order: Order, home: Home, monitor: Monitor, job: str, attempt: int, question: Any) -> Any:
     if question:
-        return explain(read(home.results(job, attempt)), order, Question(*question), monitor)
+        recorded = read(home.results(job, attempt))
+        return explain(recorded, order, for_its_task(recorded, Question(*question)), monitor)
     process = json.loads(process_text(home.database, job))
     size, seconds = estimate(replace(order, process=process, default_format=None), monitor)
     return {"size": size, "duration": f"PT{max(round(seconds), 1)}S"}
