@@ -23,6 +23,7 @@ def explain(
 ) -> None:
     """Show why the result that PROVENANCE describes has its value at one place."""
     from lineo.engine.monitor import Monitor
+    from lineo.production.lookup import for_its_task
     from lineo.provenance.recorded import read
     from lineo.replay.explain import answer, place, text
 
@@ -30,5 +31,5 @@ def explain(
     question, recorded = place.Question(lon, lat, **narrowed), read(provenance)
     with tempfile.TemporaryDirectory(prefix="lineo-explain-") as scratch:
         order = replay_order(recorded, data, Path(scratch), allow_udf)
-        found = answer.explain(recorded, order, question, Monitor(), data)
+        found = answer.explain(recorded, order, for_its_task(recorded, question), Monitor(), data)
     click.echo(json.dumps(found, indent=1) if as_json else "\n".join(text.lines(found)))
