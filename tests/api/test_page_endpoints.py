@@ -77,10 +77,9 @@ def test_an_ended_job_answers_its_owner_alone(connection, stranger, jobs, kind, 
 
 @pytest.mark.parametrize("options", [None, TILED])
 def test_a_running_job_has_only_its_tasks(connection, stranger, jobs, options):
-    job = (
-        slow_cube(connection).add_dimension("t", DAYS[0], "temporal").create_job(job_options=options).start()
-    )
-    wait_until(lambda: job.status() == "running")
+    cube = connection.load_collection("scenes", bands=["B04"]).mask(slow_cube(connection, 100))
+    job = cube.create_job(job_options=options).start()
+    wait_until(lambda: connection.list_jobs(limit=1)[0]["status"] == "running")  # a list is never held
     no_series = "FormatUnsuitable" if options else "JobNotFinished"
     assert views(connection, job.job_id, jobs["plain"]) == ["JobNotFinished"] * 2 + [no_series, None]
     assert views(stranger, job.job_id, job.job_id) == ["JobNotFound"] * 4

@@ -76,6 +76,7 @@ def test_a_graph_that_cannot_be_tiled_fails_with_the_reason(connection):
     with pytest.raises(JobFailedException):
         job.start_and_wait(print=lambda _: None)
     assert "over all of space" in job.logs(level="error")[0]["message"]
+    assert job.logs(level="error")[0]["path"][0]["process_id"] == "reduce_spatial"
     assert job.describe()["links"]  # its provenance
 
 

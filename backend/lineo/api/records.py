@@ -7,6 +7,7 @@ from typing import Any
 from flask import Blueprint, Response, g, request, url_for
 
 from lineo.api.context import own_job, services
+from lineo.api.signed import provenance_links
 from lineo.api.stored import check_finished, record_of
 from lineo.api.waiting import answered, own_turn
 from lineo.jobs.questions import ask
@@ -35,7 +36,8 @@ def diff(job_id: str, other_id: str) -> dict[str, Any]:
 
 @blueprint.get("/jobs/<job_id>/explain")
 def explain(job_id: str) -> Response:
-    check_finished(job := own_job(job_id))
+    if not ((job := own_job(job_id)).is_product and provenance_links(job)):  # whose finished tasks are whole
+        check_finished(job)
     lon, lat = point(request.args.get("at", ""))
     question = Question(lon, lat, *map(request.args.get, ("band", "time", "output")))
     return answered(ask(services().desk, job, question))

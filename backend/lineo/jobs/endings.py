@@ -166,6 +166,8 @@ def unfinished(job: Job, error: OpenEOError | None, folder: Path) -> Run:
         taken = inputs(graph)
         for node in graph.walk():
             step = Step(node.id, node.process_id, node.submitted, node.parent, taken[node.id], "canceled")
+            if error and error.node == node.id:
+                step = replace(step, status="error", error=error.message)
             steps.append(replace(step, namespace=node.call.namespace if node.call else None))
     start = datetime.fromtimestamp(job.started or job.updated, UTC)
     end = max(start, datetime.now(UTC))
