@@ -18,6 +18,7 @@ from rasterio.transform import from_origin
 from benchmarks.case import Source
 from benchmarks.scenes import EPSG, Stack, finished
 from benchmarks.workloads import median
+from lineo.provenance.recorded import read
 
 YEARS = range(2015, 2025)
 GRAPHS = {
@@ -68,32 +69,46 @@ def planning(data: Path, work: Path, repeats: int) -> None:
 
 
 def tiling(stack: Stack, sides: tuple[int, ...], work: Path, repeats: int) -> None:
+    """The untiled run for `global-10` resamples its result too."""
     stack.write()
-    click.echo("\n| Graph | Untiled | " + " | ".join(f"Tiles of {side} px" for side in sides) + " |")
-    click.echo("|---" * (len(sides) + 2) + "|")
+    grids = [f"EPSG:{EPSG};10;{side}" for side in sides]
+    click.echo("\n| Graph | Grid | Tasks | Untiled | Tiled | Ratio | Memory of a task |\n" + "|---" * 7 + "|")
     for name, cube in GRAPHS.items():
-        (graph := work / "graph.json").write_text(cube(Source({stack.name: stack}, stack.name)).to_json())
-        times: dict[int, list[float]] = {side: [] for side in (0, *sides)}
-        for _ in range(repeats + 1):  # by turns, and the first fills the caches of headers and checksums
-            times[0].append(seconds("run", graph, "--data", stack.folder, "--out", work / "whole")[0])
-            for side in sides:
-                shutil.rmtree(out := work / f"tiles{side}", ignore_errors=True)
-                times[side].append(produce(graph, stack.folder, out, f"EPSG:{EPSG};10;{side}", "P1Y")[0])
-        with rasterio.open(work / "whole/openEO.tif") as whole:
-            for side in sides:
-                joined = merge(list((work / f"tiles{side}").rglob("*.tif")), whole.bounds)[0]
-                if not np.array_equal(joined, whole.read(), equal_nan=True):
-                    raise click.ClickException(f"The tiles of {side} px differ from the untiled result.")
-        untiled, *tiled = (statistics.median(each[1:]) for each in times.values())
-        click.echo(
-            f"| `{name}` | {untiled:.1f} s | " + " | ".join(f"{each / untiled:.2f}x" for each in tiled) + " |"
-        )
+        own = cube(Source({stack.name: stack}, stack.name))
+        (graph := work / "graph.json").write_text(own.to_json())
+        (moved := work / "moved.json").write_text(own.resample_spatial(10, 6933).to_json())
+        for whole, alike in [(graph, grids), (moved, ["global-10"])][: 2 if name == "median" else 1]:
+            times: dict[str, list[float]] = {grid: [] for grid in ("", *alike)}
+            for _ in range(repeats + 1):  # by turns, and the first fills the caches of headers and checksums
+                times[""].append(seconds("run", whole, "--data", stack.folder, "--out", work / "whole")[0])
+                for number, grid in enumerate(alike):
+                    shutil.rmtree(out := work / f"tiles{number}", ignore_errors=True)
+                    times[grid].append(produce(graph, stack.folder, out, grid, "P1Y")[0])
+            untiled, *tiled = (statistics.median(each[1:]) for each in times.values())
+            for number, (grid, spent) in enumerate(zip(alike, tiled, strict=True)):
+                if whole is graph:
+                    check_same(work / f"tiles{number}", work / "whole/openEO.tif")
+                peaks = [
+                    int(read(path).run["peak_memory"]) for path in work.glob(f"tiles{number}/**/*.prov.json")
+                ]
+                figures = (
+                    f"{untiled:.1f} s | {spent:.1f} s | {spent / untiled:.2f} | {max(peaks) / 1e9:.1f} GB"
+                )
+                click.echo(f"| `{name}` | `{grid}` | {len(peaks)} | {figures} |")
+
+
+def check_same(tiles: Path, untiled: Path) -> None:
+    with rasterio.open(untiled) as whole:
+        if not np.array_equal(
+            merge(list(tiles.rglob("*.tif")), whole.bounds)[0], whole.read(), equal_nan=True
+        ):
+            raise click.ClickException("The tiles differ from the untiled result.")
 
 
 @click.command()
 @click.option("--size", default=10_000, help="The side of the scenes, in pixels.", show_default=True)
 @click.option("--dates", default=8, show_default=True)
-@click.option("--tile", "sides", multiple=True, default=[5000, 2000, 1000], help="The side of a tile.")
+@click.option("--tile", "sides", multiple=True, default=[5000, 2000], help="The side of a tile.")
 @click.option("--repeats", default=3, help="Timed runs; their median counts.", show_default=True)
 @click.option("--keep", type=click.Path(path_type=Path), help="A folder that keeps the scenes for next time.")
 def main(size: int, dates: int, sides: tuple[int, ...], repeats: int, keep: Path | None) -> None:
