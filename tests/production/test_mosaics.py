@@ -50,6 +50,8 @@ def patchwork(folder, random):
         west, north = WEST + 10 * random.integers(0, 60), NORTH - 10 * random.integers(0, 60)
         day = f"2024{random.integers(1, 4):02d}0{random.integers(1, 3)}"
         write_tif(folder / "s" / f"T31U{'ABCDEFGH'[number]}A_{day}_B04.tif", values, west, north, nodata=0)
+    # Scenes of one date that lie on top of each other would be taken for different bands.
+    (folder / "s/collection.toml").write_text('pattern = "*_{date}_{band}.tif"')
     return folder
 
 
@@ -112,11 +114,7 @@ def test_random_scenes_give_the_untiled_result(tmp_path, seed):
         covered[max(row, 0) : row + side, max(column, 0) : column + side] = True
     assert np.array_equal(found[covered], expected[covered], equal_nan=True)
     plain = run_into(tmp_path / "plain", save(median(load("s"))), data)
-    has_data = mosaic(
-        [plain.outputs[0].file.path],
-        read(plain.outputs[0].file.path)[1],
-        read(plain.outputs[0].file.path)[0].shape,
-    )
+    has_data = read(plain.outputs[0].file.path)[0]
     if has_data.shape == covered.shape:
         assert covered[np.isfinite(has_data)].all()
 
