@@ -52,13 +52,17 @@ def _eastward(lons: np.ndarray, *others: np.ndarray) -> tuple[np.ndarray, ...]:
     return lons % 360, *others
 
 
+def metres(crs: CRS | None) -> float:
+    """Roughly, in one of its units."""
+    assert crs
+    return crs.axis_info[0].unit_conversion_factor * (_EARTH if crs.is_geographic else 1)
+
+
 def _dense(shapes: np.ndarray, source: CRS) -> np.ndarray:
-    metres = source.axis_info[0].unit_conversion_factor * (_EARTH if source.is_geographic else 1)
+    unit = metres(source)
     lengths, dense = shapely.length(shapes), shapes.copy()
-    long = np.isfinite(lengths) & (lengths * metres > _STRAIGHT)
-    dense[long] = shapely.segmentize(
-        shapes[long], np.maximum(lengths[long] / EDGE_POINTS, _STRAIGHT / metres)
-    )
+    long = np.isfinite(lengths) & (lengths * unit > _STRAIGHT)
+    dense[long] = shapely.segmentize(shapes[long], np.maximum(lengths[long] / EDGE_POINTS, _STRAIGHT / unit))
     return dense
 
 

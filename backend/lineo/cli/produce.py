@@ -17,7 +17,7 @@ from lineo.cli.settings import run_options
 from lineo.cli.terminal import printable, stopped_by_signals
 from lineo.cluster import scheduler_address
 from lineo.memory import budget
-from lineo.production import FAILED
+from lineo.production import FAILED, RETRIES
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -53,7 +53,7 @@ if TYPE_CHECKING:
     "--test-tiles", metavar="MASK_COLLECTION", help="Only a tile for each class and each mix of classes."
 )
 @click.option(
-    "--retries", type=click.IntRange(0, 100), default=2, help="How often a failed task is tried again."
+    "--retries", type=click.IntRange(0, 100), default=RETRIES, help="How often a failed task is tried again."
 )
 @click.option("--workers", type=click.IntRange(1, 1024), show_default="one a core", help="Tasks at once.")
 @parameters_option

@@ -9,3 +9,4 @@ its files to tiles and periods. The runner does the tasks that the folder lacks.
 PLAN, TILES, FAILED = "plan.json", "tiles.geojson", "failed-tasks.txt"
 STATUSES = ("finished", "failed", "pending")  # of a task
 OPTIONS = {"grid", "period", "product", "version", "overlap", "resampling"}  # of a job
+RETRIES = 2  # of a task that fails

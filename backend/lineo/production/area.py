@@ -13,6 +13,7 @@ from lineo.catalog.grid import Grid
 from lineo.production import outlines
 from lineo.production.grids import Squares, Tiling
 from lineo_processes.extents import LON_LAT, footprint
+from lineo_processes.placing import metres
 
 _METRES_PER_DEGREE = 111_000
 
@@ -34,7 +35,7 @@ class Area:
 
     def pixel_metres(self, of_result: float) -> float:
         grid = self._grid
-        return grid.resolution * outlines.metres(grid.crs) if isinstance(grid, Squares) else of_result
+        return grid.resolution * metres(grid.crs) if isinstance(grid, Squares) else of_result
 
     def meeting(self, whole: Grid, grids: Sequence[Grid], reach: float) -> list[tuple[list[int], list[int]]]:
         """For each of `grids`, the parts of `whole`: the tiles it meets, and those within `reach` metres."""
@@ -42,7 +43,7 @@ class Area:
         assert crs
         shapes = outlines.moved(self._cores[nearby], self._grid.crs, crs)
         found: list[tuple[list[int], list[int]]] = [([], []) for _ in grids]
-        for kind, by in enumerate((0, reach / outlines.metres(crs))):
+        for kind, by in enumerate((0, reach / metres(crs))):
             for tile, at in outlines.meeting(shapes, outlines.boxes(grids, by), crs):
                 found[at][kind].append(nearby[tile])
         return found

@@ -12,12 +12,12 @@ from lineo.catalog.grid import Grid
 from lineo.catalog.part import Part
 from lineo.production.area import Area
 from lineo.production.loads import Load
-from lineo.production.outlines import metres
 from lineo.production.periods import Period
 from lineo.production.schedule import Schedule
 from lineo.record import without_secrets
 from lineo.sources.files import File
 from lineo_processes.cubes.dimension import Dimension
+from lineo_processes.placing import metres
 
 
 def digest(*things: object) -> str:

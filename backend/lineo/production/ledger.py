@@ -100,8 +100,7 @@ class Ledger:
 
     def _has_same_files(self, task: Task, recorded: Recorded) -> bool:
         """By their checksums, since a file that was only touched or copied is no reason to run again."""
-        data = self.plan.order.catalog.data
-        describers = set[Path | str]().union(*(group.describers for group in task.inputs))
+        data, describers = self.plan.order.catalog.data, task.describers
         files = [
             file for file in recorded.inputs if moved(recorded, Path(file.location), data) not in describers
         ]

@@ -12,7 +12,6 @@ from lineo.catalog.part import Damage, Part
 from lineo.engine.load import Loader
 from lineo.engine.workspace import Workspace
 from lineo.production.grids import Squares, Tiling
-from lineo.production.outlines import metres
 from lineo.production.traits import untileable
 from lineo_processes.backend import Loaded, Selection
 from lineo_processes.cubes.centres import Centres
@@ -20,6 +19,7 @@ from lineo_processes.cubes.cube import Cube, current_node
 from lineo_processes.cubes.dimension import Dimension, same_crs
 from lineo_processes.cubes.instant import Instant
 from lineo_processes.cubes.region import Region, hull
+from lineo_processes.placing import metres
 from lineo_processes.warping.target import bounds_in
 
 # On which files in several CRS meet for H3. The first would tear a cell that lies across 180 degrees.

@@ -11,7 +11,7 @@ from lineo.catalog.grid import Grid
 from lineo_processes.cubes.dimension import same_crs
 from lineo_processes.extents import LON_LAT, transformer
 from lineo_processes.limits import TASKS
-from lineo_processes.placing import reprojected
+from lineo_processes.placing import metres, reprojected
 
 _STRAIGHT = 5000  # metres of an edge that bend by a metre or so in another CRS
 
@@ -21,12 +21,6 @@ def check_count(count: float, what: str) -> None:
         raise TASKS.exceeded(
             f"The product would have too many {what}. Take larger tiles, or make it in parts."
         )
-
-
-def metres(crs: CRS | None) -> float:
-    """Roughly, in one of its units."""
-    assert crs
-    return crs.axis_info[0].unit_conversion_factor * (6_371_000 if crs.is_geographic else 1)
 
 
 def moved(outlines: np.ndarray, source: CRS, target: CRS | None) -> np.ndarray:

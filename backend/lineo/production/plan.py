@@ -46,6 +46,10 @@ class Task:
         return list(dict.fromkeys(file for group in self.inputs for file in group.files))
 
     @property
+    def describers(self) -> set[Path | str]:
+        return {path for group in self.inputs for path in group.describers}
+
+    @property
     def state(self) -> str:
         return digest(sorted(group.state for group in self.inputs))
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from lineo.engine.monitor import Canceled, Monitor
-from lineo.production import pools
+from lineo.production import RETRIES, pools
 from lineo.production.documents import write_plan, write_standing
 from lineo.production.ledger import Ledger
 from lineo.production.plan import Task
@@ -15,7 +15,6 @@ from lineo.production.task import Assignment
 from lineo.record import Run
 from lineo_processes.errors import OpenEOError, listing
 
-RETRIES = 2
 _PAUSE_SECONDS = 0.5  # before the first retries; it doubles
 _NEWS_SECONDS = 1  # at least, between two versions of the collection
 

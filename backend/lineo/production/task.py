@@ -37,7 +37,7 @@ class Assignment:
         confinement, parameters = plan.confinement(task), plan.order.parameters
         if plan.when.has_parameter:
             parameters = parameters | {extents.DATES: list(confinement.interval)}
-        foreseen = frozenset(task.files).union(*(group.describers for group in task.inputs))
+        foreseen = frozenset(task.files) | task.describers
         footprint = plan.area.footprints[task.tile].__geo_interface__
         return cls(
             task.id,
